@@ -23,3 +23,9 @@ def test_samples_match_hardware(instruction_set):
         assert ours[setup][0] == error, setup
         assert ours[setup][1] == digest or re.search(APPROXIMATE, setup), setup
         assert float(ours[setup][2]) == pytest.approx(float(mean), abs=1e-3), setup
+
+
+def test_surface_edges_reductions_and_sizes_match_hardware():
+    result = check(build("surface_units.cu"))
+    assert (result.status, result.findings) == (0, []), result.stderr
+    assert results(result.stdout) == results((PROGRAMS / "surface_units.txt").read_text())

@@ -198,15 +198,13 @@ static const Op *run_sample(const Op *op, Warp *warp, uint8_t *registers, LaneMa
     return op + 1;
 }
 
+// Layers count as the next dimension, and one that is lacking is 0, except that a texture has at least one row.
 static uint32_t answer(const Texture *texture, PtxModifier question, int32_t level) {
     const uint32_t *extent = texture->levels[clamp_s64(level, 0, texture->level_count - 1)].extent;
-    switch (question) {
-    case PTX_MOD_WIDTH: return extent[0];
-    case PTX_MOD_HEIGHT: return extent[1];
-    case PTX_MOD_DEPTH: return texture->dimensions == 3 ? extent[2] : 1;
-    case PTX_MOD_ARRAY_SIZE: return texture->layered ? extent[2] / (texture->cubemap ? CUBE_FACES : 1) : 0;
-    default: return texture->level_count;
-    }
+    unsigned axis = question == PTX_MOD_WIDTH ? 0 : question == PTX_MOD_HEIGHT ? 1 : 2;
+    if (axis < texture->dimensions) return extent[axis];
+    if (axis == texture->dimensions && texture->layered) return extent[2] / (texture->cubemap ? CUBE_FACES : 1);
+    return axis == 1 && !texture->is_surface;
 }
 
 static const Op *run_query(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
@@ -223,9 +221,9 @@ static const Op *run_query(const Op *op, Warp *warp, uint8_t *registers, LaneMas
 }
 
 // txq.question d, [a]     txq.level.question d, [a], level
+// An H100 loads no kernel that asks for .array_size or .num_mipmap_levels.
 static bool select_query(const PtxInstruction *instruction, TextureShape *shape, Form *form) {
-    static const PtxModifier questions[] = {
-        PTX_MOD_WIDTH, PTX_MOD_HEIGHT, PTX_MOD_DEPTH, PTX_MOD_ARRAY_SIZE, PTX_MOD_NUM_MIPMAP_LEVELS, PTX_MOD_UNKNOWN};
+    static const PtxModifier questions[] = {PTX_MOD_WIDTH, PTX_MOD_HEIGHT, PTX_MOD_DEPTH, PTX_MOD_UNKNOWN};
     form->run = run_query;
     form->types[form->count++] = PTX_U32;
     form->outputs = 1;

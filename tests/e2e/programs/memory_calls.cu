@@ -341,7 +341,7 @@ __global__ void rework(cudaSurfaceObject_t s, int *seen) {
     seen[1] = surf2DLayeredread<int>(s, 16, 1, 2, cudaBoundaryModeZero);
     seen[2] = surf2DLayeredread<signed char>(s, 12, 1, 2);
     seen[3] = surf2DLayeredread<int>(s, 0, 1, 2);
-    asm("suq.array_size.b32 %0, [%1];" : "=r"(seen[4]) : "l"(s));
+    asm("suq.depth.b32 %0, [%1];" : "=r"(seen[4]) : "l"(s));
 }
 
 __global__ void tally(cudaSurfaceObject_t s) {
