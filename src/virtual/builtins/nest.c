@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-enum { TAIL_LAUNCH_STREAM = 3, INVALID_CONFIGURATION = 9, INVALID_DEVICE_FUNCTION = 98 };
+enum { TAIL_LAUNCH_STREAM = 3, FIRE_AND_FORGET_STREAM = 4, INVALID_CONFIGURATION = 9, INVALID_DEVICE_FUNCTION = 98 };
 
 typedef struct Child {
     LaunchRequest request; // with no kernel, it is a copy or a fill
@@ -178,9 +178,15 @@ uint64_t builtin_launch_device(Call *call) { return queue_launch(call, call_long
 uint64_t builtin_launch_with_shape(Call *call) {
     LaunchRequest request;
     if (!read_request(call, 4, &request)) return take_error(call, false);
-    uint64_t buffer = call_long(call, 2);
+    uint64_t buffer = call_long(call, 2), stream = call_long(call, 11);
+    if (stream == TAIL_LAUNCH_STREAM || stream == FIRE_AND_FORGET_STREAM) {
+        warp_report(call->warp, call->op, 1u << call->lane, KIND_INVALID_LAUNCH, "launch it with <<<...>>>",
+                    "a kernel launches %s with cudaLaunchDevice, which refuses %s", request.kernel->name,
+                    stream == TAIL_LAUNCH_STREAM ? "cudaStreamTailLaunch" : "cudaStreamFireAndForget");
+        return fail(call, CUDA_ERROR_INVALID_VALUE);
+    }
     if (!buffer && !request.kernel->function->parameter_size) buffer = prepare(warp_launch(call->warp), request, 0);
-    return queue_launch(call, buffer, &request, call_long(call, 11));
+    return queue_launch(call, buffer, &request, stream);
 }
 
 // A cudaFuncAttributes starts with three sizes, and goes on with ints in the driver's order. It has the last two the

@@ -42,7 +42,7 @@ __global__ void as_a_library(int *values) {
     cudaMemcpy2DAsync(values + 10, PITCH, values + 1, PITCH, 2 * sizeof(int), 2, cudaMemcpyDeviceToDevice);
     int **parameters = (int **)cudaGetParameterBuffer(alignof(int *), sizeof(int *));
     *parameters = values;
-    cudaLaunchDevice((void *)triple, parameters, 1, 4, 0, cudaStreamTailLaunch);
+    cudaLaunchDevice((void *)triple, parameters, 1, 4, 0, 0);
 }
 
 int main() {
