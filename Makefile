@@ -15,6 +15,7 @@ all: $(BUILD)/CMakeFiles/cmake.check_cache
 
 $(BUILD)/CMakeFiles/cmake.check_cache:
 	@scripts/need-packages build
+	@scripts/need-packages speed || echo "Going on without them: kernels will run more slowly." >&2
 	cmake -S . -B $(BUILD) -G Ninja $(CMAKE_FLAGS) || { rm -f $@; exit 1; }
 
 $(VENV)/ready: tests/requirements.txt

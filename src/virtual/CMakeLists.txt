@@ -1,6 +1,19 @@
 warpcheck_layer(virtual wc_check)
 file(GLOB parts CONFIGURE_DEPENDS alu/*.c builtins/*.c decode/*.c inspect/*.c matrix/*.c ops/*.c run/*.c texture/*.c)
 target_sources(wc_virtual PRIVATE ${parts})
+
+# Zydis is opened at run time, so one build serves machines with it and without it.
+find_package(zydis 4 CONFIG QUIET)
+if(zydis_FOUND)
+  file(GLOB compiler CONFIGURE_DEPENDS native/*.c)
+  target_sources(wc_virtual PRIVATE ${compiler})
+  target_include_directories(wc_virtual SYSTEM PUBLIC ${zydis_INCLUDE_DIR})
+  target_compile_definitions(wc_virtual PUBLIC ZYDIS_SONAME="libZydis.so.${zydis_VERSION_MAJOR}.${zydis_VERSION_MINOR}")
+  target_link_libraries(wc_virtual PUBLIC ${CMAKE_DL_LIBS})
+else()
+  message(WARNING "Zydis 4 was not found, so hot kernels will not be compiled, and will run more slowly")
+endif()
+
 # Results must not depend on what the compiler fuses.
 set(exact_arithmetic -ffp-contract=off -fno-math-errno -fno-strict-aliasing)
 target_compile_options(wc_virtual PRIVATE ${exact_arithmetic} -mpopcnt)

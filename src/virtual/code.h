@@ -69,7 +69,8 @@ typedef struct Step {
     uint32_t label; // for a branch or a jump: a label while lowering, afterwards the index of a basic block
     int32_t traits; // for any other step, what its op holds in `target`
     StepKind kind;
-    uint8_t batch; // how many loads from here on can run as one op, or 0
+    uint8_t batch;               // how many loads from here on can run as one op, or 0
+    struct Candidate *candidate; // for compiling, that starts here
 } Step;
 
 // Basic blocks are in the order of their ops, which is the order in which divergent lanes take turns.
@@ -143,6 +144,7 @@ struct Kernel {
     Arena arena;
     Map codes; // by PtxFunction; both are guarded by the program's lock
     const Code *entry;
+    struct NativePages *native_pages;
     // The two arrays correspond. The last variable is the dynamic one, whose size is the launch's.
     SharedVariable *shared;
     SharedSlot *shared_slots;

@@ -2,6 +2,7 @@
 #include "base/pages.h"
 #include "finding/settings.h"
 #include "virtual/decode/decode.h"
+#include "virtual/native/native.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -134,7 +135,8 @@ static const Code *find_or_decode(Kernel *kernel, const PtxFunction *function, P
     code = decode_function(kernel, function, error);
     if (!code) return NULL;
     code->index = kernel->codes.count;
-    return map_put(&kernel->codes, (uintptr_t)function, code) ? code : out_of_memory(error);
+    return native_watch(kernel, code) && map_put(&kernel->codes, (uintptr_t)function, code) ? code
+                                                                                            : out_of_memory(error);
 }
 
 const Code *kernel_code(Kernel *kernel, const PtxFunction *function, PtxError *error) {
@@ -173,6 +175,7 @@ Kernel *program_kernel(Program *program, const PtxFunction *function, PtxError *
 }
 
 void kernel_free(Kernel *kernel) {
+    native_free(kernel);
     map_free(&kernel->codes);
     arena_free(&kernel->arena);
     free(kernel);

@@ -49,7 +49,7 @@ static ALWAYS_INLINE const Op *run_batch(const Op *op, Warp *warp, size_t size, 
     if (!done) return step->run(op, warp, warp->registers, warp->mask);
     if (warp->block->races && region_reads_matter(&plan.region, warp->block))
         tell_of_reads(&plan, op, warp, size * count, done);
-    warp->block->cluster->instructions += done - 1;
+    warp->fused_ops += done - 1;
     return op + done;
 }
 

@@ -48,7 +48,9 @@ static ALWAYS_INLINE const Op *go_on(const Op *op, Warp *warp, uint8_t *register
     if (!op->target) return next;
     for (const Op *branch = op + abs(op->target); next < branch; next++)
         lanes_store32(op_output(next, registers, 0), op_input(next, registers, 1), mask);
-    if (op->target < 0 && (predicate ^ (LaneMask)next->detail) & mask) return next;
+    bool exits = op->target < 0 && (predicate ^ (LaneMask)next->detail) & mask;
+    warp->fused_ops += next - op - exits;
+    if (exits) return next;
     return branch_on(next, warp, predicate, mask);
 }
 
@@ -66,6 +68,7 @@ static ALWAYS_INLINE void pick_bits(Chunk *bits, const Op *op, uint8_t *register
     static const Op *run_bits_##type##_##comparison(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) { \
         Chunk bits[CHUNKS]; \
         pick_bits(bits, op, registers, mask); \
+        warp->fused_ops++; \
         return go_on(op + 1, warp, registers, mask, \
                      test_##type##_##comparison((const void *)bits, op_input(op + 1, registers, 2))); \
     }

@@ -31,8 +31,12 @@ static const Op *run_parameter64(const Op *op, Warp *warp, uint8_t *registers, L
     return op + 1;
 }
 
+static const uint32_t *thread_ids(const Warp *warp, uint32_t axis) {
+    return warp->thread_ids + axis * (sizeof(ThreadIds) / sizeof(uint32_t));
+}
+
 static const Op *run_thread_id(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
-    lanes_store32(op_output(op, registers, 0), &warp_launch(warp)->thread_ids[op->detail][warp_thread(warp, 0)], mask);
+    lanes_store32(op_output(op, registers, 0), thread_ids(warp, op->detail), mask);
     return op + 1;
 }
 
@@ -42,7 +46,7 @@ static const Op *run_block_word(const Op *op, Warp *warp, uint8_t *registers, La
 }
 
 static const Op *run_global_id(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
-    const uint32_t *ids = &warp_launch(warp)->thread_ids[(uint32_t)op->detail][warp_thread(warp, 0)];
+    const uint32_t *ids = thread_ids(warp, op->detail);
     uint32_t start = *(const uint32_t *)((const uint8_t *)warp->block + (op->detail >> 32)) *
                      *(const uint32_t *)op_input(op, registers, 1);
     uint32_t values[WARP_SIZE];

@@ -11,9 +11,9 @@ static const InstructionSet *chosen_set;
 
 static void choose_instruction_set(void) {
     static const InstructionSet sets[] = {
-        {"avx512", alu_select_avx512, matrix_select_avx512, &vector_handlers_avx512},
-        {"avx2", alu_select_avx2, matrix_select_avx2, &vector_handlers_avx2},
-        {"baseline", alu_select_baseline, matrix_select_baseline, &vector_handlers_baseline}};
+        {"avx512", 64, alu_select_avx512, matrix_select_avx512, &vector_handlers_avx512},
+        {"avx2", 32, alu_select_avx2, matrix_select_avx2, &vector_handlers_avx2},
+        {"baseline", 16, alu_select_baseline, matrix_select_baseline, &vector_handlers_baseline}};
     __builtin_cpu_init();
     bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
     bool has_avx512 = has_avx2 && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&

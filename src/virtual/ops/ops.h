@@ -26,6 +26,7 @@ extern const VectorHandlers vector_handlers_avx512, vector_handlers_avx2, vector
 
 typedef struct InstructionSet {
     const char *name;
+    unsigned vector_bytes;
     FormSelector *select, *select_matrix;
     const VectorHandlers *handlers;
 } InstructionSet;

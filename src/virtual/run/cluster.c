@@ -23,6 +23,7 @@ static bool block_create(Block *block, Cluster *cluster, uint32_t rank) {
         memset(&block->warps[i], 0, offsetof(Warp, ready));
         block->warps[i].copies = NULL;
         block->warps[i].block = block;
+        block->warps[i].thread_ids = &launch->thread_ids[0][i * WARP_SIZE];
         block->warps[i].index = i;
     }
     block->shared = pages_alloc(launch->shared_bytes);

@@ -55,6 +55,9 @@ typedef struct Waiter {
     uint32_t key; // the barrier's number, or the collective's member mask
 } Waiter;
 
+// One coordinate of each thread of a block.
+typedef uint32_t ThreadIds[MOST_WARPS * WARP_SIZE];
+
 // Returned by a handler that has put its lanes away itself.
 #define OP_LEAVE ((const Op *)UINTPTR_MAX)
 
@@ -66,6 +69,8 @@ struct Warp {
     int32_t budget; // backward branches and calls left in this slice
     Frame *frame;
     Block *block;
+    const uint32_t *thread_ids; // its lanes' place in the launch's first
+    uint32_t fused_ops;         // that handlers have run besides their own, since the cluster last counted them
     uint32_t index;
     uint32_t tainted_rows; // over all frames
     LaneMask live;
@@ -151,6 +156,7 @@ struct Cluster {
     uint64_t clock;
     uint64_t instructions;
     uint32_t live_threads;
+    uint32_t dice;                              // for sampling what is hot
     const Op *innocent_exit, *innocent_barrier; // the last pair found to be a plain early exit
     uint32_t arrived;                           // at the cluster barrier
     SpinWatch watch;
@@ -192,7 +198,7 @@ struct Launch {
     uint32_t shared_bytes;
     uint32_t block_threads, block_warps, cluster_blocks;
     Dim3 cluster, cluster_grid;
-    uint32_t (*thread_ids)[MOST_WARPS * WARP_SIZE]; // x, y and z of each thread
+    ThreadIds *thread_ids; // x, y and z
     uint64_t cluster_count, most_resident;
     uint64_t serial, start_clock;
     uint64_t seed;

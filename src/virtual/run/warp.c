@@ -108,12 +108,13 @@ static const Op *run_plain(const Op *op, Warp *warp) {
         // A branch that is not taken costs less than one that is.
 #pragma GCC unroll 8
         for (unsigned i = 0; i < 8; i++) {
-            op = op->run(op, warp, warp->registers, warp->mask);
+            op = __atomic_load_n(&op->run, __ATOMIC_RELAXED)(op, warp, warp->registers, warp->mask);
             count++;
             if (UNLIKELY(op >= warp->stop)) break;
         }
     } while (op < warp->stop || rejoins(warp, op));
-    warp->block->cluster->instructions += count;
+    warp->block->cluster->instructions += count + warp->fused_ops;
+    warp->fused_ops = 0;
     return op;
 }
 

@@ -23,9 +23,9 @@ static inline void unload(Loaded loaded) {
     if (loaded.module) ptx_module_free(loaded.module);
 }
 
-// One block. Gives CUDA_ERROR_NOT_READY if it had not ended in time.
-static inline CUresult run_kernel(Loaded loaded, const PtxFunction *function, uint32_t threads, const void *parameters,
-                                  uint64_t nanoseconds) {
+// Of one block.
+static inline Launch *begin_kernel(Loaded loaded, const PtxFunction *function, uint32_t threads,
+                                   const void *parameters) {
     static Work work = {.call = "test", .stream_name = "a stream"};
     PtxError error;
     work.serial++;
@@ -37,7 +37,13 @@ static inline CUresult run_kernel(Loaded loaded, const PtxFunction *function, ui
                              .parameters = parameters,
                              .stack_limit = 1024,
                              .heap_limit = 1 << 20};
-    Launch *launch = request.kernel ? launch_begin(&request) : NULL;
+    return request.kernel ? launch_begin(&request) : NULL;
+}
+
+// Gives CUDA_ERROR_NOT_READY if it had not ended in time.
+static inline CUresult run_kernel(Loaded loaded, const PtxFunction *function, uint32_t threads, const void *parameters,
+                                  uint64_t nanoseconds) {
+    Launch *launch = begin_kernel(loaded, function, threads, parameters);
     if (!launch) return CUDA_ERROR_INVALID_PTX;
     LaunchState state = launch_run(launch, nanoseconds);
     CUresult result = launch_end(launch);
