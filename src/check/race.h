@@ -47,6 +47,9 @@ void race_trial_end(RaceLaunch *launch, uint64_t first, bool stands);
 
 // Called before a read or an atomic is carried out.
 void race_access(RaceBlock *block, const Access *access);
+// The same for the commonest read: a weak one, by a whole warp, of consecutive words. With no allocation they are in
+// the block's own shared memory.
+void race_read_row(RaceBlock *block, Allocation *allocation, uint64_t origin, Site site, unsigned warp);
 // The same as race_access for a weak read, and then for up to 31 more that differ only in their place and site.
 typedef struct Echo {
     uint32_t distance; // from the first

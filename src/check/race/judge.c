@@ -215,7 +215,7 @@ static ALWAYS_INLINE void compare_record(Hearing *hearing, const Piece *piece, u
 // For a plane of the access's own size, whose lines and elements are those of the piece.
 static ALWAYS_INLINE void compare_line(Hearing *hearing, const Piece *piece, const Plane *plane, unsigned number) {
     const Record *slots = plane_slots(plane, piece->line);
-    Record first = record_load(slots);
+    Record first = plane_first(plane, piece->line);
     if (record_is_dead(first, hearing->age)) return;
     compare_record(hearing, piece, number, first);
     compare_record(hearing, piece, number, record_load(slots + 1));
@@ -305,11 +305,11 @@ static NOINLINE void judge_pieces(RaceBlock *block, const Access *access, Planes
     }
 }
 
-static ALWAYS_INLINE bool line_is_own(const Record *slots, Record own, const Age *age) {
-    Record first = record_load(slots);
+static ALWAYS_INLINE bool line_is_own(const Plane *plane, uint64_t line, Record own, const Age *age) {
+    Record first = plane_first(plane, line);
     if (record_is_dead(first, age)) return true;
     return record_ticket(first) == record_ticket(own) && record_same_lanes(first, own) &&
-           !(first.who & RECORD_SPILLED) && !record_elements(record_load(slots + 1));
+           !(first.who & RECORD_SPILLED) && !record_elements(record_load(plane_slots(plane, line) + 1));
 }
 
 // The commonest access of all is a whole warp's to one whole line, with nothing there that could conflict.
@@ -324,8 +324,7 @@ void judge_access(RaceBlock *block, const Access *access, Planes *planes, Plane 
     Record own = record_from_stamp(stamp_of(block, access), MAPPING_ROTATED, 0, UINT32_MAX);
     Class class = access_class(access);
     FOR_EACH_BIT (number, __atomic_load_n(&planes->live, __ATOMIC_ACQUIRE) & planes_against(class)) {
-        if (planes_of_size(size_log) >> number & 1 && line_is_own(plane_slots(planes->at[number], line), own, age))
-            continue;
+        if (planes_of_size(size_log) >> number & 1 && line_is_own(planes->at[number], line, own, age)) continue;
         judge_pieces(block, access, planes, plane, age);
         return;
     }

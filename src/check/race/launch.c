@@ -159,6 +159,27 @@ void race_access(RaceBlock *block, const Access *access) {
         shared_access(block, access);
 }
 
+static ALWAYS_INLINE Access row_read(RaceBlock *block, Allocation *allocation, uint64_t origin, Site site,
+                                     unsigned warp) {
+    return (Access){allocation,
+                    allocation ? NULL : block,
+                    .origin = origin,
+                    .mask = ALL_LANES,
+                    .site = site,
+                    .warp = warp,
+                    .size = sizeof(uint32_t),
+                    .scope = SCOPE_SYSTEM,
+                    .pattern = PATTERN_CONSECUTIVE};
+}
+
+void race_read_row(RaceBlock *block, Allocation *allocation, uint64_t origin, Site site, unsigned warp) {
+    // No call sees the first copy, so it need never be in memory.
+    const Access known = row_read(block, allocation, origin, site, warp);
+    if (allocation ? global_defer(block, &known, CLASS_READ) : shared_defer_read(block, &known)) return;
+    const Access access = row_read(block, allocation, origin, site, warp);
+    (allocation ? global_access : shared_access)(block, &access);
+}
+
 void race_read_again(RaceBlock *block, const Access *first, const Echo *echoes, size_t count) {
     if (!first->allocation && shared_defer_echoes(block, first, echoes, count)) return;
     race_access(block, first);

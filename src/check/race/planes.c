@@ -6,7 +6,6 @@
 #include <string.h>
 
 enum {
-
     CACHE_LINE = 64,
     FEW_LINES = 64,
     LARGEST_DEEP_PLANE = 1 << 13 /* lines */
@@ -36,12 +35,13 @@ static void plane_free(Plane *plane) {
 
 static Plane *plane_create(uint64_t size, unsigned number) {
     uint64_t lines = (size >> plane_size_log(number)) / WARP_SIZE + 1;
-    Plane *plane = calloc(1, sizeof *plane + (lines > FEW_LINES ? 0 : lines * LINE_SLOTS * sizeof(Record)));
+    size_t head = round_up(sizeof(Plane) + lines / LINES_PER_PAGE + 1, sizeof(Record));
+    Plane *plane = calloc(1, head + (lines > FEW_LINES ? 0 : lines * LINE_SLOTS * sizeof(Record)));
     if (!plane) return NULL;
     plane->lines = lines;
     plane->depth = plane_class(number) != CLASS_WRITE && plane->lines <= LARGEST_DEEP_PLANE ? 2 : 1;
     plane->first_shelf = (round_up(plane->lines * sizeof(uint32_t), CACHE_LINE) + CACHE_LINE) / sizeof(Record);
-    plane->slots = lines > FEW_LINES ? pages_alloc(slot_bytes(plane)) : plane->few_slots;
+    plane->slots = lines > FEW_LINES ? pages_alloc(slot_bytes(plane)) : (void *)((uint8_t *)plane + head);
     if (plane->slots) return plane;
     free(plane);
     return NULL;
@@ -80,6 +80,23 @@ void planes_free(Planes *planes) {
     *planes = (Planes){.size = planes->size};
 }
 
+// Other workers may be writing there already.
+static void touch(Record *record) { __atomic_fetch_or(&record->who, 0, __ATOMIC_RELAXED); }
+
+// A kernel that fills one page after another gets several at a time.
+void plane_add_page(Plane *plane, uint64_t line) {
+    enum { PAGES_AHEAD = 8 };
+    uint64_t page = line / LINES_PER_PAGE, end = page + 1;
+    if (page > 1 && plane_has_page(plane, line - LINES_PER_PAGE) && plane_has_page(plane, line - 2 * LINES_PER_PAGE)) {
+        end = min_u64(page + PAGES_AHEAD, (plane->lines - 1) / LINES_PER_PAGE + 1);
+        pages_populate(plane_slots(plane, page * LINES_PER_PAGE), (end - page) * HOST_PAGE);
+    }
+    for (; page < end; page++) {
+        touch(plane_slots(plane, page * LINES_PER_PAGE));
+        __atomic_store_n(&plane->is_page_written[page], true, __ATOMIC_RELAXED);
+    }
+}
+
 static NOINLINE Record *make_cells(Plane *plane) {
     Record *cells = NULL, *fresh = pages_alloc(spill_bytes(plane));
     if (!fresh || __atomic_compare_exchange_n(&plane->cells, &cells, fresh, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
@@ -104,6 +121,7 @@ static Record *claim_cells(Plane *plane, uint64_t line) {
     uint64_t fresh = __atomic_add_fetch(shelves_in_use(plane, cells), 1, __ATOMIC_RELAXED);
     if (fresh > plane->lines) return NULL; // workers that claim one line at once each use up a shelf
     if (__atomic_compare_exchange_n(place, &shelf, fresh, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) shelf = fresh;
+    touch(plane_shelf(plane, cells, shelf));
     return plane_shelf(plane, cells, shelf);
 }
 
@@ -193,7 +211,7 @@ bool planes_each(const Planes *planes, PlaneSet set, uint64_t lowest, uint64_t h
         unsigned size_log = plane_size_log(number);
         uint64_t last = min_u64((highest >> size_log) / WARP_SIZE, plane->lines - 1);
         for (uint64_t line = (lowest >> size_log) / WARP_SIZE; line <= last; line++) {
-            Record first = record_load(plane_slots(plane, line));
+            Record first = plane_first(plane, line);
             if (!first.who) continue;
             uint32_t elements = line_elements(line, size_log, lowest, highest);
             if (!visit_within(first, elements, number, line, visit, context) ||

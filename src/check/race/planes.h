@@ -4,6 +4,9 @@
 // it is exact to the byte, and a consecutive access of any width takes one record for each line. A line has two slots.
 // When they do not suffice it spills into cells, of which each element has its own. Nothing is ever cleared: a record
 // dies by its age. Cells and the second slot are filled only while the first slot lives, so they die with it.
+//
+// A page of slots is not read until it has been written. A read would map the kernel's page of zeros, and replacing
+// that at the first write interrupts every core that runs a worker.
 #pragma once
 
 #include "check/race/pieces.h"
@@ -17,8 +20,10 @@ typedef struct Plane {
     Record *cells;
     uint64_t lines, first_shelf;
     unsigned depth;
-    Record few_slots[]; // `slots`, if there are only a few lines
+    bool is_page_written[]; // followed by `slots`, if there are only a few lines
 } Plane;
+
+enum { LINES_PER_PAGE = HOST_PAGE / (LINE_SLOTS * sizeof(Record)) };
 
 // Bit n stands for plane n.
 typedef uint32_t PlaneSet;
@@ -68,6 +73,15 @@ static ALWAYS_INLINE bool record_is_dead(Record record, const Age *age) {
 
 static ALWAYS_INLINE Record *plane_slots(const Plane *plane, uint64_t line) { return plane->slots + line * LINE_SLOTS; }
 
+static ALWAYS_INLINE bool plane_has_page(const Plane *plane, uint64_t line) {
+    return __atomic_load_n(&plane->is_page_written[line / LINES_PER_PAGE], __ATOMIC_RELAXED);
+}
+
+// The record in a line's first slot.
+static ALWAYS_INLINE Record plane_first(const Plane *plane, uint64_t line) {
+    return LIKELY(plane_has_page(plane, line)) ? record_load(plane_slots(plane, line)) : (Record){0};
+}
+
 static ALWAYS_INLINE uint32_t *plane_shelf_numbers(Record *cells) { return (uint32_t *)cells; }
 
 static ALWAYS_INLINE Record *plane_shelf(const Plane *plane, Record *cells, uint64_t number) {
@@ -81,10 +95,12 @@ static ALWAYS_INLINE Record *plane_cells(const Plane *plane, uint64_t line, Reco
     return plane_shelf(plane, cells, __atomic_load_n(plane_shelf_numbers(cells) + line, __ATOMIC_RELAXED));
 }
 
+void plane_add_page(Plane *plane, uint64_t line);
 void plane_note_beside(Plane *plane, uint64_t line, Record record, bool exclusive, const Age *age);
 
 // An exclusive record takes its elements from all others. Otherwise two unordered records of an element are kept.
 static ALWAYS_INLINE void plane_note(Plane *plane, uint64_t line, Record record, bool exclusive, const Age *age) {
+    if (UNLIKELY(!plane_has_page(plane, line))) plane_add_page(plane, line);
     Record *slots = plane_slots(plane, line), first = record_load(slots);
     if (record_is_dead(first, age)) {
         // Work on another stream may yet conflict with what is left of it.

@@ -249,11 +249,14 @@ bool FOR_ISA(copy_lanes)(Transfer *written, const Op *op, Warp *warp, uint32_t s
                        : copy(&target, &source, op, warp, 4);
 }
 
-Handler *FOR_ISA(memory_handler)(bool loads, AddressMode mode, size_t size, size_t count) {
+Handler *FOR_ISA(memory_handler)(bool loads, Traits traits, size_t size, size_t count) {
 #define X(size, count) [size][count] = {store_##size##_##count, load_##size##_##count},
     static Handler *const others[sizeof(uint64_t) + 1][MOST_ELEMENTS + 1][2] = {SHAPES(X)};
 #undef X
-    Handler *handler = size == sizeof(uint32_t) && count == 1 ? FOR_ISA(regular_word_handlers)[mode][loads]
-                                                              : others[size][count][loads];
+    bool may_be_regular = traits.order == ORDER_WEAK && !traits.used_bytes &&
+                          (traits.mode != ADDRESS_INDEXED || 1u << traits.shift == size);
+    Handler *handler = size != sizeof(uint32_t) || count > 1 ? others[size][count][loads]
+                       : may_be_regular                      ? FOR_ISA(regular_word_handlers)[traits.mode][loads]
+                                                             : FOR_ISA(any_word_handlers)[traits.mode][loads];
     return handler ? handler : loads ? run_any_load : run_any_store;
 }

@@ -1,6 +1,6 @@
 // The commonest accesses of all: a whole warp moves one word a lane, and each half of it either takes 16 words in a row
 // or takes one word 16 times. That covers rows, broadcasts and the tiles of blocks that are 16 threads wide, and leaves
-// only two addresses to check.
+// only two addresses to check. They are plain accesses, and an index counts words.
 #include "virtual/isa/memory.h"
 
 enum { WORD = sizeof(uint32_t), HALF_BYTES = HALF * WORD };
@@ -20,8 +20,8 @@ static ALWAYS_INLINE bool are_narrow_halves(const uint32_t *row, uint32_t step, 
         off_points |= distances;
         off_runs |= distances ^ chunk_lane_numbers(i % (CHUNKS / 2)) * step;
     }
-    *are_runs = step && !chunk_any(off_runs);
-    return *are_runs || !chunk_any(off_points);
+    *are_runs = !chunk_any(off_runs);
+    return LIKELY(*are_runs) || !chunk_any(off_points);
 }
 
 static ALWAYS_INLINE bool are_wide_halves(const uint64_t *row, bool *are_runs) {
@@ -38,32 +38,39 @@ static ALWAYS_INLINE bool are_wide_halves(const uint64_t *row, bool *are_runs) {
     return *are_runs || !chunk_any((Chunk)off_points);
 }
 
+static ALWAYS_INLINE uint64_t half_address(const Op *op, uint8_t *registers, const uint32_t *row, AddressMode mode,
+                                           unsigned lane) {
+    if (mode != ADDRESS_INDEXED) return lane_address(op, registers, row, mode, lane);
+    return *(const uint64_t *)((const uint8_t *)op + op->operands[BASE_OPERAND]) + op->detail +
+           (uint64_t)row[lane] * WORD;
+}
+
 static ALWAYS_INLINE bool find_halves(Halves *halves, const Op *op, Warp *warp, uint8_t *registers, unsigned operand,
                                       AddressMode mode) {
-    const Block *block = warp->block;
+    Block *block = warp->block;
     const uint32_t *row = op_input(op, registers, operand);
-    if (warp->mask != ALL_LANES || warp->op_is_tainted || traits_of(op).order != ORDER_WEAK) return false;
-    // An index must not wrap within a half.
-    bool is_word_index = mode == ADDRESS_INDEXED && traits_of(op).shift == 2 && (row[0] | row[HALF]) < INT32_MAX - HALF;
+    if (UNLIKELY(warp->op_is_tainted)) return false;
+    // An index must not be negative, or wrap within a half.
+    if (mode == ADDRESS_INDEXED && UNLIKELY((row[0] | row[HALF]) >= INT32_MAX - HALF)) return false;
     if (!(mode == ADDRESS_WIDE ? are_wide_halves((const uint64_t *)row, &halves->are_runs)
-                               : are_narrow_halves(row, mode == ADDRESS_SHARED ? WORD : 1, &halves->are_runs)) ||
-        (mode == ADDRESS_INDEXED && halves->are_runs && !is_word_index))
+                               : are_narrow_halves(row, mode == ADDRESS_SHARED ? WORD : 1, &halves->are_runs)))
         return false;
-    uint64_t first = lane_address(op, registers, row, mode, 0), second = lane_address(op, registers, row, mode, HALF);
+    uint64_t first = half_address(op, registers, row, mode, 0), second = half_address(op, registers, row, mode, HALF);
+    if (UNLIKELY((first | second) % WORD)) return false;
     uint64_t address, size, start = 0;
     if (mode == ADDRESS_SHARED) {
         uint64_t index = (first >> block->shared_shift) - 1;
-        if (index >= block->shared_count) return false;
+        if (UNLIKELY(index >= block->shared_count)) return false;
         const SharedBounds *bounds = &block->shared_bounds[index];
         address = bounds->address;
         size = bounds->size;
         start = bounds->offset;
         halves->allocation = NULL;
         halves->data = block->shared;
-        halves->shadow = block->shared_shadow.words ? &warp->block->shared_shadow : NULL;
+        halves->shadow = block->shared_shadow.words ? &block->shared_shadow : NULL;
     } else {
         Allocation *allocation = halves->allocation = *recent_allocation(warp, op);
-        if (!allocation || allocation->freed) return false;
+        if (UNLIKELY(!allocation || allocation->freed)) return false;
         address = allocation->address;
         size = allocation->size;
         halves->data = allocation->data;
@@ -72,35 +79,59 @@ static ALWAYS_INLINE bool find_halves(Halves *halves, const Op *op, Warp *warp, 
     uint64_t farthest = max_u64(first - address, second - address);
     halves->first = first - address + start;
     halves->second = second - address + start;
-    return farthest < min_u64(size, INT32_MAX) && size - farthest >= (halves->are_runs ? HALF_BYTES : WORD) &&
-           (first | second) % WORD == 0;
+    return LIKELY(farthest <= INT32_MAX && farthest + (halves->are_runs ? HALF_BYTES : WORD) <= size);
 }
 
-static ALWAYS_INLINE void tell_races(Halves halves, const Op *op, Warp *warp, const void *values) {
+static ALWAYS_INLINE Access access_at(const Op *op, Warp *warp, Allocation *allocation, uint64_t origin) {
+    return (Access){.allocation = allocation,
+                    .owner = allocation ? NULL : warp->block->races,
+                    .data = allocation ? allocation->data : warp->block->shared,
+                    .origin = origin,
+                    .mask = ALL_LANES,
+                    .site = warp_site(warp, op),
+                    .warp = warp->index,
+                    .size = WORD,
+                    .scope = SCOPE_SYSTEM,
+                    .pattern = PATTERN_CONSECUTIVE};
+}
+
+// These are apart so that the handlers need no stack frame.
+static NOINLINE const Op *tell_of_row(const Op *op, Warp *warp, Allocation *allocation, uint64_t origin) {
+    race_read_row(warp->block->races, allocation, origin, warp_site(warp, op), warp->index);
+    return op + 1;
+}
+
+static NOINLINE const Op *tell_of_read(const Op *op, Warp *warp, Allocation *allocation, uint64_t first,
+                                       uint64_t second, bool are_runs) {
     _Alignas(64) uint32_t offsets[WARP_SIZE];
-    RaceBlock *races = warp->block->races;
-    Access access = {.allocation = halves.allocation,
-                     .owner = halves.allocation ? NULL : races,
-                     .data = halves.data,
-                     .origin = halves.first,
-                     .offsets = offsets,
-                     .values = values,
-                     .mask = ALL_LANES,
-                     .used_bytes = traits_of(op).used_bytes,
-                     .site = warp_site(warp, op),
-                     .warp = warp->index,
-                     .size = WORD,
-                     .kind = values ? ACCESS_WRITE : ACCESS_READ,
-                     .scope = SCOPE_SYSTEM,
-                     .pattern = halves.are_runs ? PATTERN_CONSECUTIVE : PATTERN_UNIFORM};
-    if (halves.second != halves.first + (halves.are_runs ? HALF_BYTES : 0)) {
-        access.pattern = PATTERN_SCATTERED;
-        access.origin = 0;
+    Access access = access_at(op, warp, allocation, 0);
+    access.offsets = offsets;
+    access.pattern = PATTERN_SCATTERED;
+    if (!are_runs && first == second) {
+        access.pattern = PATTERN_UNIFORM;
+        access.origin = first;
+    } else {
         FOR_EACH_CHUNK (i)
-            ((Chunk *)offsets)[i] = (chunk_lane_numbers(i % (CHUNKS / 2)) * WORD & -(uint32_t)halves.are_runs) +
-                                    (uint32_t)(i < CHUNKS / 2 ? halves.first : halves.second);
+            ((Chunk *)offsets)[i] = (chunk_lane_numbers(i % (CHUNKS / 2)) * WORD & -(uint32_t)are_runs) +
+                                    (uint32_t)(i < CHUNKS / 2 ? first : second);
     }
-    (values ? race_write : race_access)(races, &access);
+    race_access(warp->block->races, &access);
+    return op + 1;
+}
+
+static NOINLINE const Op *write_through_checker(const Op *op, Warp *warp, Allocation *allocation, uint64_t first,
+                                                uint64_t second, const uint8_t *values) {
+    Access access = access_at(op, warp, allocation, first);
+    access.kind = ACCESS_WRITE;
+    access.values = values;
+    if (second != first + HALF_BYTES) {
+        access.mask = ALL_LANES >> HALF;
+        race_write(warp->block->races, &access);
+        access.mask = ~access.mask;
+        access.origin = second - HALF_BYTES;
+    }
+    race_write(warp->block->races, &access);
+    return op + 1;
 }
 
 static ALWAYS_INLINE void prefetch(Halves halves) {
@@ -120,7 +151,7 @@ static ALWAYS_INLINE bool is_defined(Halves halves, size_t size) {
 
 static ALWAYS_INLINE const Op *load(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask, AddressMode mode) {
     Halves halves;
-    if (!find_halves(&halves, op, warp, registers, 1, mode) ||
+    if (mask != ALL_LANES || !find_halves(&halves, op, warp, registers, 1, mode) ||
         !(halves.are_runs ? is_defined(halves, HALF_BYTES) : is_defined(halves, WORD)))
         return FOR_ISA(any_word_handlers)[mode][true](op, warp, registers, mask);
     uint8_t *row = op_output(op, registers, 0);
@@ -133,13 +164,16 @@ static ALWAYS_INLINE const Op *load(const Op *op, Warp *warp, uint8_t *registers
             ((Chunk *)row)[i] =
                 (Chunk){0} + *(const uint32_t *)(halves.data + (i < CHUNKS / 2 ? halves.first : halves.second));
     }
-    if (warp->block->races) tell_races(halves, op, warp, NULL);
-    return op + 1;
+    if (!warp->block->races) return op + 1;
+    if (halves.are_runs && halves.second == halves.first + HALF_BYTES)
+        return tell_of_row(op, warp, halves.allocation, halves.first);
+    return tell_of_read(op, warp, halves.allocation, halves.first, halves.second, halves.are_runs);
 }
 
 static ALWAYS_INLINE const Op *store(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask, AddressMode mode) {
     Halves halves;
-    if (!find_halves(&halves, op, warp, registers, 0, mode) || !halves.are_runs || warp->block->cluster->watching)
+    if (mask != ALL_LANES || !find_halves(&halves, op, warp, registers, 0, mode) || !halves.are_runs ||
+        warp->block->cluster->watching)
         return FOR_ISA(any_word_handlers)[mode][false](op, warp, registers, mask);
     const uint8_t *row = op_input(op, registers, 1);
     prefetch(halves);
@@ -147,12 +181,9 @@ static ALWAYS_INLINE const Op *store(const Op *op, Warp *warp, uint8_t *register
         definedness_set(halves.shadow, halves.first, HALF_BYTES);
         definedness_set(halves.shadow, halves.second, HALF_BYTES);
     }
-    if (warp->block->races) {
-        tell_races(halves, op, warp, row);
-    } else {
-        lanes_copy(halves.data + halves.first, row, HALF_BYTES);
-        lanes_copy(halves.data + halves.second, row + HALF_BYTES, HALF_BYTES);
-    }
+    if (warp->block->races) return write_through_checker(op, warp, halves.allocation, halves.first, halves.second, row);
+    lanes_copy(halves.data + halves.first, row, HALF_BYTES);
+    lanes_copy(halves.data + halves.second, row + HALF_BYTES, HALF_BYTES);
     return op + 1;
 }
 

@@ -77,7 +77,18 @@ static void check_absent_threads(Block *block, const Barrier *barrier) {
                 "that every thread that goes on passes it");
 }
 
-static void complete(Block *block, uint32_t number) {
+// Most often all of a warp's lanes wait in one place.
+static ALWAYS_INLINE LaneMask release_from_barrier(Warp *warp, uint32_t number, const Barrier *barrier) {
+    const Group *waiting = &warp->waiting->group;
+    if (warp->waiting_count != 1 || waiting->lanes != warp->live || waiting->op->info->outputs)
+        return release_waiters(warp, WAIT_BARRIER, number, barrier);
+    warp->ready[0] = (Group){waiting->op + 1, waiting->frame, waiting->lanes};
+    warp->ready_count = 1;
+    warp->waiting_count = 0;
+    return warp->live;
+}
+
+static NOINLINE void complete(Block *block, uint32_t number) {
     Barrier *barrier = &block->barriers[number];
     bool is_whole_block = !barrier->expected;
     if (is_whole_block && block->exit && barrier->first.op && check_enabled(CHECK_SYNC))
@@ -86,7 +97,7 @@ static void complete(Block *block, uint32_t number) {
     if (block->races && is_whole_block) race_block_sync(block->races);
     if (block->races && !is_whole_block) race_gate_complete(block->races, number);
     FOR_EACH_BIT (index, barrier->warps) {
-        LaneMask lanes = release_waiters(&block->warps[index], WAIT_BARRIER, number, barrier);
+        LaneMask lanes = release_from_barrier(&block->warps[index], number, barrier);
         if (block->races && !is_whole_block) race_gate_pass(block->races, index, lanes, block->races, number);
     }
     *barrier = (Barrier){0};
@@ -172,6 +183,19 @@ static const Op *run_barrier(const Op *op, Warp *warp, uint8_t *registers, LaneM
     return arrives_only ? op + 1 : OP_LEAVE;
 }
 
+// A __syncthreads() where others wait already.
+static const Op *run_plain_barrier(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
+    Block *block = warp->block;
+    Barrier *barrier = block->barriers;
+    if (barrier->first.op != op || barrier->expected || warp->frame->site || warp->waiting_count)
+        return run_barrier(op, warp, registers, mask);
+    barrier->arrived += __builtin_popcount(mask);
+    barrier->warps |= 1u << warp->index;
+    warp->waiting[warp->waiting_count++] = (Waiter){{op, warp->frame, mask}, WAIT_BARRIER};
+    settle_barrier(block, 0);
+    return OP_LEAVE;
+}
+
 static const Op *run_cluster_arrive(const Op *op, Warp *warp, UNUSED uint8_t *registers, LaneMask mask) {
     Cluster *cluster = warp->block->cluster;
     if (warp->block->races)
@@ -211,7 +235,9 @@ static void lower_block_barrier(Builder *builder, const PtxInstruction *instruct
     uint64_t flags =
         (ptx_has(instruction, PTX_MOD_ARRIVE) ? BARRIER_ARRIVES_ONLY : 0) |
         (instruction->operation == PTX_OP_BAR || ptx_has(instruction, PTX_MOD_ALIGNED) ? BARRIER_ALIGNED : 0);
-    lower_step(builder, STEP_BARRIER, run_barrier, flags, terms, reduces, term - terms);
+    bool is_plain = !reduces && !(flags & BARRIER_ARRIVES_ONLY) && instruction->operand_count == least &&
+                    instruction->operands->kind == PTX_OPERAND_INTEGER && !instruction->operands->value;
+    lower_step(builder, STEP_BARRIER, is_plain ? run_plain_barrier : run_barrier, flags, terms, reduces, term - terms);
 }
 
 void lower_barrier(Builder *builder, const PtxInstruction *instruction) {

@@ -134,7 +134,7 @@ void lower_memory(Builder *builder, const PtxInstruction *instruction) {
     Address address = lower_address(builder, &instruction->operands[loads], ptx_space(instruction));
     terms[loads ? count : 0] = address.base;
     int32_t traits = lower_traits(instruction, ORDER_WEAK, SCOPE_SYSTEM, address.base.type);
-    Handler *run = instruction_set()->handlers->memory(loads, (PackedTraits){traits}.traits.mode, size, count);
+    Handler *run = instruction_set()->handlers->memory(loads, (PackedTraits){traits}.traits, size, count);
     lower_step(builder, loads ? STEP_LOAD : STEP_STORE, run, address.offset, terms, loads ? count : 0, count + 1)
         ->traits = traits;
 }
@@ -154,7 +154,7 @@ bool lower_indexed(Builder *builder, Step *step, Value base, unsigned shift, boo
     packed.traits.shift = shift;
     packed.traits.index_is_signed = is_signed;
     if (step->kind != STEP_ATOMIC)
-        step->run = instruction_set()->handlers->memory(step->kind == STEP_LOAD, ADDRESS_INDEXED,
+        step->run = instruction_set()->handlers->memory(step->kind == STEP_LOAD, packed.traits,
                                                         ptx_type_bits(types[!address]) / 8, count - 1);
     step->traits = packed.bits;
     step->operands = operands;

@@ -63,5 +63,5 @@ enum { LONGEST_BATCH = 16 }; // in rows
 typedef Handler *BatchHandlerFinder(size_t size, size_t count);
 BatchHandlerFinder batch_handler_avx512, batch_handler_avx2, batch_handler_baseline;
 
-typedef Handler *MemoryHandlerFinder(bool loads, AddressMode mode, size_t size, size_t count);
+typedef Handler *MemoryHandlerFinder(bool loads, Traits traits, size_t size, size_t count);
 MemoryHandlerFinder memory_handler_avx512, memory_handler_avx2, memory_handler_baseline;

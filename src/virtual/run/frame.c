@@ -27,13 +27,22 @@ static Frame *frame_create(const Launch *launch, const Code *code) {
     return NULL;
 }
 
-static Frame *frame_take(Cluster *cluster, const Code *code) {
-    while (cluster->spare_frames.count <= code->index)
-        if (!ARRAY_PUSH(&cluster->spare_frames, NULL)) return NULL;
-    Frame **spare = &cluster->spare_frames.items[code->index], *frame = *spare;
-    if (!frame) return frame_create(cluster->launch, code);
-    *spare = frame->next;
+static NOINLINE Frame *first_spare(Cluster *cluster, const Code *code) {
+    bool has_chain = true;
+    while (has_chain && cluster->spare_frames.count <= code->index)
+        has_chain = ARRAY_PUSH(&cluster->spare_frames, NULL);
+    Frame *frame = has_chain ? frame_create(cluster->launch, code) : NULL;
+    if (!frame) launch_out_of_memory(cluster->launch);
     return frame;
+}
+
+static ALWAYS_INLINE Frame *frame_take(Warp *warp, const Code *code) {
+    Cluster *cluster = warp->block->cluster;
+    Frame *frame = code->index < cluster->spare_frames.count ? cluster->spare_frames.items[code->index] : NULL;
+    if (UNLIKELY(!frame) && !(frame = first_spare(cluster, code))) return NULL;
+    cluster->spare_frames.items[code->index] = frame->next;
+    frame->next = warp->frames;
+    return warp->frames = frame;
 }
 
 static void taint_unset_registers(Warp *warp, Frame *frame, LaneMask lanes) {
@@ -51,8 +60,6 @@ static void taint_unset_registers(Warp *warp, Frame *frame, LaneMask lanes) {
 static void describe_call(Warp *warp, Frame *frame, Frame *parent, const Op *call) {
     frame->parent = parent;
     frame->call = call;
-    frame->depth = frame->stack_bytes = frame->site = frame->local_base = 0;
-    if (!parent) return;
     frame->depth = parent->depth + 1;
     frame->local_base = parent->local_base + parent->code->local_span;
     // Hardware sizes the stack to fit, except for recursion, which alone counts against the limit.
@@ -63,29 +70,38 @@ static void describe_call(Warp *warp, Frame *frame, Frame *parent, const Op *cal
         earlier && earlier->stack_bytes ? earlier->site : frame_site_within(warp->block->cluster, parent, call->site);
 }
 
-Frame *frame_enter(Warp *warp, Frame *parent, const Op *call, const Code *code, LaneMask lanes) {
-    // Lanes that make the same call later join the frame, so that they can meet the others in it.
-    Frame *frame = parent && parent->lanes != lanes ? warp->frames : NULL;
-    while (frame && frame != parent && (frame->parent != parent || frame->call != call || frame->code != code))
-        frame = frame->next;
-    if (!frame || frame == parent) {
-        frame = frame_take(warp->block->cluster, code);
-        if (!frame) {
-            launch_out_of_memory(warp_launch(warp));
-            return NULL;
-        }
-        describe_call(warp, frame, parent, call);
-        frame->next = warp->frames;
-        warp->frames = frame;
-    }
-    frame->lanes |= lanes;
+static NOINLINE void forget_contents(Warp *warp, Frame *frame, LaneMask lanes) {
+    const Code *code = frame->code;
     if (frame->local_shadow.words && lanes == ALL_LANES)
         definedness_reset(&frame->local_shadow, 0, frame->local_shadow.size);
     else if (frame->local_shadow.words)
         FOR_EACH_BIT (lane, lanes)
             definedness_reset(&frame->local_shadow, (size_t)lane * code->local_bytes, code->local_bytes);
     if (code->reads_unset && warp_launch(warp)->checks_definedness) taint_unset_registers(warp, frame, lanes);
+}
+
+static ALWAYS_INLINE Frame *admit(Warp *warp, Frame *frame, LaneMask lanes) {
+    frame->lanes |= lanes;
+    if (frame->local_shadow.words || frame->code->reads_unset) forget_contents(warp, frame, lanes);
     return frame;
+}
+
+// Nothing calls a kernel, so the fields that describe a call stay zero.
+Frame *frame_begin(Warp *warp, const Code *entry) {
+    Frame *frame = frame_take(warp, entry);
+    return frame ? admit(warp, frame, warp->live) : NULL;
+}
+
+Frame *frame_enter(Warp *warp, Frame *parent, const Op *call, const Code *code, LaneMask lanes) {
+    // Lanes that make the same call later join the frame, so that they can meet the others in it.
+    Frame *frame = parent->lanes != lanes ? warp->frames : NULL;
+    while (frame && frame != parent && (frame->parent != parent || frame->call != call || frame->code != code))
+        frame = frame->next;
+    if (!frame || frame == parent) {
+        if (!(frame = frame_take(warp, code))) return NULL;
+        describe_call(warp, frame, parent, call);
+    }
+    return admit(warp, frame, lanes);
 }
 
 void frame_leave(Warp *warp, Frame *frame, LaneMask lanes) {

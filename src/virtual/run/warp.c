@@ -74,10 +74,22 @@ static ALWAYS_INLINE const Op *nearest_ready(const Warp *warp, const Frame *fram
     return nearest;
 }
 
+static ALWAYS_INLINE const Op *resume(Warp *warp, const Group *group, const Op *stop) {
+    warp->frame = group->frame;
+    warp->registers = group->frame->registers;
+    warp->mask = group->lanes;
+    warp->stop = stop;
+    return group->op;
+}
+
 // Gives NULL when the warp's turn is over.
 static ALWAYS_INLINE const Op *pick_group(Warp *warp) {
     if (!warp->ready_count || warp->budget <= 0) return NULL;
     Group *best = warp->ready;
+    if (LIKELY(warp->ready_count == 1 && !warp->deferred)) {
+        warp->ready_count = 0;
+        return resume(warp, best, OP_LEAVE);
+    }
     for (Group *other = best + 1; other < warp->ready + warp->ready_count; other++)
         best = runs_before(warp, other, best) ? other : best;
     Group group;
@@ -85,11 +97,7 @@ static ALWAYS_INLINE const Op *pick_group(Warp *warp) {
     group_copy(best, &warp->ready[--warp->ready_count]);
     // Once every group has had its turn, a new round begins.
     warp->deferred = group.lanes & ~warp->deferred ? warp->deferred & ~group.lanes : 0;
-    warp->frame = group.frame;
-    warp->registers = group.frame->registers;
-    warp->mask = group.lanes;
-    warp->stop = nearest_ready(warp, group.frame, group.op);
-    return group.op;
+    return resume(warp, &group, nearest_ready(warp, group.frame, group.op));
 }
 
 // Most often the running lanes stop because they have caught up with the group that was put aside last.
@@ -129,12 +137,8 @@ static const Op *run_traced(const Op *op, Warp *warp) {
 static const Op *warp_start(Warp *warp) {
     warp->started = true;
     const Code *entry = warp_launch(warp)->kernel->entry;
-    Frame *frame = warp->frame = frame_enter(warp, NULL, NULL, entry, warp->live);
-    if (!frame) return NULL;
-    warp->registers = frame->registers;
-    warp->mask = warp->live;
-    warp->stop = OP_LEAVE;
-    return entry->ops;
+    Frame *frame = warp->frame = frame_begin(warp, entry);
+    return frame ? resume(warp, &(Group){entry->ops, frame, warp->live}, OP_LEAVE) : NULL;
 }
 
 void warp_run(Warp *warp) {
