@@ -2,14 +2,19 @@
 
 #include <string.h>
 
+#define FIRST_HALF (ALL_LANES >> WARP_SIZE / 2)
+
 static ALWAYS_INLINE void store_lanes(const Access *access, LaneMask lanes, size_t size) {
-    uint8_t *start = access->data + access->origin;
     const uint8_t *values = access->values;
     if (access->pattern == PATTERN_SCATTERED) {
+        uint8_t *start = access->data + access->origin;
         const uint32_t *offsets = access->offsets;
         FOR_EACH_BIT (lane, lanes) memcpy(start + offsets[lane], values + lane * size, size);
     } else if (access->pattern == PATTERN_CONSECUTIVE && lanes == ALL_LANES) {
-        memcpy(start, values, WARP_SIZE * size);
+        memcpy(access->data + access->origin, values, WARP_SIZE * size);
+    } else if (access->pattern == PATTERN_CONSECUTIVE && (lanes == FIRST_HALF || lanes == ~FIRST_HALF)) {
+        size_t skipped = __builtin_ctz(lanes) * size;
+        memcpy(access->data + (access->origin + skipped), values + skipped, WARP_SIZE / 2 * size);
     } else {
         FOR_EACH_BIT (lane, lanes) memcpy(access->data + access_offset(access, lane), values + lane * size, size);
     }

@@ -69,8 +69,7 @@ typedef struct Step {
     uint32_t label; // for a branch or a jump: a label while lowering, afterwards the index of a basic block
     int32_t traits; // for any other step, what its op holds in `target`
     StepKind kind;
-    uint8_t batch;               // how many loads from here on can run as one op, or 0
-    struct Candidate *candidate; // for compiling, that starts here
+    uint8_t batch; // how many loads from here on can run as one op, or 0
 } Step;
 
 // Basic blocks are in the order of their ops, which is the order in which divergent lanes take turns.
@@ -113,6 +112,7 @@ typedef struct Code {
     uint32_t local_bytes; // for each lane
     uint64_t local_span;  // of the window
     uint32_t stack_bytes; // the least that a frame takes on hardware
+    const struct Code *next_uncompiled;
 } Code;
 
 static inline const Step *step_of(const Op *op) { return op->info->step; }
@@ -144,6 +144,9 @@ struct Kernel {
     Arena arena;
     Map codes; // by PtxFunction; both are guarded by the program's lock
     const Code *entry;
+    // These three belong to native/native.h.
+    const Code *uncompiled;
+    uint64_t ops_until_hot;
     struct NativePages *native_pages;
     // The two arrays correspond. The last variable is the dynamic one, whose size is the launch's.
     SharedVariable *shared;
@@ -153,6 +156,7 @@ struct Kernel {
     KernelUsage usage;
     uint64_t last_nanoseconds; // that a launch of it took
     bool polls;                // it reads memory in ways that another block could be waited for with
+    bool orders_memory; // it has a fence, or an access outside shared memory that is more than weak or a relaxed atomic
     bool uses_reserved_shared;
     bool is_selected; // by --kernel
 };

@@ -3,6 +3,7 @@
 #include "finding/settings.h"
 #include "virtual/decode/decode.h"
 #include "virtual/native/native.h"
+#include "virtual/ops/ops.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -57,9 +58,12 @@ static void reach_instruction(Reach *reach, const PtxInstruction *instruction) {
         reach_function(reach, instruction->operands[1].function->definition);
     else if (instruction->operation == PTX_OP_CALL)
         reach->calls_indirectly = true;
-    bool strong = ptx_has(instruction, PTX_MOD_VOLATILE) || ptx_has(instruction, PTX_MOD_RELAXED) ||
-                  ptx_has(instruction, PTX_MOD_ACQUIRE);
-    reach->kernel->polls |= instruction->operation == PTX_OP_ATOM || (instruction->operation == PTX_OP_LD && strong);
+    PtxOperation operation = instruction->operation;
+    Order order = order_of(instruction, ORDER_WEAK);
+    Order plainest = ptx_operation_family(operation) == PTX_FAMILY_ATOMIC ? ORDER_RELAXED : ORDER_WEAK;
+    reach->kernel->polls |= operation == PTX_OP_ATOM || (operation == PTX_OP_LD && order != ORDER_WEAK);
+    reach->kernel->orders_memory |= operation == PTX_OP_MEMBAR || operation == PTX_OP_FENCE ||
+                                    (order > plainest && ptx_space(instruction) != PTX_SPACE_SHARED);
 }
 
 // A pointer could have been made by any kernel, so every device function counts.
@@ -135,8 +139,9 @@ static const Code *find_or_decode(Kernel *kernel, const PtxFunction *function, P
     code = decode_function(kernel, function, error);
     if (!code) return NULL;
     code->index = kernel->codes.count;
-    return native_watch(kernel, code) && map_put(&kernel->codes, (uintptr_t)function, code) ? code
-                                                                                            : out_of_memory(error);
+    if (!map_put(&kernel->codes, (uintptr_t)function, code)) return out_of_memory(error);
+    native_add(kernel, code);
+    return code;
 }
 
 const Code *kernel_code(Kernel *kernel, const PtxFunction *function, PtxError *error) {

@@ -20,15 +20,13 @@ static ALWAYS_INLINE float approximate_ex2(float x) {
 }
 
 static ALWAYS_INLINE float approximate_lg2(float x) {
-    bool tiny = x < 0x1p-126f;
-    uint32_t bits = f32_bits(x * (tiny ? 0x1p24f : 1));
+    uint32_t scaling = 24 & ones_if(x < 0x1p-126f), bits = f32_bits(x * power_of_two(scaling));
     int32_t exponent = (int32_t)(bits - f32_bits(0.70710678f)) >> 23;
     float m = f32_from_bits(bits - ((uint32_t)exponent << 23)), s = (m - 1) / (m + 1), s2 = s * s;
     float series = 2.88539008f + s2 * (0.961796694f + s2 * (0.577078016f + s2 * (0.412198583f + s2 * 0.33f)));
-    float result = (float)(exponent - (tiny ? 24 : 0)) + s * series;
-    result = x < INFINITY ? result : x;
-    result = x == 0 ? -INFINITY : result;
-    return x < 0 ? NAN : result;
+    uint32_t result = f32_bits((float)(exponent - (int32_t)scaling) + s * series);
+    result = blend(ones_if(x < INFINITY), result, f32_bits(x));
+    return f32_from_bits(blend(ones_if(x == 0), F32_SIGN | F32_INFINITY, result) | ones_if(x < 0));
 }
 
 // As on hardware, an angle is first scaled to turns in single precision. This gives the part within half a turn of 0.
@@ -63,7 +61,9 @@ static ALWAYS_INLINE float approximate_tanh(float x) {
 }
 
 // The reciprocal of a huge divisor is flushed to zero before it is used.
-static ALWAYS_INLINE float approximate_div(float a, float b) { return fabsf(b) > 0x1p126f ? a * (0 / b) : a / b; }
+static ALWAYS_INLINE float approximate_div(float a, float b) {
+    return fabsf(b) > 0x1p126f ? a * copysignf(0, b) : a / b;
+}
 
 // The double-precision estimates read and write only the high word, and flush subnormals.
 static ALWAYS_INLINE double high_word(double x) {

@@ -48,8 +48,8 @@ static ALWAYS_INLINE bool scatter(Plan *plan, const Chunk *distances, uint32_t f
 
 static ALWAYS_INLINE void remember(const Warp *warp, const Op *op, Allocation *allocation) {
     if (allocation && !allocation->read_only && !allocation->has_pool && allocation->kind != ALLOCATION_CONSTANT &&
-        allocation->kind != ALLOCATION_HEAP)
-        *recent_allocation(warp, op) = allocation;
+        allocation->kind != ALLOCATION_HEAP && allocation != warp->block->cluster->tally.allocation)
+        recent_access(warp, op)->allocation = allocation;
 }
 
 static ALWAYS_INLINE bool make_plan(Plan *plan, const Op *op, Warp *warp, unsigned operand, AddressMode mode,
@@ -99,8 +99,8 @@ static ALWAYS_INLINE void mark_run(Definedness *shadow, uint64_t offset, size_t 
 }
 
 static ALWAYS_INLINE void mark_defined(const Plan *plan, LaneMask mask, size_t size) {
-    Definedness *shadow = plan->region.shadow;
-    if (!shadow || shadow->whole) return;
+    Definedness *shadow = region_open_shadow(&plan->region);
+    if (!shadow) return;
     if (plan->layout == LAYOUT_RUN) {
         mark_run(shadow, plan->origin, WARP_SIZE, size);
     } else if (plan->layout == LAYOUT_TWO_RUNS) {
@@ -149,7 +149,7 @@ static NOINLINE void write_through_checker(const Plan *plan, const Op *op, Warp 
 static ALWAYS_INLINE void write_lanes(const Plan *plan, const Op *op, Warp *warp, const uint8_t *values, size_t size) {
     LaneMask mask = warp->mask;
     uint8_t *start = plan->region.data + plan->origin;
-    prefetch(plan, size);
+    prefetch(plan, op, warp, size);
     mark_defined(plan, mask, size);
     __atomic_signal_fence(__ATOMIC_RELEASE);
     if (warp->block->races && region_is_contended(&plan->region))
@@ -208,15 +208,18 @@ Handler *const FOR_ISA(any_word_handlers)[][2] = {ADDRESS_MODES(X)};
 SHAPES(X)
 #undef X
 
-static ALWAYS_INLINE void describe(Transfer *transfer, const Plan *plan, const Op *op, Warp *warp, uint32_t size,
-                                   AccessKind kind) {
+static ALWAYS_INLINE void describe(Transfer *restrict transfer, const Plan *restrict plan, const Op *op, Warp *warp,
+                                   uint32_t size, AccessKind kind) {
     transfer->warp = warp;
     transfer->op = op;
     transfer->rest = transfer->quiet = transfer->bad = 0;
+    transfer->is_defined = false;
     transfer->region = plan->region;
     transfer->access = access_of(plan, op, warp, size, kind);
     // Whatever the pattern, the offsets are good too.
-    FOR_EACH_LANE (lane) transfer->offsets[lane] = access_offset(&transfer->access, lane) - transfer->access.origin;
+    uint32_t step = transfer->access.pattern == PATTERN_CONSECUTIVE ? size : 0;
+    FOR_EACH_CHUNK (i) ((LooseChunk *)transfer->offsets)[i] = chunk_lane_numbers(i) * step;
+    if (transfer->access.pattern == PATTERN_SCATTERED) lanes_copy(transfer->offsets, plan->offsets, ROW_BYTES);
     transfer->access.offsets = transfer->offsets;
 }
 
@@ -224,12 +227,13 @@ bool FOR_ISA(locate)(Transfer *transfer, const Op *op, Warp *warp, uint32_t size
     Plan plan;
     if (!FOR_ISA(make_any_plan)(&plan, op, warp, op->info->outputs, size, true)) return false;
     describe(transfer, &plan, op, warp, size, ACCESS_ATOMIC);
+    transfer->is_defined = size == sizeof(uint32_t) && is_defined(&plan, warp->mask, sizeof(uint32_t));
     return true;
 }
 
 static ALWAYS_INLINE bool copy(const Plan *target, const Plan *source, const Op *op, Warp *warp, size_t size) {
     _Alignas(64) uint8_t bytes[WARP_SIZE * PARCEL_MOST_BYTES];
-    prefetch(source, size);
+    prefetch(source, op, warp, size);
     fetch(source, 0, bytes, size);
     __atomic_signal_fence(__ATOMIC_ACQUIRE);
     if (!is_defined(source, warp->mask, size)) return false;

@@ -61,8 +61,8 @@ static ALWAYS_INLINE bool is_run_defined(const Definedness *shadow, uint64_t off
 }
 
 static ALWAYS_INLINE bool is_defined(const Plan *plan, LaneMask mask, size_t size) {
-    const Definedness *shadow = plan->region.shadow;
-    if (!shadow || shadow->whole) return true;
+    const Definedness *shadow = region_open_shadow(&plan->region);
+    if (!shadow) return true;
     if (plan->layout == LAYOUT_RUN) return is_run_defined(shadow, plan->origin, WARP_SIZE, size);
     uint64_t first = plan->origin + plan->offsets[0], second = plan->origin + plan->offsets[HALF];
     if (plan->layout == LAYOUT_TWO_RUNS)
@@ -83,11 +83,11 @@ static ALWAYS_INLINE bool is_defined(const Plan *plan, LaneMask mask, size_t siz
     return defined;
 }
 
-static ALWAYS_INLINE void prefetch(const Plan *plan, size_t size) {
+static ALWAYS_INLINE void prefetch(const Plan *plan, const Op *op, const Warp *warp, size_t size) {
     const uint8_t *start = plan->region.data + plan->origin;
     if (!plan->region.allocation) return;
     if (plan->layout == LAYOUT_RUN)
-        prefetch_run(start, size);
+        prefetch_run(recent_access(warp, op), start, size);
     else if (plan->layout == LAYOUT_TWO_RUNS)
         for (size_t half = 0; half < WARP_SIZE; half += HALF) prefetch_half(start + plan->offsets[half], size);
 }
@@ -150,7 +150,7 @@ static ALWAYS_INLINE bool load_rows(const Plan *plan, const Op *op, Warp *warp, 
     LaneMask mask = warp->mask;
     uint8_t *registers = warp->registers;
     bool in_rows = fetches_rows(plan, size, count);
-    prefetch(plan, size * count);
+    prefetch(plan, op, warp, size * count);
     // A writer marks bytes defined before it stores them, so the bytes are read first.
     fetch_elements(plan, bytes, size, count);
     __atomic_signal_fence(__ATOMIC_ACQUIRE);

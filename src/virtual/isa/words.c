@@ -67,9 +67,10 @@ static ALWAYS_INLINE bool find_halves(Halves *halves, const Op *op, Warp *warp, 
         start = bounds->offset;
         halves->allocation = NULL;
         halves->data = block->shared;
-        halves->shadow = block->shared_shadow.words ? &block->shared_shadow : NULL;
+        halves->shadow =
+            block->shared_shadow.words && !shared_variable_is_defined(block, index) ? &block->shared_shadow : NULL;
     } else {
-        Allocation *allocation = halves->allocation = *recent_allocation(warp, op);
+        Allocation *allocation = halves->allocation = recent_access(warp, op)->allocation;
         if (UNLIKELY(!allocation || allocation->freed)) return false;
         address = allocation->address;
         size = allocation->size;
@@ -134,10 +135,10 @@ static NOINLINE const Op *write_through_checker(const Op *op, Warp *warp, Alloca
     return op + 1;
 }
 
-static ALWAYS_INLINE void prefetch(Halves halves) {
+static ALWAYS_INLINE void prefetch(Halves halves, const Op *op, const Warp *warp) {
     if (!halves.allocation) return;
     if (halves.second == halves.first + HALF_BYTES) {
-        prefetch_run(halves.data + halves.first, WORD);
+        prefetch_run(recent_access(warp, op), halves.data + halves.first, WORD);
     } else {
         prefetch_half(halves.data + halves.first, WORD);
         prefetch_half(halves.data + halves.second, WORD);
@@ -156,7 +157,7 @@ static ALWAYS_INLINE const Op *load(const Op *op, Warp *warp, uint8_t *registers
         return FOR_ISA(any_word_handlers)[mode][true](op, warp, registers, mask);
     uint8_t *row = op_output(op, registers, 0);
     if (halves.are_runs) {
-        prefetch(halves);
+        prefetch(halves, op, warp);
         lanes_copy(row, halves.data + halves.first, HALF_BYTES);
         lanes_copy(row + HALF_BYTES, halves.data + halves.second, HALF_BYTES);
     } else {
@@ -176,7 +177,7 @@ static ALWAYS_INLINE const Op *store(const Op *op, Warp *warp, uint8_t *register
         warp->block->cluster->watching)
         return FOR_ISA(any_word_handlers)[mode][false](op, warp, registers, mask);
     const uint8_t *row = op_input(op, registers, 1);
-    prefetch(halves);
+    prefetch(halves, op, warp);
     if (halves.shadow) {
         definedness_set(halves.shadow, halves.first, HALF_BYTES);
         definedness_set(halves.shadow, halves.second, HALF_BYTES);

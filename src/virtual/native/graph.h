@@ -22,6 +22,10 @@ typedef uint32_t Node;
     X(HALF_WORD, UINT16_MAX) \
     X(THIRTY_ONE, 31) \
     X(THIRTY_TWO, 32) \
+    X(EVEN_BITS, 0x55555555) \
+    X(EVEN_PAIRS, 0x33333333) \
+    X(EVEN_DIGITS, 0x0f0f0f0f) \
+    X(TOP_BIT_EXPONENT, 127 + 31) \
     X(SIGN, F32_SIGN) \
     X(MAGNITUDE, ~F32_SIGN) \
     X(EXPONENT, F32_INFINITY) \
@@ -30,6 +34,7 @@ typedef uint32_t Node;
     X(FLOAT_ONE, 127u << 23) \
     X(TWO_TO_16, (127u + 16) << 23) \
     X(TWO_TO_31, (127u + 31) << 23) \
+    X(TWO_TO_126, (127u + 126) << 23) \
     X(KEEP_ALL_BUT_NAN, 0x11111100) \
     X(HIGH_WORDS, n % 2 ? UINT32_MAX : 0) \
     X(WIDE_SIGN, n % 2 ? F32_SIGN : 0) \

@@ -14,16 +14,14 @@ typedef struct Handling {
     unsigned partial_jumps;
 } Handling;
 
-static const void *literals(void) {
-    static _Alignas(VECTOR_ALIGNMENT) uint32_t rows[LITERAL_COUNT][WARP_SIZE];
-    static bool are_filled;
-    for (uint32_t n = 0; n < WARP_SIZE && !are_filled; n++) {
-#define X(name, bits) rows[LITERAL_##name][n] = bits;
+static _Alignas(VECTOR_ALIGNMENT) uint32_t literals[LITERAL_COUNT][WARP_SIZE];
+
+static void fill_literals(void) {
+    FOR_EACH_LANE (n) {
+#define X(name, bits) literals[LITERAL_##name][n] = bits;
         LITERALS(X)
 #undef X
     }
-    are_filled = true;
-    return rows;
 }
 
 static Operand in_warp(size_t offset) { return in_memory(WARP_POINTER, (int64_t)offset, sizeof(uint32_t)); }
@@ -31,8 +29,10 @@ static Operand in_warp(size_t offset) { return in_memory(WARP_POINTER, (int64_t)
 static Operand stack_bytes(const Handling *self) { return immediate(self->graph->spill_bytes + VECTOR_ALIGNMENT); }
 
 static void begin(const Handling *self) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, fill_literals);
     Text *code = self->code;
-    PUT(code, MOV, in_register(LITERALS_POINTER), immediate((intptr_t)literals()));
+    PUT(code, MOV, in_register(LITERALS_POINTER), immediate((intptr_t)literals));
     PUT(code, MOV, RUNNING_LANES, ENTERING_LANES);
     if (!self->graph->spill_bytes) return;
     PUT(code, SUB, in_register(ZYDIS_REGISTER_RSP), stack_bytes(self));

@@ -9,10 +9,13 @@
 #include "virtual/code.h"
 
 #ifdef ZYDIS_SONAME
-// Has the code's stretches count their runs, if they can be compiled here. Gives false when memory runs out.
-bool native_watch(Kernel *kernel, Code *code);
+// A function that has just been decoded, under the program's lock.
+void native_add(Kernel *kernel, Code *code);
+// A worker has run so many more of the kernel's ops.
+void native_count(Kernel *kernel, uint64_t ops);
 void native_free(Kernel *kernel);
 #else
-static inline bool native_watch(UNUSED Kernel *kernel, UNUSED Code *code) { return true; }
+static inline void native_add(UNUSED Kernel *kernel, UNUSED Code *code) {}
+static inline void native_count(UNUSED Kernel *kernel, UNUSED uint64_t ops) {}
 static inline void native_free(UNUSED Kernel *kernel) {}
 #endif

@@ -43,11 +43,31 @@ static Node insert_bits(Graph *graph, Node field, Node base, Node place, Node le
     return DO(VXORPS, DO(VANDPS, DO(VXORPS, DO(VPSLLVD, field, place), base), inside), base);
 }
 
+static Node count_ones(Graph *graph, Node a) {
+    a = DO(VPSUBD, a, DO(VANDPS, SHIFT(VPSRLD, a, 1), LITERAL(EVEN_BITS)));
+    a = DO(VPADDD, DO(VANDPS, a, LITERAL(EVEN_PAIRS)), DO(VANDPS, SHIFT(VPSRLD, a, 2), LITERAL(EVEN_PAIRS)));
+    a = DO(VANDPS, DO(VPADDD, a, SHIFT(VPSRLD, a, 4)), LITERAL(EVEN_DIGITS));
+    a = DO(VPADDD, a, SHIFT(VPSLLD, a, 8));
+    return SHIFT(VPSRLD, DO(VPADDD, a, SHIFT(VPSLLD, a, 16)), 24);
+}
+
+// AVX2 reads it off a float's exponent. A cleared bit keeps the conversion from rounding up to the next one.
+static Node leading_zeros(Graph *graph, Node a) {
+    if (graph_has_avx512(graph)) return DO(VPLZCNTD, a);
+    Node exponent = SHIFT(VPSRLD, DO(VCVTDQ2PS, DO(VANDNPS, SHIFT(VPSRLD, a, 8), a)), 23);
+    return DO(VPMINSD, DO(VPSUBUSW, LITERAL(TOP_BIT_EXPONENT), exponent), LITERAL(THIRTY_TWO));
+}
+
 // As in isa/alu_lane.h, `doubled` is the result worked out at twice its size.
 static Node unless_tiny(Graph *graph, Mode mode, Node result, Node doubled) {
     if (!(mode.flags & MODE_FTZ)) return result;
     Node is_tiny = TEST(F32, LESS, DO(VANDPS, doubled, LITERAL(MAGNITUDE)), LITERAL(TWICE_LEAST_NORMAL));
     return DO(VANDNPS, DO(VANDPS, is_tiny, LITERAL(MAGNITUDE)), result);
+}
+
+static Node divide_roughly(Graph *graph, Node a, Node b) {
+    Node is_huge = TEST(F32, GREATER, DO(VANDPS, b, LITERAL(MAGNITUDE)), LITERAL(TWO_TO_126));
+    return SELECT(is_huge, DO(VMULPS, a, DO(VANDPS, b, LITERAL(SIGN))), DO(VDIVPS, a, b));
 }
 
 // A NaN loses to a number, and -0 is less than +0.
@@ -130,6 +150,9 @@ static Node f32_to_s32(Graph *graph, Mode mode, Node a) {
     X(shr_u64, "shr.u64|b64", 1, 2, BITS, DO(VPSRLVQ, a, b)) \
     X(shr_s64, "shr.s64", 1, 2, BITS, shift_signed_64(graph, a, b)) \
     X(shf, "shf.l|r.clamp|wrap.b32", 1, 3, BITS, funnel(graph, mode, a, b, c)) \
+    X(popc, "popc.b32", 1, 1, BITS, count_ones(graph, a)) \
+    X(clz, "clz.b32", 1, 1, BITS, leading_zeros(graph, a)) \
+    X(bfind, "bfind.u32", 1, 1, BITS, DO(VPSUBD, LITERAL(THIRTY_ONE), leading_zeros(graph, a))) \
     X(bfe, "bfe.u32", 1, 3, BITS, DO(VANDNPS, DO(VPSLLVD, LITERAL(ONES), c), DO(VPSRLVD, a, b))) \
     X(bfi, "bfi.b32", 1, 4, BITS, insert_bits(graph, a, b, c, d)) \
     X(selp, "selp." NARROW "|" WIDE "|b16|b32|b64|f32|f64", 1, 3, BITS, SELECT(c, a, b)) \
@@ -144,7 +167,9 @@ static Node f32_to_s32(Graph *graph, Mode mode, Node a) {
       unless_tiny(graph, mode, DO(VMULPS, a, b), DO(VMULPS, TWICE(a), b))) \
     X(fma_f32, "fma.rn.ftz?.sat?.f32", 1, 3, FLOATS, \
       unless_tiny(graph, mode, FUSED(VFMADD231PS, a, b, c), FUSED(VFMADD231PS, TWICE(a), b, TWICE(c)))) \
-    X(div_f32, "div.rn.f32", 1, 2, FLOATS, DO(VDIVPS, a, b)) \
+    X(div_f32, "div.rn|full.ftz?.f32", 1, 2, FLOATS, \
+      unless_tiny(graph, mode, DO(VDIVPS, a, b), DO(VDIVPS, TWICE(a), b))) \
+    X(div_approx, "div.approx.ftz?.f32", 1, 2, FLOATS, divide_roughly(graph, a, b)) \
     X(rcp_f32, "rcp.rn.f32", 1, 1, FLOATS, DO(VDIVPS, LITERAL(FLOAT_ONE), a)) \
     X(rcp_approx, "rcp.approx.ftz?.f32", 1, 1, FLOATS, DO(VDIVPS, LITERAL(FLOAT_ONE), a)) \
     X(sqrt_f32, "sqrt.rn|approx.ftz?.f32", 1, 1, FLOATS, DO(VSQRTPS, a)) \

@@ -70,11 +70,17 @@ static ALWAYS_INLINE uint64_t load_sized(const void *place, size_t size) {
                        : __atomic_load_n((const uint16_t *)place, __ATOMIC_RELAXED);
 }
 
-static ALWAYS_INLINE bool replace_sized(void *place, size_t size, uint64_t old, uint64_t new, bool is_private) {
-    if (is_private) return memcpy(place, &new, size);
+static ALWAYS_INLINE bool replace_sized(void *place, size_t size, uint64_t old, uint64_t new, bool is_alone) {
+    if (is_alone) return memcpy(place, &new, size);
     return size == 8   ? __sync_bool_compare_and_swap((uint64_t *)place, old, new)
            : size == 4 ? __sync_bool_compare_and_swap((uint32_t *)place, old, new)
                        : __sync_bool_compare_and_swap((uint16_t *)place, old, new);
+}
+
+// Whether no other thread of the process can be at this memory.
+static bool is_private(const Transfer *transfer) {
+    const Allocation *allocation = transfer->access.allocation;
+    return !allocation || (warp_launch(transfer->warp)->workers == 1 && !allocation_on_host(allocation));
 }
 
 // Updates one element for each lane of the access, and gives whether any memory changed.
@@ -88,8 +94,7 @@ static ALWAYS_INLINE bool update_lanes(const Transfer *transfer, Update update, 
     const void *operands = op_row(op, transfer->warp->registers, input);
     const void *replacements =
         update.operation == PTX_MOD_CAS ? op_row(op, transfer->warp->registers, input + 1) : operands;
-    bool is_private = !access->allocation || (launch->workers == 1 && !allocation_on_host(access->allocation)),
-         changed = false;
+    bool is_alone = is_private(transfer), changed = false;
     unsigned turn = launch->seed ? hash_mix(launch->seed, transfer->warp->block->index) % WARP_SIZE : 0;
     // Lanes that all update one word take turns in a register, and the word is replaced once.
     for (uint8_t *word = access->data + access->origin + element * size; access->pattern == PATTERN_UNIFORM && !turn;) {
@@ -101,7 +106,7 @@ static ALWAYS_INLINE bool update_lanes(const Transfer *transfer, Update update, 
                   low_bits(size * 8);
             changed |= new != old;
         }
-        if (new == old || replace_sized(word, size, old, new, is_private)) return changed;
+        if (new == old || replace_sized(word, size, old, new, is_alone)) return changed;
     }
     FOR_EACH_BIT (place, access->mask >> turn | access->mask << (WARP_SIZE - turn) % WARP_SIZE) {
         unsigned lane = (place + turn) % WARP_SIZE;
@@ -110,33 +115,42 @@ static ALWAYS_INLINE bool update_lanes(const Transfer *transfer, Update update, 
         do {
             old = load_sized(bytes, size);
             new = combine(update, old, operand, row_read(replacements, class, lane)) & low_bits(size * 8);
-        } while (new != old && !replace_sized(bytes, size, old, new, is_private));
+        } while (new != old && !replace_sized(bytes, size, old, new, is_alone));
         olds[lane] = old;
         changed |= new != old;
     }
     return changed;
 }
 
-// Counting is most of all atomics, and the processor has an instruction for it.
-static bool add_words(const Transfer *transfer, uint64_t *olds) {
+static bool adds_words(Update update) {
+    return update.operation == PTX_MOD_ADD && (update.type == PTX_U32 || update.type == PTX_S32);
+}
+
+// Counting is most of all atomics, and the processor has an instruction for it. Gives whether any word changed.
+static ALWAYS_INLINE bool add_words(const Transfer *transfer, uint8_t *data, bool is_alone, uint64_t *olds) {
     const uint32_t *operands = op_input(transfer->op, transfer->warp->registers, transfer->op->info->outputs + 1);
-    uint8_t *start = transfer->access.data + transfer->access.origin;
+    uint64_t origin = transfer->access.origin;
     uint32_t added = 0;
     FOR_EACH_BIT (lane, transfer->access.mask) {
-        uint32_t *word = (uint32_t *)(start + transfer->offsets[lane]);
-        olds[lane] = operands[lane] ? __atomic_fetch_add(word, operands[lane], __ATOMIC_SEQ_CST)
-                                    : __atomic_load_n(word, __ATOMIC_RELAXED);
-        added |= operands[lane];
+        uint32_t *word = (uint32_t *)(data + (origin + transfer->offsets[lane])), operand = operands[lane];
+        olds[lane] = is_alone  ? (*word += operand) - operand
+                     : operand ? __atomic_fetch_add(word, operand, __ATOMIC_SEQ_CST)
+                               : __atomic_load_n(word, __ATOMIC_RELAXED);
+        added |= operand;
     }
     return added;
 }
 
-static bool update_element(const Transfer *transfer, Update update, size_t element, uint64_t *olds) {
-    bool adds_words = update.operation == PTX_MOD_ADD && (update.type == PTX_U32 || update.type == PTX_S32);
-    if (adds_words && transfer->access.allocation && transfer->access.pattern != PATTERN_UNIFORM &&
-        !warp_launch(transfer->warp)->seed && warp_launch(transfer->warp)->workers > 1)
-        return add_words(transfer, olds);
-    if (adds_words) return update_lanes(transfer, (Update){PTX_MOD_ADD, PTX_U32}, element, 4, olds);
+static bool update_element(const Transfer *transfer, Update update, size_t element, bool may_wait, uint64_t *olds) {
+    const Access *access = &transfer->access;
+    uint8_t *sums = may_wait && !is_private(transfer) ? tally_for(transfer->warp->block->cluster, access->allocation,
+                                                                  __builtin_popcount(access->mask))
+                                                      : NULL;
+    if (sums) return add_words(transfer, sums, true, olds);
+    if (adds_words(update) && access->pattern != PATTERN_UNIFORM && !warp_launch(transfer->warp)->seed)
+        return is_private(transfer) ? add_words(transfer, access->data, true, olds)
+                                    : add_words(transfer, access->data, false, olds);
+    if (adds_words(update)) return update_lanes(transfer, (Update){PTX_MOD_ADD, PTX_U32}, element, 4, olds);
     if (update.operation == PTX_MOD_ADD && update.type == PTX_F32)
         return update_lanes(transfer, (Update){PTX_MOD_ADD, PTX_F32, update.is_global}, element, 4, olds);
     switch (ptx_type_bits(update.type)) {
@@ -244,17 +258,21 @@ static const Op *run_atomic(const Op *op, Warp *warp, uint8_t *registers, LaneMa
            count = (input_end(op) - outputs - 1) / (update.operation == PTX_MOD_CAS ? 2 : 1);
     uint64_t addresses[WARP_SIZE], olds[MOST_ELEMENTS][WARP_SIZE];
     size_t size = count * ptx_type_bits(op->info->types[outputs + 1]) / 8;
+    // A thread that ignores the old value learns nothing from it, unless it says that it acquires.
+    bool is_observed = (outputs && warp->frame->code->values[step_of(op)->operands[0]].is_read) ||
+                       traits_of(op).order == ORDER_ACQUIRE || traits_of(op).order == ORDER_ACQ_REL;
+    Tally *tally = &warp->block->cluster->tally;
+    bool may_wait = tally->is_adding =
+        adds_words(update) && !is_observed && !warp_launch(warp)->kernel->orders_memory && !settings()->debug_folder;
     Transfer transfer;
     bool is_located = warp_launch(warp)->handlers->locate(&transfer, op, warp, size);
+    tally->is_adding = false;
     if (!is_located) transfer = transfer_for(op, warp, outputs, addresses, size, ACCESS_ATOMIC);
     const Access *access = &transfer.access;
     transfer.access.used_bytes = 0;
     transfer.access.compares = update.operation == PTX_MOD_CAS;
-    // A thread that ignores the old value learns nothing from it, unless it says that it acquires.
-    bool is_observed = (outputs && warp->frame->code->values[step_of(op)->operands[0]].is_read) ||
-                       access->order == ORDER_ACQUIRE || access->order == ORDER_ACQ_REL;
     for (; is_located || transfer_next(&transfer); is_located = false) {
-        const Definedness *shadow = transfer.region.shadow;
+        const Definedness *shadow = transfer.is_defined ? NULL : region_open_shadow(&transfer.region);
         RaceBlock *races = region_is_contended(&transfer.region) ? warp->block->races : NULL;
         if (races) race_access(races, access);
         if (UNLIKELY(!access->allocation && !transfer.region.owner))
@@ -262,13 +280,14 @@ static const Op *run_atomic(const Op *op, Warp *warp, uint8_t *registers, LaneMa
                         "atomics work only on global and shared memory; no other thread can reach a local variable, so "
                         "update it plainly, or make it __shared__ if threads are meant to share it",
                         "atomic update of a local variable");
-        FOR_EACH_BIT (lane, warp->tainted_rows || (shadow && !shadow->whole) ? access->mask : 0)
+        FOR_EACH_BIT (lane, warp->tainted_rows || shadow ? access->mask : 0)
             if (warp->tainted_rows || !definedness_test(shadow, access_offset(access, lane), access->size))
                 track_lane(&transfer, update, lane);
         update.is_global = access->allocation;
+        if (is_observed && update.is_global) tally_hand_in(tally);
         bool changed = update.type == PTX_B128 && update_wide(&transfer, update, olds);
         for (size_t i = 0; i < count && update.type != PTX_B128; i++)
-            changed |= update_element(&transfer, update, i, olds[i]);
+            changed |= update_element(&transfer, update, i, may_wait, olds[i]);
         if (changed) warp->block->cluster->watching = false;
         if (!is_observed) continue;
         if (changed && races) race_observe(races, access);
@@ -277,7 +296,11 @@ static const Op *run_atomic(const Op *op, Warp *warp, uint8_t *registers, LaneMa
     for (size_t i = 0; i < outputs && (is_observed || outputs > 1 || settings()->debug_folder); i++) {
         void *row = op_row(op, registers, i);
         RowClass class = row_class_of(op->info->types[i]);
-        FOR_EACH_BIT (lane, mask) row_write(row, class, lane, transfer.bad >> lane & 1 ? 0 : olds[i][lane]);
+        FOR_EACH_BIT (lane, transfer.bad) olds[i][lane] = 0;
+        if (class == ROW_64)
+            FOR_EACH_BIT (lane, mask) row_write(row, ROW_64, lane, olds[i][lane]);
+        if (class != ROW_64)
+            FOR_EACH_BIT (lane, mask) row_write(row, ROW_32, lane, olds[i][lane]);
         FOR_EACH_BIT (lane, transfer.bad) taint_set(warp, op, i, lane, (Undefined){UINT64_MAX, TAINT_EXCUSED});
     }
     return op + 1;

@@ -100,6 +100,9 @@ static NOINLINE void complete(Block *block, uint32_t number) {
         LaneMask lanes = release_from_barrier(&block->warps[index], number, barrier);
         if (block->races && !is_whole_block) race_gate_pass(block->races, index, lanes, block->races, number);
     }
+    // Ever more rarely, since a variable with padding will never be.
+    if (block->shared_shadow.words && __builtin_popcount(++block->barriers_passed) == 1)
+        block_find_defined_variables(block);
     *barrier = (Barrier){0};
     block->busy_barriers &= ~(1u << number);
 }

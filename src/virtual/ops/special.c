@@ -64,29 +64,28 @@ static uint64_t warp_wide_value(Warp *warp, PtxSpecial special, unsigned index) 
     }
 }
 
-static uint32_t lane_value(PtxSpecial special, unsigned lane) {
-    uint32_t own = 1u << lane, below = own - 1;
-    switch (special) {
-    case PTX_SPECIAL_LANEMASK_EQ: return own;
-    case PTX_SPECIAL_LANEMASK_LE: return below | own;
-    case PTX_SPECIAL_LANEMASK_LT: return below;
-    case PTX_SPECIAL_LANEMASK_GE: return ~below;
-    case PTX_SPECIAL_LANEMASK_GT: return ~(below | own);
-    default: return lane;
-    }
-}
-
 static const Op *run_warp_wide(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
     uint64_t value = warp_wide_value(warp, (PtxSpecial)(op->detail >> 32), (uint32_t)op->detail);
     FOR_EACH_BIT (lane, mask) operand_write(op, registers, 0, lane, value);
     return op + 1;
 }
 
-static const Op *run_by_lane(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
-    uint32_t values[WARP_SIZE];
-    FOR_EACH_LANE (lane) values[lane] = lane_value((PtxSpecial)(op->detail >> 32), lane);
-    warp_launch(warp)->handlers->copy32(op_output(op, registers, 0), values, mask);
-    return op + 1;
+// A mask of lanes is some bits shifted by the lane's number, and then flipped or not.
+static const struct {
+    uint32_t bits, flip;
+} lane_masks[PTX_SPECIAL_COUNT] = {[PTX_SPECIAL_LANEMASK_EQ] = {1},
+                                   [PTX_SPECIAL_LANEMASK_GE] = {ALL_LANES},
+                                   [PTX_SPECIAL_LANEMASK_GT] = {ALL_LANES << 1},
+                                   [PTX_SPECIAL_LANEMASK_LT] = {ALL_LANES, ALL_LANES},
+                                   [PTX_SPECIAL_LANEMASK_LE] = {ALL_LANES << 1, ALL_LANES}};
+
+static void lower_lane_mask(Builder *builder, PtxSpecial special, Term mask) {
+    Term lane = lower_temporary(builder, PTX_U32), shifted = lower_temporary(builder, PTX_B32);
+    lower_step(builder, STEP_SPECIAL, instruction_set()->handlers->thread_id, LANE_AXIS, &lane, 1, 1);
+    lower_made_up(builder, PTX_OP_SHL, PTX_B32, PTX_NONE,
+                  (Term[]){shifted, lower_constant(builder, PTX_B32, lane_masks[special].bits), lane}, 3);
+    lower_made_up(builder, PTX_OP_XOR, PTX_B32, PTX_NONE,
+                  (Term[]){mask, shifted, lower_constant(builder, PTX_B32, lane_masks[special].flip)}, 3);
 }
 
 Term lower_special(Builder *builder, const PtxOperand *operand, const PtxOperand *output) {
@@ -98,16 +97,17 @@ Term lower_special(Builder *builder, const PtxOperand *operand, const PtxOperand
     PtxType type = ptx_special_type(special);
     Term term = output ? lower_output(builder, output, type) : lower_temporary(builder, type);
     uint64_t index = operand->value, detail = (uint64_t)special << 32 | (uint32_t)index;
-    bool is_per_lane =
-        special == PTX_SPECIAL_LANEID || (special >= PTX_SPECIAL_LANEMASK_EQ && special <= PTX_SPECIAL_LANEMASK_GT);
     if ((special == PTX_SPECIAL_TID || block_fields[special]) && index > 2)
         lower_move(builder, term, lower_constant(builder, type, 0));
-    else if (special == PTX_SPECIAL_TID)
-        lower_step(builder, STEP_SPECIAL, handlers->thread_id, index, &term, 1, 1);
+    else if (special == PTX_SPECIAL_TID || special == PTX_SPECIAL_LANEID)
+        lower_step(builder, STEP_SPECIAL, handlers->thread_id, special == PTX_SPECIAL_TID ? index : LANE_AXIS, &term, 1,
+                   1);
+    else if (lane_masks[special].bits)
+        lower_lane_mask(builder, special, term);
     else if (block_fields[special])
         lower_step(builder, special == PTX_SPECIAL_CTAID ? STEP_SPECIAL : STEP_LAUNCH_VALUE, handlers->block_word,
                    block_fields[special] + index * sizeof(uint32_t), &term, 1, 1);
     else
-        lower_step(builder, STEP_OTHER, is_per_lane ? run_by_lane : run_warp_wide, detail, &term, 1, 1);
+        lower_step(builder, STEP_OTHER, run_warp_wide, detail, &term, 1, 1);
     return term;
 }

@@ -1,5 +1,6 @@
 // Starts clusters, and runs one for a slice.
 #include "base/pages.h"
+#include "virtual/native/native.h"
 #include "virtual/ops/ops.h"
 
 #include <string.h>
@@ -53,7 +54,7 @@ static void block_start(Block *block, Dim3 position) {
     block->exit = NULL;
     block->counted.count = 0;
     FOR_EACH_BIT (number, block->busy_barriers) block->barriers[number] = (Barrier){0};
-    block->busy_barriers = 0;
+    block->busy_barriers = block->defined_variables = block->barriers_passed = 0;
     if (block->shared_shadow.words && launch->shared_bytes)
         definedness_reset(&block->shared_shadow, 0, launch->shared_bytes);
     if (launch->kernel->uses_reserved_shared) {
@@ -69,6 +70,15 @@ static void block_start(Block *block, Dim3 position) {
         if (UNLIKELY(warp->copies)) async_forget(warp);
     }
     if (block->races) race_block_begin(block->races, block->index, block->cluster->index);
+}
+
+void block_find_defined_variables(Block *block) {
+    for (size_t i = 0; i < min_u64(block->shared_count, 64); i++) {
+        const SharedBounds *bounds = &block->shared_bounds[i];
+        if (bounds->size && !(block->defined_variables >> i & 1))
+            block->defined_variables |=
+                (uint64_t)definedness_test_range(&block->shared_shadow, bounds->offset, bounds->size) << i;
+    }
 }
 
 void cluster_start(Cluster *cluster, uint64_t index) {
@@ -116,11 +126,13 @@ static void end_race_blocks(Cluster *cluster) {
 
 SliceEnd cluster_run(Cluster *cluster) {
     bool unfinished = false;
+    uint64_t ops_before = cluster->instructions;
     cluster->polled_global = false;
     for (bool refill = true; cluster->live_threads; refill = false) {
         if (run_pass(cluster, refill, &unfinished)) continue;
         if (unfinished || cluster->launch->result || !collectives_force(cluster)) break;
     }
+    native_count(cluster->launch->kernel, cluster->instructions - ops_before);
     bool changed = !cluster->watching, *progressed = &cluster->launch->progressed;
     if (changed && !__atomic_load_n(progressed, __ATOMIC_RELAXED)) __atomic_store_n(progressed, true, __ATOMIC_RELAXED);
     if (!cluster->live_threads) {

@@ -51,8 +51,22 @@ static ALWAYS_INLINE bool region_find(const Warp *warp, uint64_t address, bool w
     if (UNLIKELY(allocation->closed_to) && allocation->closed_to >> warp_launch(warp)->kernel->program->device & 1)
         return false;
     if (writes && UNLIKELY(allocation->read_only || allocation->kind == ALLOCATION_CONSTANT)) return false;
+    Tally *tally = &warp->block->cluster->tally;
+    if (UNLIKELY(allocation == tally->allocation) && !tally->is_adding) tally_hand_in(tally);
     *region = (Region){allocation->address, allocation->size, allocation->data, allocation->definedness, allocation};
     return LIKELY(!allocation->has_pool) || region_narrow_to_piece(address, region);
+}
+
+// Once defined, a byte stays so until an undefined value is stored somewhere, which gives the shadow its `bits`.
+static ALWAYS_INLINE bool shared_variable_is_defined(const Block *block, uint32_t index) {
+    return index < 64 && block->defined_variables >> index & 1 && !block->shared_shadow.bits;
+}
+
+// Its shadow, unless all of it is known to be defined, so that a store of defined values would change nothing there.
+static ALWAYS_INLINE Definedness *region_open_shadow(const Region *region) {
+    bool is_defined = !region->shadow || (region->owner ? shared_variable_is_defined(region->owner, region->index)
+                                                        : region->shadow->whole);
+    return is_defined ? NULL : region->shadow;
 }
 
 // Whether other threads can reach it, so that races on it matter.
@@ -73,10 +87,11 @@ typedef struct Transfer {
     Warp *warp;
     const Op *op;
     const uint64_t *addresses;
-    LaneMask rest;  // the lanes that are still to be taken
-    LaneMask quiet; // their addresses are undefined, which has been reported, so a fault is not
-    LaneMask bad;   // gathers those that faulted
-    Access access;  // the caller sets size, kind, order, scope and used_bytes; transfer_next sets the rest
+    LaneMask rest;   // the lanes that are still to be taken
+    LaneMask quiet;  // their addresses are undefined, which has been reported, so a fault is not
+    LaneMask bad;    // gathers those that faulted
+    bool is_defined; // its bytes are known to be
+    Access access;   // the caller sets size, kind, order, scope and used_bytes; transfer_next sets the rest
     Region region;
     uint32_t offsets[WARP_SIZE];
 } Transfer;

@@ -137,10 +137,13 @@ static bool work_until(Launch *launch, Shift *shift, uint64_t deadline) {
         if (end == SLICE_FINISHED) {
             retire(shift, cluster);
             shift->current = NULL;
+        } else {
+            tally_hand_in(&cluster->tally);
         }
         // Reading the time costs as much as a small block.
         if (end != SLICE_FINISHED || slices < 8 || slices % 8 == 0) timed_out = monotonic_nanoseconds() >= deadline;
     }
+    for (Cluster *spare = shift->spare; spare; spare = spare->next) tally_hand_in(&spare->tally);
     pthread_mutex_lock(&launch->lock);
     settle_finished(launch, shift);
     pthread_mutex_unlock(&launch->lock);
@@ -170,6 +173,7 @@ static bool confirm_stall(Launch *launch) {
              i < SLICES_TO_CONFIRM && end != SLICE_FINISHED && cluster->watch.quiet_slices && !cluster->watch.stuck;
              i++)
             end = cluster_run(cluster);
+        tally_hand_in(&cluster->tally);
         stalled = end != SLICE_FINISHED && cluster->watch.stuck && !launch->result;
         launch->polls_host |= cluster->polled && allocation_on_host(cluster->polled);
         if (end == SLICE_FINISHED)

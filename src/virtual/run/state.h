@@ -6,12 +6,13 @@
 #include "check/definedness.h"
 #include "check/fault.h"
 #include "virtual/code.h"
+#include "virtual/run/tally.h"
 #include "virtual/taint.h"
 
 typedef struct Block Block;
 typedef struct Cluster Cluster;
 
-enum { MOST_WARPS = 32, BLOCK_BARRIERS = 16, MOST_CLUSTER_BLOCKS = 16, RECENT_ALLOCATIONS = 64 };
+enum { MOST_WARPS = 32, BLOCK_BARRIERS = 16, MOST_CLUSTER_BLOCKS = 16, RECENT_ACCESSES = 64 };
 
 // Undefined bits in a frame's registers. `bits` is laid out like the registers; the other two have an entry for each
 // ROW_BYTES of them. A lane's bits and taint count only while `lanes` has its bit.
@@ -55,7 +56,8 @@ typedef struct Waiter {
     uint32_t key; // the barrier's number, or the collective's member mask
 } Waiter;
 
-// One coordinate of each thread of a block.
+// One coordinate of each thread of a block: x, y, z, or its lane.
+enum { LANE_AXIS = 3, THREAD_AXES };
 typedef uint32_t ThreadIds[MOST_WARPS * WARP_SIZE];
 
 // Returned by a handler that has put its lanes away itself.
@@ -109,13 +111,20 @@ typedef struct SharedBounds {
     uint32_t size, offset;
 } SharedBounds;
 
+// What an op last did in global memory. Ops share these, so they are only hints.
+typedef struct Recent {
+    Allocation *allocation; // any op may read and write it, unless it has been freed since; may be NULL
+    uint32_t place, step;   // the low bits of where it was, and of how far that was from the time before
+} Recent;
+
 struct Block {
     RaceBlock *races; // NULL when races are not checked
     uint8_t *shared;
     const SharedBounds *shared_bounds; // this and the next two are the launch's, kept within reach
     uint32_t shared_shift, shared_count;
-    Definedness shared_shadow;              // `words` is NULL when definedness is not checked
-    Allocation *recent[RECENT_ALLOCATIONS]; // what each of some ops last reached; may be NULL, or freed since
+    Definedness shared_shadow;  // `words` is NULL when definedness is not checked
+    uint64_t defined_variables; // bit n is set once a barrier has found all of that shared variable defined
+    uint32_t barriers_passed;
     Launch *launch;
     Cluster *cluster;
     uint64_t index;
@@ -129,6 +138,7 @@ struct Block {
     uint32_t exit_thread;
     ARRAY(CountedLanes) counted;
     Warp *warps;
+    Recent recent[RECENT_ACCESSES];
 };
 
 // Brent's method, on a hash of everything that steers a cluster's threads, while none of them changes memory.
@@ -156,9 +166,9 @@ struct Cluster {
     uint64_t clock;
     uint64_t instructions;
     uint32_t live_threads;
-    uint32_t dice;                              // for sampling what is hot
     const Op *innocent_exit, *innocent_barrier; // the last pair found to be a plain early exit
     uint32_t arrived;                           // at the cluster barrier
+    Tally tally;
     SpinWatch watch;
     bool counts_as_stuck;        // it was when it was last parked
     const Allocation *polled;    // the latest that was polled in vain
@@ -198,7 +208,7 @@ struct Launch {
     uint32_t shared_bytes;
     uint32_t block_threads, block_warps, cluster_blocks;
     Dim3 cluster, cluster_grid;
-    ThreadIds *thread_ids; // x, y and z
+    ThreadIds *thread_ids;
     uint64_t cluster_count, most_resident;
     uint64_t serial, start_clock;
     uint64_t seed;
@@ -291,6 +301,7 @@ void frame_leave(Warp *warp, Frame *frame, LaneMask lanes);
 void frames_free(Cluster *cluster);
 
 // cluster.c
+void block_find_defined_variables(Block *block);
 typedef enum SliceEnd { SLICE_FINISHED, SLICE_BUSY, SLICE_WAITING } SliceEnd;
 Cluster *cluster_create(Launch *launch);
 void cluster_start(Cluster *cluster, uint64_t index);
