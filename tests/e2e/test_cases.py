@@ -85,3 +85,19 @@ def test_correct_program_is_silent(case, flags):
     assert result.stdout.split()[-1:] == ["ok"]
     if case.with_suffix(".out").exists():
         assert result.stdout == case.with_suffix(".out").read_text()
+
+
+@pytest.mark.parametrize(("case", "flags"), list(builds(lambda case: case.stem in DEBUG_SAMPLE)))
+def test_compiling_changes_nothing(case, flags):
+    program = build(case, " ".join([flags, *headers(case, "build")]))
+    plain, compiled = (
+        check("--jobs", "1", "--seed", "3", "--stats", program, env={"WARPCHECK_COMPILE": what})
+        for what in ("nothing", "everything")
+    )
+
+    def outcome(result):
+        findings = [(finding["kind"], finding["count"], finding["locations"]) for finding in result.findings]
+        counts = {kernel["name"]: kernel["warp_instructions"] for kernel in result.report["kernels"]}
+        return result.status, result.stdout, findings, counts
+
+    assert outcome(plain) == outcome(compiled)

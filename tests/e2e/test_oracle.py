@@ -1,4 +1,7 @@
-"""Every instruction form gives what an H100 gave, on each vector build. tests/oracle/README.md explains."""
+"""Every instruction form gives what an H100 gave, on each vector build, compiled or not.
+
+tests/oracle/README.md explains.
+"""
 
 import sys
 from pathlib import Path
@@ -21,11 +24,21 @@ def listed():
     return tables.read(BUILD / "tests/oracle/list_tables")
 
 
-@pytest.mark.parametrize(("isa", "flag"), [("avx512", "avx512vl"), ("avx2", "avx2"), ("baseline", "sse2")])
-def test_results_are_the_hardwares(isa, flag):
+@pytest.mark.parametrize(
+    ("isa", "flag", "compiled"),
+    [
+        ("avx512", "avx512vl", "nothing"),
+        ("avx512", "avx512vl", "everything"),
+        ("avx2", "avx2", "nothing"),
+        ("avx2", "avx2", "everything"),
+        ("baseline", "sse2", "nothing"),
+    ],
+)
+def test_results_are_the_hardwares(isa, flag, compiled):
     if flag not in Path("/proc/cpuinfo").read_text().split():
         pytest.skip(f"this processor has no {flag}")
-    result = check(sys.executable, "-B", ORACLE / "run.py", H100, env={"WARPCHECK_ISA": isa})
+    settings = {"WARPCHECK_ISA": isa, "WARPCHECK_COMPILE": compiled}
+    result = check(sys.executable, "-B", ORACLE / "run.py", H100, env=settings)
     assert (result.status, result.findings) == (0, []), result.stderr
     ours, theirs = answers.parse(result.stdout), answers.read(H100)
     assert ours.keys() == theirs.keys()

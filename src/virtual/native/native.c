@@ -30,6 +30,7 @@ typedef struct Compilation {
     Graph graph;
     Text code;
     ARRAY(Entrance) entrances;
+    bool takes_all;
 } Compilation;
 
 // One op by itself gains nothing.
@@ -56,7 +57,7 @@ static void compile_block(Compilation *self, const BasicBlock *block) {
     for (uint32_t first = block->first, end; first < block->end; first = max_u64(end, first + 1)) {
         uint32_t limit = min_u64(block->end, first + LONGEST_STRETCH);
         for (end = first; end < limit && can_translate(&code->steps[end]);) end++;
-        if (is_worthwhile(code, first, end)) compile_stretch(self, first, end);
+        if (self->takes_all ? end > first : is_worthwhile(code, first, end)) compile_stretch(self, first, end);
     }
 }
 
@@ -71,8 +72,8 @@ static const uint8_t *make_executable(Kernel *kernel, const Text *code) {
 }
 
 // What cannot be compiled goes on with its plain handlers.
-static void compile_function(Kernel *kernel, const Code *function) {
-    Compilation self = {.graph = {instruction_set()->vector_bytes}};
+static void compile_function(Kernel *kernel, const Code *function, bool takes_all) {
+    Compilation self = {.graph = {instruction_set()->vector_bytes}, .takes_all = takes_all};
     bool is_ready = translator_init(&self.translator, function);
     for (size_t i = 0; is_ready && i < function->block_count; i++) compile_block(&self, &function->blocks[i]);
     const uint8_t *code = self.code.length && !self.code.failed ? make_executable(kernel, &self.code) : NULL;
@@ -85,16 +86,17 @@ static void compile_function(Kernel *kernel, const Code *function) {
 }
 
 void native_add(Kernel *kernel, Code *code) {
-    const char *wanted = getenv("WARPCHECK_HOT");
-    uint64_t hot_runs = wanted ? strtoul(wanted, NULL, 10) : HOT_RUNS;
-    if (!hot_runs || !assembler_is_loaded() || instruction_set()->vector_bytes < 32 || settings()->debug_folder) return;
-    if (hot_runs == 1) {
-        compile_function(kernel, code);
+    const char *wanted = getenv("WARPCHECK_COMPILE") ?: "";
+    if (!strcmp(wanted, "nothing") || !assembler_is_loaded() || instruction_set()->vector_bytes < 32 ||
+        settings()->debug_folder)
+        return;
+    if (!strcmp(wanted, "everything")) {
+        compile_function(kernel, code, true);
         return;
     }
     code->next_uncompiled = kernel->uncompiled;
     kernel->uncompiled = code;
-    __atomic_add_fetch(&kernel->ops_until_hot, code->op_count * hot_runs, __ATOMIC_RELAXED);
+    __atomic_add_fetch(&kernel->ops_until_hot, code->op_count * HOT_RUNS, __ATOMIC_RELAXED);
 }
 
 // The worker whose ops end the wait compiles, and the others go on meanwhile.
@@ -109,7 +111,7 @@ void native_count(Kernel *kernel, uint64_t ops) {
     const Code *first = kernel->uncompiled;
     kernel->uncompiled = NULL;
     pthread_mutex_unlock(&kernel->program->lock);
-    for (const Code *code = first; code; code = code->next_uncompiled) compile_function(kernel, code);
+    for (const Code *code = first; code; code = code->next_uncompiled) compile_function(kernel, code, false);
 }
 
 void native_free(Kernel *kernel) {

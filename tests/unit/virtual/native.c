@@ -163,7 +163,7 @@ static void add_kernel(Maker *maker, unsigned most_statements) {
 
 // Gives the count of ops.
 static uint64_t run(const Text *text, bool compiles, Memory memory) {
-    assert_int_equal(setenv("WARPCHECK_HOT", compiles ? "1" : "0", 1), 0);
+    assert_int_equal(setenv("WARPCHECK_COMPILE", compiles ? "everything" : "nothing", 1), 0);
     Loaded loaded = load_text(text->bytes, text->length);
     assert_non_null(loaded.program);
     Allocation *values = allocation_create(&(Allocation){.size = sizeof(Memory)});
@@ -180,8 +180,33 @@ static uint64_t run(const Text *text, bool compiles, Memory memory) {
     return count;
 }
 
+// Its loop is compiled while warps are in it, and only if it is long.
+static void only_a_hot_kernel_is_compiled(uint32_t rounds, bool is_hot) {
+    static const char text[] =
+        ".version 8.0\n.target sm_90\n.address_size 64\n.entry k(.param .u64 values) {\n"
+        ".reg .b32 %left, %sum; .reg .b64 %place; .reg .pred %again;\n"
+        "ld.param.u64 %place, [values]; ld.u32 %left, [%place]; mov.u32 %sum, 0;\n"
+        "AGAIN: add.u32 %sum, %sum, %left; sub.u32 %left, %left, 1; setp.ne.u32 %again, %left, 0; @%again bra AGAIN;\n"
+        "st.u32 [%place+4], %sum;\n}\n";
+    assert_int_equal(unsetenv("WARPCHECK_COMPILE"), 0);
+    Loaded loaded = load_text(text, sizeof text - 1);
+    Allocation *values = allocation_create(&(Allocation){.size = 2 * sizeof rounds});
+    assert_non_null(values);
+    uint32_t *words = (uint32_t *)values->data;
+    words[0] = rounds;
+    Launch *launch = begin_kernel(loaded, loaded.module->functions[0], THREADS, &values->address);
+    assert_int_equal(launch_run(launch, UINT64_MAX), LAUNCH_DONE);
+    assert_int_equal(launch->kernel->native_pages != NULL, is_hot && instruction_set()->vector_bytes >= 32);
+    assert_int_equal(launch_end(launch), CUDA_SUCCESS);
+    assert_int_equal(words[1], rounds * (rounds + 1) / 2);
+    allocation_free(values);
+    unload(loaded);
+}
+
 static void compiled_code_agrees_with_handlers(UNUSED void **state) {
     settings()->checks = 1 << CHECK_MEMORY;
+    only_a_hot_kernel_is_compiled(100, false);
+    only_a_hot_kernel_is_compiled(50000, true);
     for (uint64_t seed = 1; seed <= PROGRAMS; seed++) {
         Maker maker = {seed, .favourite = &recipes[seed % recipe_count()]};
         // Short ones come first, as a failure is easiest to read there. The longest run out of registers.
