@@ -19,7 +19,9 @@ void *pages_alloc(size_t size) {
     return pages == MAP_FAILED ? NULL : pages;
 }
 
-void pages_populate(void *pages, size_t size) { madvise(pages, size, MADV_POPULATE_WRITE); }
+void pages_populate(void *pages, size_t size) {
+    if ((uintptr_t)pages % HOST_PAGE == 0) madvise(pages, size, MADV_POPULATE_WRITE);
+}
 
 void pages_clear(void *pages, size_t size) {
     if (size < smallest_mapped || madvise(pages, size, MADV_DONTNEED) != 0) memset(pages, 0, size);

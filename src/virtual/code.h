@@ -156,7 +156,8 @@ struct Kernel {
     KernelUsage usage;
     uint64_t last_nanoseconds; // that a launch of it took
     bool polls;                // it reads memory in ways that another block could be waited for with
-    bool orders_memory; // it has a fence, or an access outside shared memory that is more than weak or a relaxed atomic
+    // It has a fence or a strong load or store outside shared memory, or has used the result of an atomic there.
+    bool watches_memory;
     bool uses_reserved_shared;
     bool is_selected; // by --kernel
 };

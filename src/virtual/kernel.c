@@ -62,8 +62,8 @@ static void reach_instruction(Reach *reach, const PtxInstruction *instruction) {
     Order order = order_of(instruction, ORDER_WEAK);
     Order plainest = ptx_operation_family(operation) == PTX_FAMILY_ATOMIC ? ORDER_RELAXED : ORDER_WEAK;
     reach->kernel->polls |= operation == PTX_OP_ATOM || (operation == PTX_OP_LD && order != ORDER_WEAK);
-    reach->kernel->orders_memory |= operation == PTX_OP_MEMBAR || operation == PTX_OP_FENCE ||
-                                    (order > plainest && ptx_space(instruction) != PTX_SPACE_SHARED);
+    reach->kernel->watches_memory |= operation == PTX_OP_MEMBAR || operation == PTX_OP_FENCE ||
+                                     (order > plainest && ptx_space(instruction) != PTX_SPACE_SHARED);
 }
 
 // A pointer could have been made by any kernel, so every device function counts.

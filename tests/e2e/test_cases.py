@@ -35,6 +35,7 @@ DEBUG_SAMPLE = {
     "shared-tail-slots-never-written",
     "barrier-object-counts-too-many",
     "spin-locks",
+    "block-polls-flag-while-it-computes",
     "uninit-padding-copies",
 }
 

@@ -262,8 +262,9 @@ static const Op *run_atomic(const Op *op, Warp *warp, uint8_t *registers, LaneMa
     bool is_observed = (outputs && warp->frame->code->values[step_of(op)->operands[0]].is_read) ||
                        traits_of(op).order == ORDER_ACQUIRE || traits_of(op).order == ORDER_ACQ_REL;
     Tally *tally = &warp->block->cluster->tally;
-    bool may_wait = tally->is_adding =
-        adds_words(update) && !is_observed && !warp_launch(warp)->kernel->orders_memory && !settings()->debug_folder;
+    bool *watches = &warp_launch(warp)->kernel->watches_memory,
+         has_watched = __atomic_load_n(watches, __ATOMIC_RELAXED);
+    bool may_wait = tally->is_adding = adds_words(update) && !is_observed && !has_watched && !settings()->debug_folder;
     Transfer transfer;
     bool is_located = warp_launch(warp)->handlers->locate(&transfer, op, warp, size);
     tally->is_adding = false;
@@ -284,7 +285,10 @@ static const Op *run_atomic(const Op *op, Warp *warp, uint8_t *registers, LaneMa
             if (warp->tainted_rows || !definedness_test(shadow, access_offset(access, lane), access->size))
                 track_lane(&transfer, update, lane);
         update.is_global = access->allocation;
-        if (is_observed && update.is_global) tally_hand_in(tally);
+        if (is_observed && update.is_global) {
+            if (!has_watched) __atomic_store_n(watches, true, __ATOMIC_RELAXED);
+            tally_hand_in(tally);
+        }
         bool changed = update.type == PTX_B128 && update_wide(&transfer, update, olds);
         for (size_t i = 0; i < count && update.type != PTX_B128; i++)
             changed |= update_element(&transfer, update, i, may_wait, olds[i]);
@@ -297,10 +301,8 @@ static const Op *run_atomic(const Op *op, Warp *warp, uint8_t *registers, LaneMa
         void *row = op_row(op, registers, i);
         RowClass class = row_class_of(op->info->types[i]);
         FOR_EACH_BIT (lane, transfer.bad) olds[i][lane] = 0;
-        if (class == ROW_64)
-            FOR_EACH_BIT (lane, mask) row_write(row, ROW_64, lane, olds[i][lane]);
-        if (class != ROW_64)
-            FOR_EACH_BIT (lane, mask) row_write(row, ROW_32, lane, olds[i][lane]);
+        FOR_EACH_BIT (lane, class == ROW_64 ? mask : 0) row_write(row, ROW_64, lane, olds[i][lane]);
+        FOR_EACH_BIT (lane, class == ROW_64 ? 0 : mask) row_write(row, ROW_32, lane, olds[i][lane]);
         FOR_EACH_BIT (lane, transfer.bad) taint_set(warp, op, i, lane, (Undefined){UINT64_MAX, TAINT_EXCUSED});
     }
     return op + 1;

@@ -73,7 +73,7 @@ static void block_start(Block *block, Dim3 position) {
 }
 
 void block_find_defined_variables(Block *block) {
-    for (size_t i = 0; i < min_u64(block->shared_count, 64); i++) {
+    for (size_t i = 0; i < min_u64(block->shared_count, NOTED_VARIABLES); i++) {
         const SharedBounds *bounds = &block->shared_bounds[i];
         if (bounds->size && !(block->defined_variables >> i & 1))
             block->defined_variables |=

@@ -59,7 +59,7 @@ static ALWAYS_INLINE bool region_find(const Warp *warp, uint64_t address, bool w
 
 // Once defined, a byte stays so until an undefined value is stored somewhere, which gives the shadow its `bits`.
 static ALWAYS_INLINE bool shared_variable_is_defined(const Block *block, uint32_t index) {
-    return index < 64 && block->defined_variables >> index & 1 && !block->shared_shadow.bits;
+    return index < NOTED_VARIABLES && block->defined_variables >> index & 1 && !block->shared_shadow.bits;
 }
 
 // Its shadow, unless all of it is known to be defined, so that a store of defined values would change nothing there.

@@ -15,6 +15,7 @@ enum {
     THREADS_PER_CLAIM = 16384, // neighbouring blocks share cache lines and pages, so a worker takes a run of them
     SEEDED_WINDOW = 8,         // a seed reorders clusters only this far, as kernels count on earlier ones starting
     SLICES_TO_CONFIRM = 4096,
+    OPS_BETWEEN_TIMINGS = 1024, // reading the time costs as much as a small block
     NANOSECONDS_ALONE = 30000,  // a launch this short is not worth waking the workers for
     DEFAULT_FLOAT_MODE = 0x1f80 // round to nearest, no flushing, no traps
 };
@@ -111,6 +112,7 @@ static Cluster *take_cluster(Launch *launch, Shift *shift, Cluster *waiting) {
     else if (can_start && shift->next == shift->end)
         claim(launch, shift);
     pthread_mutex_unlock(&launch->lock);
+    if (cluster && shift->spare) tally_hand_in(&shift->spare->tally);
     return !cluster && can_start ? start_next(launch, shift) : cluster;
 }
 
@@ -126,24 +128,27 @@ static void retire(Shift *shift, Cluster *cluster) {
 // Gives true if it stopped only because the time was up.
 static bool work_until(Launch *launch, Shift *shift, uint64_t deadline) {
     bool timed_out = false;
-    for (uint32_t slices = 0; !timed_out && !is_halted(launch); slices++) {
+    for (uint64_t untimed_ops = OPS_BETWEEN_TIMINGS; !timed_out && !is_halted(launch);) {
         Cluster *cluster = shift->current;
         if (!cluster || shift->waits) cluster = take_cluster(launch, shift, cluster);
         shift->current = cluster;
         shift->waits = false;
         if (!cluster) break;
+        uint64_t ops_before = cluster->instructions;
         SliceEnd end = cluster_run(cluster);
+        untimed_ops += cluster->instructions - ops_before;
         shift->waits = end == SLICE_WAITING;
+        if (end != SLICE_FINISHED || __atomic_load_n(&launch->kernel->watches_memory, __ATOMIC_RELAXED))
+            tally_hand_in(&cluster->tally);
         if (end == SLICE_FINISHED) {
             retire(shift, cluster);
             shift->current = NULL;
-        } else {
-            tally_hand_in(&cluster->tally);
         }
-        // Reading the time costs as much as a small block.
-        if (end != SLICE_FINISHED || slices < 8 || slices % 8 == 0) timed_out = monotonic_nanoseconds() >= deadline;
+        if (end == SLICE_FINISHED && untimed_ops < OPS_BETWEEN_TIMINGS) continue;
+        untimed_ops = 0;
+        timed_out = monotonic_nanoseconds() >= deadline;
     }
-    for (Cluster *spare = shift->spare; spare; spare = spare->next) tally_hand_in(&spare->tally);
+    if (shift->spare) tally_hand_in(&shift->spare->tally);
     pthread_mutex_lock(&launch->lock);
     settle_finished(launch, shift);
     pthread_mutex_unlock(&launch->lock);

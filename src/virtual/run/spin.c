@@ -3,6 +3,7 @@
 // A cluster is stuck if, with no memory changed and every ready lane given turns, all that steers its threads comes
 // round to the same state. A counter that ends a loop is part of that state, so a long wait with a bound is not stuck.
 #include "check/aftermath.h"
+#include "virtual/decode/decode.h"
 #include "virtual/run/state.h"
 
 #include <inttypes.h>
@@ -18,6 +19,25 @@ static uint64_t hash_row(uint64_t hash, const Frame *frame, const ValueInfo *val
         hash = hash * 0x100000001b3u +
                (value->class == ROW_64 ? ((const uint64_t *)row)[lane] : ((const uint32_t *)row)[lane]);
     return hash_mix(hash, 0);
+}
+
+// Only those that steer. A dead value's row may hold anything: another value, or what compiled code never replaced.
+static uint64_t hash_live_values(uint64_t hash, const Frame *frame, const Op *op, LaneMask lanes) {
+    const Code *code = frame->code;
+    const BasicBlock *block = code_block_of(code, op);
+    bool *is_live = calloc(code->value_count, sizeof *is_live);
+    if (!is_live) return monotonic_nanoseconds();
+    uint32_t next[2];
+    for (unsigned i = block_successors(code->steps, code->blocks, block - code->blocks, next); i--;)
+        for (size_t at = 0; at < code->blocks[next[i]].live_count; at++) is_live[code->blocks[next[i]].live[at]] = true;
+    for (const Step *step = code->steps + block->end; step-- > step_of(op);)
+        for (size_t at = 0; at < step->info.count; at++) is_live[step->operands[at]] = at >= step->info.outputs;
+    for (bool *live = is_live, *end = is_live + code->value_count; (live = memchr(live, true, end - live)); live++) {
+        const ValueInfo *value = &code->values[live - is_live];
+        if (value->steers && !value->is_constant) hash = hash_row(hash, frame, value, lanes);
+    }
+    free(is_live);
+    return hash;
 }
 
 static bool is_named(const Frame *frame, const char *part) { return strstr(frame->code->function->name, part); }
@@ -38,15 +58,7 @@ static uint64_t hash_group(Group group) {
     const Op *op = group.op;
     for (const Frame *frame = group.frame; frame; op = frame->call, frame = frame->parent) {
         const Code *code = frame->code;
-        const BasicBlock *block = code_block_of(code, op);
-        hash = hash_mix(hash, (uintptr_t)op);
-        for (size_t i = 0; i < block->live_count; i++)
-            if (code->values[block->live[i]].steers)
-                hash = hash_row(hash, frame, &code->values[block->live[i]], group.lanes);
-        for (const Step *step = code->steps + block->first; step < step_of(op); step++)
-            for (size_t i = 0; i < step->info.outputs; i++)
-                if (code->values[step->operands[i]].steers)
-                    hash = hash_row(hash, frame, &code->values[step->operands[i]], group.lanes);
+        hash = hash_live_values(hash_mix(hash, (uintptr_t)op), frame, op, group.lanes);
         // Locals too large to hash may hold a counter, so the state never counts as repeated.
         if (code->local_bytes > MOST_HASHED_LOCAL_BYTES) return monotonic_nanoseconds();
         FOR_EACH_BIT (lane, code->local_bytes ? group.lanes : 0)

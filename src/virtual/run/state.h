@@ -117,6 +117,8 @@ typedef struct Recent {
     uint32_t place, step;   // the low bits of where it was, and of how far that was from the time before
 } Recent;
 
+enum { NOTED_VARIABLES = 64 }; // one for each bit of `defined_variables`
+
 struct Block {
     RaceBlock *races; // NULL when races are not checked
     uint8_t *shared;

@@ -8,7 +8,7 @@ static size_t word_count(const Allocation *allocation) { return allocation->size
 uint8_t *tally_for(Cluster *cluster, const Allocation *allocation, unsigned adds) {
     Tally *tally = &cluster->tally;
     if (tally->allocation) return tally->allocation == allocation ? (uint8_t *)tally->sums : NULL;
-    if (allocation->size > LARGEST_TALLIED || allocation->kind == ALLOCATION_HEAP ||
+    if (allocation->size > LARGEST_TALLIED || allocation->kind == ALLOCATION_HEAP || allocation_on_host(allocation) ||
         (tally->adds_made += adds) < ADDS_TO_START + word_count(allocation) ||
         !(tally->sums = calloc(word_count(allocation), sizeof *tally->sums)))
         return NULL;

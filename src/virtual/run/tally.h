@@ -1,10 +1,10 @@
 // Workers that add to the same few words take each other's cache lines away, and get slower the more they are. So a
 // cluster keeps its sums for one allocation to itself, and hands them in later.
 //
-// No thread can tell. Only adds whose result is unused are put off, and only in a kernel that has no fence or strong
-// load or store. The sums go in before the cluster reaches that allocation in any other way or learns anything from an
-// atomic, and before its worker stops. Its blocks' `recent` never holds the allocation, so region_find sees every
-// access.
+// Only adds whose result is unused are put off, to memory that the host cannot poll, and only until the kernel
+// `watches_memory`. The sums go in before the cluster reaches that allocation in any other way or learns anything from
+// an atomic. They outlast a slice only when the same worker goes straight on to a new cluster. Its blocks' `recent`
+// never holds the allocation, so region_find sees every access.
 #pragma once
 
 #include "model/allocation.h"
