@@ -10,6 +10,7 @@ import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from statistics import fmean
 
 from debugger import debugger
 from harness import RECIPES, SOURCES, BenchError, Harness, Table, require_agreement
@@ -102,17 +103,14 @@ def scaling(bench: Harness, choose: Chooser) -> None:
     times = {"count": "{:,.0f}", "ms": MILLISECONDS, "tenfold ms": MILLISECONDS, "growth": RATIO}
     table = Table(title, {**times, "us each": "{:.3f}", "peak MB": MEGABYTES, "tenfold MB": MEGABYTES})
     for what in choose(list(SCALED)):
-        few, many = (bench.best(what, [*bench.checked("scaling"), what, str(SCALED[what] * n)]) for n in (1, 10))
+        small, large = ([*bench.checked("scaling"), what, str(SCALED[what] * n)] for n in (1, 10))
+        # A short run would find a quiet moment more easily than a long one, so ten of them count together.
+        rounds = [([bench.once(small)[what] for _ in range(10)], bench.once(large)[what]) for _ in range(bench.repeats)]
+        short = min(fmean(run.seconds for run in runs) for runs, _ in rounds)
+        long = min(run.seconds for _, run in rounds)
+        (few, *_), many = rounds[0]
         peaks = few.peak_bytes / MEGABYTE, many.peak_bytes / MEGABYTE
-        table.add(
-            what,
-            few.work,
-            1e3 * few.seconds,
-            1e3 * many.seconds,
-            many.seconds / few.seconds,
-            1e6 * many.seconds / many.work,
-            *peaks,
-        )
+        table.add(what, few.work, 1e3 * short, 1e3 * long, long / short, 1e6 * long / many.work, *peaks)
 
 
 def startup(bench: Harness, _: Chooser) -> None:
