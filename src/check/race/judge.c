@@ -312,6 +312,14 @@ static ALWAYS_INLINE bool line_is_own(const Plane *plane, uint64_t line, Record 
            !(first.who & RECORD_SPILLED) && !record_elements(record_load(plane_slots(plane, line) + 1));
 }
 
+// A loop that strides over the grid meets a new page of the plane each time, which no processor foresees.
+static ALWAYS_INLINE void prefetch_along_stride(const Plane *plane, uint64_t line, uint64_t *last_line) {
+    enum { STRIDES_AHEAD = 4 };
+    uint64_t ahead = line + (line - *last_line) * STRIDES_AHEAD;
+    *last_line = line;
+    if (ahead < plane->lines) __builtin_prefetch(plane_slots(plane, ahead));
+}
+
 // The commonest access of all is a whole warp's to one whole line, with nothing there that could conflict.
 void judge_access(RaceBlock *block, const Access *access, Planes *planes, Plane *plane, const Age *age) {
     size_t line_bytes = (size_t)WARP_SIZE * access->size;
@@ -323,6 +331,7 @@ void judge_access(RaceBlock *block, const Access *access, Planes *planes, Plane 
     uint64_t line = access->origin >> size_log >> 5;
     Record own = record_from_stamp(stamp_of(block, access), MAPPING_ROTATED, 0, UINT32_MAX);
     Class class = access_class(access);
+    if (access->allocation) prefetch_along_stride(plane, line, &block->last_lines[class]);
     FOR_EACH_BIT (number, __atomic_load_n(&planes->live, __ATOMIC_ACQUIRE) & planes_against(class)) {
         if (planes_of_size(size_log) >> number & 1 && line_is_own(planes->at[number], line, own, age)) continue;
         judge_pieces(block, access, planes, plane, age);

@@ -115,6 +115,7 @@ struct RaceBlock {
     Map gates;
     Map mailboxes; // what its threads have released to one another, and all releases in its shared memory
     JournalCursor cursors[CURSOR_COUNT];
+    uint64_t last_lines[CLASS_COUNT]; // that it judged whole in global memory; a hint
     Repeat repeats[REPEAT_COUNT];
     bool has_repeats, has_balked;
     bool has_polled, has_signalled;              // it has made a strong load from global memory, or a strong store
