@@ -23,7 +23,7 @@ KERNELS = {
     "reduction": 1 / 2048,
     "atomics": 1 / 256,
     "gather": 1 / 256,
-    "compute": 1 / 256,
+    "compute": 1 / 2048,
     "divergent": 1 / 512,
 }
 REAL_KERNELS = ["sort", "softmax", "sparse", "transpose"]

@@ -34,7 +34,7 @@ const Workload workloads[] = {
     {"reduction", 1 << 24, 1, 2, FLOATS, FLOATS, FLOATS, EACH_BLOCK},
     {"atomics", 1 << 23, 1, 1, INDICES, INDICES, INDICES, EACH_BIN},
     {"gather", 1 << 24, 1, 2, INDICES, FLOATS, FLOATS, EACH_ELEMENT},
-    {"compute", 1 << 18, 1, 1, FLOATS, FLOATS, FLOATS, EACH_ELEMENT},
+    {"compute", 1 << 21, 1, 1, FLOATS, FLOATS, FLOATS, EACH_ELEMENT},
     {"divergent", 1 << 20, 1, 1, INDICES, INDICES, INDICES, EACH_ELEMENT},
 };
 

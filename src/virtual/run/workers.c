@@ -57,7 +57,6 @@ static void add_threads(unsigned wanted) {
 
 void workers_start(void (*job)(void *context, unsigned worker), void *context, unsigned count) {
     pthread_mutex_lock(&pool.lock);
-    if (pool.threads + 1 < count) add_threads(count - 1);
     pool.job = job;
     pool.context = context;
     pool.next = 1;
@@ -65,6 +64,7 @@ void workers_start(void (*job)(void *context, unsigned worker), void *context, u
     pthread_mutex_unlock(&pool.lock);
     // Under the lock, those that woke first would go back to sleep on it, and then wake each other one by one.
     pthread_cond_broadcast(&pool.posted);
+    if (pool.threads + 1 < count) add_threads(count - 1);
 }
 
 void workers_wait(void) {
