@@ -51,6 +51,16 @@ static void remember(Warp *warp, const Access *access) {
         finding_unchecked("early reads of asynchronous copies, where a warp has thousands in flight");
 }
 
+// Most often all lanes commit together, so the first one speaks for the rest.
+static LaneMask lanes_due(const AsyncCopies *copies, const Copy *copy, uint32_t spared) {
+    uint32_t first_age = copies->committed[0] - copy->groups[0], differences = 0;
+    FOR_EACH_LANE (lane) differences |= (copies->committed[lane] - copy->groups[lane]) ^ first_age;
+    if (!differences) return first_age > spared ? ALL_LANES : 0;
+    LaneMask due = 0;
+    FOR_EACH_LANE (lane) due |= (LaneMask)(copies->committed[lane] - copy->groups[lane] > spared) << lane;
+    return due;
+}
+
 // Lands the lanes' copies, except those in the latest `spared` groups and, unless `all`, those not yet committed.
 static void land(Warp *warp, LaneMask lanes, bool all, uint32_t spared, const Mbarrier *barrier) {
     AsyncCopies *copies = warp->copies;
@@ -60,14 +70,12 @@ static void land(Warp *warp, LaneMask lanes, bool all, uint32_t spared, const Mb
         Access access = copy->access;
         access.offsets = copy->offsets;
         access.values = NULL;
-        LaneMask due = all ? ALL_LANES : 0;
-        FOR_EACH_LANE (lane) due |= (LaneMask)(copies->committed[lane] - copy->groups[lane] > spared) << lane;
-        access.mask &= lanes & due;
+        access.mask &= all ? lanes : lanes & lanes_due(copies, copy, spared);
         if (access.mask && barrier)
             race_async_land_at_gate(warp->block->races, &access, barrier->home->races, mbarrier_gate(*barrier));
         if (access.mask && !barrier) race_async_land(warp->block->races, &access);
         copy->access.mask &= ~access.mask;
-        if (copy->access.mask) copies->in_flight.items[kept++] = *copy;
+        if (copy->access.mask) memmove(&copies->in_flight.items[kept++], copy, sizeof *copy);
     }
     copies->in_flight.count = kept;
     if (barrier) race_async_cover(barrier->home->races, mbarrier_gate(*barrier));
