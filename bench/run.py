@@ -31,6 +31,7 @@ REAL_KERNELS = ["sort", "softmax", "sparse", "transpose"]
 SCALED = {
     "threads": 10_000_000,
     "data": 20_000_000,
+    "pages": 30_000_000,  # a control for "data": as much new memory, filled by the host alone
     "launches": 100_000,
     "allocations": 10_000,
     "copies": 10_000,

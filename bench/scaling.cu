@@ -58,6 +58,13 @@ bool data(unsigned count) {
     return take(values, count - 1) == 1;
 }
 
+// No device is involved. On a virtual machine, new pages may cost more each when there are many.
+bool pages(unsigned count) {
+    std::vector<unsigned> values(count, count);
+    touched_bytes += count * sizeof count;
+    return values[count / 2] == count;
+}
+
 bool launches(unsigned count) {
     unsigned *values = zeroed(32);
     for (unsigned i = 0; i < count; i++) increment<<<1, 32>>>(values, 32);
@@ -92,9 +99,9 @@ bool fences(unsigned count) {
 } // namespace
 
 int main(int argc, char **argv) {
-    const std::map<std::string, bool (*)(unsigned)> tasks = {{"threads", threads},   {"data", data},
-                                                             {"launches", launches}, {"allocations", allocations},
-                                                             {"copies", copies},     {"fences", fences}};
+    const std::map<std::string, bool (*)(unsigned)> tasks = {
+        {"threads", threads},         {"data", data},     {"pages", pages},  {"launches", launches},
+        {"allocations", allocations}, {"copies", copies}, {"fences", fences}};
     if (argc != 3 || !tasks.count(argv[1])) return 2;
     unsigned count = strtoul(argv[2], nullptr, 10);
     CHECK(cudaFree(nullptr));

@@ -20,7 +20,14 @@ void *pages_alloc(size_t size) {
 }
 
 void pages_populate(void *pages, size_t size) {
-    if ((uintptr_t)pages % HOST_PAGE == 0) madvise(pages, size, MADV_POPULATE_WRITE);
+    size_t skipped = -(uintptr_t)pages % HOST_PAGE;
+    if (size > skipped) madvise((uint8_t *)pages + skipped, size - skipped, MADV_POPULATE_WRITE);
+}
+
+void *pages_to_overwrite(void *bytes, size_t size) {
+    enum { WORTH_A_CALL = 1 << 20 }; // even if the pages are there already
+    if (size >= WORTH_A_CALL) pages_populate(bytes, size);
+    return bytes;
 }
 
 void pages_clear(void *pages, size_t size) {

@@ -11,5 +11,7 @@ enum { PAGES_ALIGNMENT = 64 };
 MUST_CHECK void *pages_alloc(size_t size);
 // A hint that these pages are about to be written: one call costs less than a fault for each.
 void pages_populate(void *pages, size_t size);
+// The same for the target of a copy or a fill, if it is large. Gives `bytes`.
+void *pages_to_overwrite(void *bytes, size_t size);
 void pages_clear(void *pages, size_t size); // the whole of it; large memory goes back to costing nothing
 void pages_free(void *pages, size_t size);

@@ -2,6 +2,7 @@
 #include "driver/copy.h"
 
 #include "base/map.h"
+#include "base/pages.h"
 #include "check/defined.h"
 #include "check/race.h"
 #include "driver/cuda_array.h"
@@ -91,7 +92,7 @@ static bool move_row(const CopyOperation *copy, RowEnd to, RowEnd from) {
     size_t size = copy->extent.width;
     if (copy->in_graph && !to.allocation) return user_write(row_bytes(to), row_bytes(from), size);
     if (copy->in_graph && !from.allocation) return user_read(row_bytes(to), row_bytes(from), size);
-    memmove(row_bytes(to), row_bytes(from), size);
+    memmove(to.allocation ? pages_to_overwrite(row_bytes(to), size) : row_bytes(to), row_bytes(from), size);
     return true;
 }
 

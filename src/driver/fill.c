@@ -1,6 +1,7 @@
 // Fills.
 #include "driver/copy.h"
 
+#include "base/pages.h"
 #include "check/defined.h"
 
 #include <string.h>
@@ -31,7 +32,8 @@ static CUresult run_fill(Operation *operation, const Work *work) {
     for (uint64_t z = 0; z < extent.depth; z++) {
         for (uint64_t y = 0; y < extent.height; y++) {
             uint64_t offset = fill->to.address - allocation->address + z * fill->to.slice_pitch + y * fill->to.pitch;
-            fill_row(allocation->data + offset, extent.width, fill->value, fill->element_size);
+            fill_row(pages_to_overwrite(allocation->data + offset, extent.width), extent.width, fill->value,
+                     fill->element_size);
             defined_write(allocation, offset, extent.width);
         }
     }
