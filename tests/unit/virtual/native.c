@@ -77,7 +77,7 @@ static void add_instruction(Maker *maker, const Recipe *recipe) {
     Text spelling = {0};
     spell(maker, recipe->spelling, &spelling);
     PtxOperand operands[2];
-    PtxInstruction instruction = instruction_of(spelling.bytes, operands, recipe->outputs, recipe->inputs);
+    PtxInstruction instruction = instruction_of(text_string(&spelling), operands, recipe->outputs, recipe->inputs);
     Form form = {0};
     if (!instruction_set()->select(&instruction, &form)) fail_msg("%s has a recipe and no form", spelling.bytes);
     bool packs = instruction.operation == PTX_OP_MOV && form.count > 2;
@@ -93,7 +93,7 @@ static void add_instruction(Maker *maker, const Recipe *recipe) {
 }
 
 static size_t recipe_count(void) {
-    size_t count = 0;
+    size_t count = 1;
     while (recipes[count].spelling) count++;
     return count;
 }
