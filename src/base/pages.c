@@ -4,12 +4,9 @@
 #include <string.h>
 #include <sys/mman.h>
 
-// Smaller pieces come from the heap: a process may hold only some 65,000 mappings.
-static const size_t smallest_mapped = (size_t)128 << 10;
-
 void *pages_alloc(size_t size) {
     if (size > SIZE_MAX / 2) return NULL;
-    if (size < smallest_mapped) {
+    if (!pages_are_mapped(size)) {
         size_t padded = round_up(size + PAGES_SLACK, PAGES_ALIGNMENT);
         void *pages = aligned_alloc(PAGES_ALIGNMENT, padded);
         return pages ? memset(pages, 0, padded) : NULL;
@@ -31,11 +28,11 @@ void *pages_to_overwrite(void *bytes, size_t size) {
 }
 
 void pages_clear(void *pages, size_t size) {
-    if (size < smallest_mapped || madvise(pages, size, MADV_DONTNEED) != 0) memset(pages, 0, size);
+    if (!pages_are_mapped(size) || madvise(pages, size, MADV_DONTNEED) != 0) memset(pages, 0, size);
 }
 
 void pages_free(void *pages, size_t size) {
-    if (size < smallest_mapped)
+    if (!pages_are_mapped(size))
         free(pages);
     else if (pages)
         munmap(pages, size + PAGES_SLACK);

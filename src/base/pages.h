@@ -7,6 +7,9 @@
 enum { PAGES_SLACK = 64 };
 enum { PAGES_ALIGNMENT = 64 };
 
+// Smaller pieces come from the heap, already touched: a process may hold only some 65,000 mappings.
+static inline bool pages_are_mapped(size_t size) { return size >= (size_t)128 << 10; }
+
 // Huge pages are not asked for: in a virtual machine, first touching them measured six times slower.
 MUST_CHECK void *pages_alloc(size_t size);
 // A hint that these pages are about to be written: one call costs less than a fault for each.

@@ -80,21 +80,15 @@ void planes_free(Planes *planes) {
     *planes = (Planes){.size = planes->size};
 }
 
-// Other workers may be writing there already.
-static void touch(Record *record) { __atomic_fetch_or(&record->who, 0, __ATOMIC_RELAXED); }
-
 // A kernel that fills one page after another gets several at a time.
 void plane_add_page(Plane *plane, uint64_t line) {
     enum { PAGES_AHEAD = 8 };
     uint64_t page = line / LINES_PER_PAGE, end = page + 1;
-    if (page > 1 && plane_has_page(plane, line - LINES_PER_PAGE) && plane_has_page(plane, line - 2 * LINES_PER_PAGE)) {
+    if (page > 1 && plane_has_page(plane, line - LINES_PER_PAGE) && plane_has_page(plane, line - 2 * LINES_PER_PAGE))
         end = min_u64(page + PAGES_AHEAD, (plane->lines - 1) / LINES_PER_PAGE + 1);
+    if (pages_are_mapped(slot_bytes(plane)))
         pages_populate(plane_slots(plane, page * LINES_PER_PAGE), (end - page) * HOST_PAGE);
-    }
-    for (; page < end; page++) {
-        touch(plane_slots(plane, page * LINES_PER_PAGE));
-        __atomic_store_n(&plane->is_page_written[page], true, __ATOMIC_RELAXED);
-    }
+    for (; page < end; page++) __atomic_store_n(&plane->is_page_written[page], true, __ATOMIC_RELAXED);
 }
 
 static NOINLINE Record *make_cells(Plane *plane) {
@@ -121,7 +115,8 @@ static Record *claim_cells(Plane *plane, uint64_t line) {
     uint64_t fresh = __atomic_add_fetch(shelves_in_use(plane, cells), 1, __ATOMIC_RELAXED);
     if (fresh > plane->lines) return NULL; // workers that claim one line at once each use up a shelf
     if (__atomic_compare_exchange_n(place, &shelf, fresh, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) shelf = fresh;
-    touch(plane_shelf(plane, cells, shelf));
+    // A write that changes nothing, so that the page's first touch is not a read.
+    __atomic_fetch_or(&plane_shelf(plane, cells, shelf)->who, 0, __ATOMIC_RELAXED);
     return plane_shelf(plane, cells, shelf);
 }
 
