@@ -1,6 +1,5 @@
 // Starts clusters, and runs one for a slice.
 #include "base/pages.h"
-#include "virtual/native/native.h"
 #include "virtual/ops/ops.h"
 
 #include <string.h>
@@ -126,13 +125,11 @@ static void end_race_blocks(Cluster *cluster) {
 
 SliceEnd cluster_run(Cluster *cluster) {
     bool unfinished = false;
-    uint64_t ops_before = cluster->instructions;
     cluster->polled_global = false;
     for (bool refill = true; cluster->live_threads; refill = false) {
         if (run_pass(cluster, refill, &unfinished)) continue;
         if (unfinished || cluster->launch->result || !collectives_force(cluster)) break;
     }
-    native_count(cluster->launch->kernel, cluster->instructions - ops_before);
     bool changed = !cluster->watching, *progressed = &cluster->launch->progressed;
     if (changed && !__atomic_load_n(progressed, __ATOMIC_RELAXED)) __atomic_store_n(progressed, true, __ATOMIC_RELAXED);
     if (!cluster->live_threads) {

@@ -6,6 +6,7 @@
 // stalled.
 #include "check/defined.h"
 #include "virtual/inspect/hooks.h"
+#include "virtual/native/native.h"
 
 #include <time.h>
 #include <xmmintrin.h>
@@ -136,7 +137,9 @@ static bool work_until(Launch *launch, Shift *shift, uint64_t deadline) {
         if (!cluster) break;
         uint64_t ops_before = cluster->instructions;
         SliceEnd end = cluster_run(cluster);
-        untimed_ops += cluster->instructions - ops_before;
+        uint64_t ops = cluster->instructions - ops_before;
+        native_count(launch->kernel, ops);
+        untimed_ops += ops;
         shift->waits = end == SLICE_WAITING;
         if (end != SLICE_FINISHED || __atomic_load_n(&launch->kernel->watches_memory, __ATOMIC_RELAXED))
             tally_hand_in(&cluster->tally);
