@@ -36,7 +36,7 @@ typedef struct ValueInfo {
     Value upper;   // the second half of a .b128 register
     RowClass class;
     bool is_constant, is_read;
-    bool steers; // a branch, an address or a call depends on it
+    bool steers; // what a thread does next, or writes in a loop, depends on it
 } ValueInfo;
 
 // What a step is, for the passes that need to know more than its handler.
@@ -69,7 +69,8 @@ typedef struct Step {
     uint32_t label; // for a branch or a jump: a label while lowering, afterwards the index of a basic block
     int32_t traits; // for any other step, what its op holds in `target`
     StepKind kind;
-    uint8_t batch; // how many loads from here on can run as one op, or 0
+    bool only_computes; // a call that does nothing but give its results
+    uint8_t batch;      // how many loads from here on can run as one op, or 0
 } Step;
 
 // Basic blocks are in the order of their ops, which is the order in which divergent lanes take turns.
@@ -142,7 +143,7 @@ struct Kernel {
     const PtxFunction *function;
     const char *name; // the display name
     Arena arena;
-    Map codes; // by PtxFunction; both are guarded by the program's lock
+    Map codes, only_computes; // by PtxFunction; these and the arena are guarded by the program's lock
     const Code *entry;
     // These three belong to native/native.h.
     const Code *uncompiled;
@@ -172,6 +173,8 @@ struct Program {
 
 // Decodes a function that the kernel calls, on first use. Thread-safe.
 const Code *kernel_code(Kernel *kernel, const PtxFunction *function, PtxError *error);
+// Whether a call can do no more than read memory and give results. Under the program's lock.
+bool kernel_callee_only_computes(Kernel *kernel, const PtxFunction *function);
 void kernel_free(Kernel *kernel);
 
 // The shared address of a variable, or with NULL, of the reserved bytes; 0 if the kernel has none.

@@ -182,6 +182,7 @@ Kernel *program_kernel(Program *program, const PtxFunction *function, PtxError *
 void kernel_free(Kernel *kernel) {
     native_free(kernel);
     map_free(&kernel->codes);
+    map_free(&kernel->only_computes);
     arena_free(&kernel->arena);
     free(kernel);
 }

@@ -37,6 +37,8 @@ DEBUG_SAMPLE = {
     "barrier-object-counts-too-many",
     "spin-locks",
     "block-polls-flag-while-it-computes",
+    "counter-ends-loop-through-memory",
+    "polling-loop-calls-a-helper",
     "uninit-padding-copies",
 }
 

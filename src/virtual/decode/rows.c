@@ -148,15 +148,21 @@ static bool assign_places(Liveness *liveness) {
     return true;
 }
 
-// Everything steers, except what only ever feeds other values that do not, or is stored.
+// Everything steers, except what only ever feeds other values that do not, or is stored outside all loops. A store
+// within one may write the same word for a long time, and then the one that ends a wait.
 static bool mark_steering(Liveness *liveness) {
     Builder *builder = liveness->builder;
     ValueInfo *values = builder->values.items;
     Value *stack = ARENA_NEW(&builder->scratch, Value, builder->values.count);
     if (!stack) return false;
     size_t depth = 0;
-    ARRAY_EACH (step, &builder->steps) {
-        size_t end = step->kind == STEP_PURE ? 0 : step->kind == STEP_STORE ? 1 : step->info.count;
+    for (size_t i = builder->steps.count, loop_start = SIZE_MAX; i--;) {
+        const Step *step = &builder->steps.items[i];
+        if (step->kind == STEP_BRANCH || step->kind == STEP_JUMP)
+            loop_start = min_u64(loop_start, liveness->blocks[step->label].first);
+        size_t end = step->kind == STEP_PURE || step->only_computes ? 0
+                     : step->kind == STEP_STORE && i < loop_start   ? 1
+                                                                    : step->info.count;
         for (size_t at = step->info.outputs; at < end; at++) {
             if (!values[step->operands[at]].steers) stack[depth++] = step->operands[at];
             values[step->operands[at]].steers = true;

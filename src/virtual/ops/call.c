@@ -196,7 +196,8 @@ static const Op *run_call(const Op *op, Warp *warp, UNUSED uint8_t *registers, L
     warp->frame = frame;
     warp->registers = frame->registers;
     warp->stop = frame->lanes == mask && warp->stop ? OP_LEAVE : NULL;
-    warp_spend(warp);
+    // A slice that ended in the callee would show its arguments as state that steers. Such a call cannot recur.
+    if (!step_of(op)->only_computes) warp_spend(warp);
     return code->ops + 1;
 }
 
@@ -263,7 +264,8 @@ static void lower_invocation(Builder *builder, const PtxOperand *target, Words *
     const Callee *callee = arena_copy(builder->arena, &(Callee){function}, sizeof *callee);
     builder->failed |= !callee;
     if (function->is_kernel) lower_refuse(builder, "of a kernel");
-    lower_step(builder, STEP_CALL, run_call, (uintptr_t)callee, words->items, outputs, words->count);
+    Step *call = lower_step(builder, STEP_CALL, run_call, (uintptr_t)callee, words->items, outputs, words->count);
+    call->only_computes = kernel_callee_only_computes(builder->kernel, function);
 }
 
 void lower_call(Builder *builder, const PtxInstruction *instruction) {
