@@ -2,6 +2,7 @@
 #include "base/pages.h"
 #include "finding/settings.h"
 #include "virtual/decode/decode.h"
+#include "virtual/inspect/hooks.h"
 #include "virtual/native/native.h"
 #include "virtual/ops/ops.h"
 
@@ -140,7 +141,7 @@ static const Code *find_or_decode(Kernel *kernel, const PtxFunction *function, P
     if (!code) return NULL;
     code->index = kernel->codes.count;
     if (!map_put(&kernel->codes, (uintptr_t)function, code)) return out_of_memory(error);
-    native_add(kernel, code);
+    if (!inspect_active) native_add(kernel, code);
     return code;
 }
 

@@ -58,8 +58,9 @@ def test_conditions_watchpoints_and_the_way_back():
     assert result.status == 0
 
 
+@pytest.mark.parametrize("compiled", ["", "everything"])
 @pytest.mark.parametrize("jobs", ["1", "2", "8"])
-def test_a_large_grid_stops_as_if_its_blocks_ran_in_order(jobs):
+def test_a_large_grid_stops_as_if_its_blocks_ran_in_order(jobs, compiled):
     result = debug(
         [debugged(), "wide", "p"],
         rf"""break {at("wide")} if id == 64 * 1000 + 5
@@ -88,10 +89,50 @@ def test_a_large_grid_stops_as_if_its_blocks_ran_in_order(jobs):
         continue => exited normally""",
         "--jobs",
         jobs,
+        env={"WARPCHECK_COMPILE": compiled},
     )
     assert result.status == 0, result.stderr
     assert re.findall(r"\bat (\d+)$", result.stdout, re.M) == ["7", "50007", "100007"]
     assert re.search(r"\b0 wrong", result.stdout)
+
+
+@pytest.mark.parametrize("compiled", ["nothing", "", "everything"])
+def test_breakpoints_amid_hot_arithmetic_see_every_variable(compiled):
+    source = """__global__ void mix(int *out) {
+        int id = blockIdx.x * blockDim.x + threadIdx.x;
+        int tripled = id * 3;
+        int odd = tripled * 2 + 1;
+        int mixed = odd ^ 5;
+        for (int round = 0; round < 8; round++) mixed = mixed * 7 + round;
+        out[id] = mixed;
+    }
+    int main() {
+        int *out;
+        cudaMalloc(&out, 16384 * 64 * sizeof *out);
+        mix<<<16384, 64>>>(out);
+        return cudaFree(out);
+    }"""
+    result = debug(
+        [build_text(source, "-g -G -arch=sm_90")],
+        rf"""break program.cu:5 if tripled == 3 * (64 * 6000 + 7)
+        run => {focus(7, 6000)}
+        delete
+        break program.cu:4 if id == 64 * 12000 + 9
+        continue => {focus(9, 12000)}
+        print tripled == 3 * id => = true$
+        delete
+        break program.cu:7 if id == 64 * 11000 + 1
+        reverse-continue => {focus(1, 11000)} => in the past
+        delete
+        break program.cu:7 if id == 64 * 16000
+        continue => {focus(0, 16000)} => !in the past
+        delete
+        continue => exited normally""",
+        "--jobs",
+        "2",
+        env={"WARPCHECK_COMPILE": compiled},
+    )
+    assert result.status == 0, result.stderr
 
 
 @pytest.mark.parametrize(("mistake", "kind"), [("race", "data-race"), ("overflow", "out-of-bounds")])

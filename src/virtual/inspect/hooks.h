@@ -5,6 +5,8 @@
 
 extern bool inspect_active;
 
+Handler run_marked; // stands in for the handler of an op that the inspector must see before it runs
+
 LaunchState inspect_advance(Launch *launch);                 // in place of schedule_run
 const Op *inspect_run(const Op *op, Warp *warp);             // in place of the loop that runs a group of lanes
 void inspect_between_clusters(Launch *launch, Shift *shift); // before the next starts; it may run some

@@ -226,7 +226,7 @@ const Op *inspect_run(const Op *op, Warp *warp) {
         if (UNLIKELY(++pass->tick >= current.attention || op->run == run_marked || warp->tainted_rows))
             op = attend(op, warp);
         else
-            op = op->run(op, warp, warp->registers, warp->mask);
+            op = step_of(op)->run(op, warp, warp->registers, warp->mask);
         if (UNLIKELY(inspection.wants_after)) op = consult_after(ran, op, warp);
     } while (op < warp->stop);
     cluster->instructions += pass->tick - first;

@@ -1,5 +1,7 @@
 // Marks the ops that the inspecting loop must attend to, by swapping their handler. The step keeps the real one.
+// What lies between marks may then be compiled, for sprints.
 #include "virtual/inspect/state.h"
+#include "virtual/native/native.h"
 
 #include <string.h>
 
@@ -38,7 +40,7 @@ static unsigned role_in_replay(const Step *step) {
     return !strcmp(name, "vprintf") || !strcmp(name, "malloc") ? OP_REPLAYED : OP_FINAL;
 }
 
-static bool mark_code(const Code *code) {
+static bool mark_code(Kernel *kernel, Code *code) {
     const PtxBody *body = code->body;
     uint8_t *roles = ARENA_NEW(&marks.arena, uint8_t, code->op_count);
     bool *seen = ARENA_NEW(&marks.arena, bool, body->instruction_count + 1);
@@ -54,6 +56,7 @@ static bool mark_code(const Code *code) {
                            step->kind == STEP_CALL || (step->kind == STEP_LOAD && inspection.interest.wants_touches);
         code->ops[i].run = is_attended ? run_marked : step->run;
     }
+    native_add(kernel, code);
     return true;
 }
 
@@ -65,12 +68,13 @@ void marks_update(Kernel *kernel) {
     if (marks.kernel != kernel) {
         map_free(&marks.codes);
         arena_free(&marks.arena);
+        native_free(kernel);
     }
     marks.kernel = kernel;
     marks.code_count = kernel->codes.count;
     size_t cursor = 0;
-    for (const Code *code; (code = map_next(&kernel->codes, &cursor));)
-        if (!marks_cover(code) && !mark_code(code)) launch_out_of_memory(inspection.pass.launch);
+    for (Code *code; (code = map_next(&kernel->codes, &cursor));)
+        if (!marks_cover(code) && !mark_code(kernel, code)) launch_out_of_memory(inspection.pass.launch);
 }
 
 unsigned marks_role(const Code *code, const Op *op) {

@@ -87,12 +87,14 @@ const Op *sprint_run(const Op *op, Warp *warp) {
     passage.op = NULL;
     do {
         ticks++;
-        if (UNLIKELY(op->run == run_marked || warp->tainted_rows))
+        Handler *run = __atomic_load_n(&op->run, __ATOMIC_RELAXED);
+        if (UNLIKELY(run == run_marked || warp->tainted_rows))
             op = attend(op, warp, &passage);
         else
-            op = op->run(op, warp, warp->registers, warp->mask);
+            op = run(op, warp, warp->registers, warp->mask);
     } while (op < warp->stop);
-    block->cluster->instructions += ticks;
+    block->cluster->instructions += ticks + warp->fused_ops;
+    warp->fused_ops = 0;
     if (block->races && race_block_balked(block->races)) sprint_balk(block->launch, block->cluster);
     return op;
 }

@@ -106,7 +106,6 @@ void memory_leave_history(void);              // before another becomes current
 void memory_forget(History *history);
 
 // marks.c: which ops the loop must attend to.
-Handler run_marked;
 typedef enum OpRole {
     OP_STARTS = 1,
     OP_MARKED = 2,

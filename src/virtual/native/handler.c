@@ -1,6 +1,6 @@
 // How a stretch's code begins and ends. Its body comes twice: for a whole warp, and for some lanes of one.
+#include "virtual/inspect/hooks.h"
 #include "virtual/native/emit.h"
-#include "virtual/run/state.h"
 
 enum { VECTOR_ALIGNMENT = 64 };
 
@@ -8,9 +8,9 @@ typedef struct Handling {
     Text *code;
     const Graph *graph;
     const Op *first, *next; // `next` follows the stretch
-    bool next_is_in_block;
-    size_t whole;         // where that body starts
-    size_t to_partial[3]; // jumps to the other
+    bool runs_next;         // it is in the same block, and the debugger need not see it
+    size_t whole;           // where that body starts
+    size_t to_partial[3];   // jumps to the other
     unsigned partial_jumps;
 } Handling;
 
@@ -107,8 +107,8 @@ static void take_branch(Handling *self, bool is_whole, int32_t last_predicate) {
 
 static void emit_version(Handling *self, bool is_whole) {
     int32_t last_predicate = emit_body(self->code, self->graph, is_whole);
-    count_ops(self, self->next - self->first - !self->next_is_in_block);
-    if (!self->next_is_in_block) {
+    count_ops(self, self->next - self->first - !self->runs_next);
+    if (!self->runs_next) {
         return_op(self, self->next);
         return;
     }
@@ -120,7 +120,8 @@ static void emit_version(Handling *self, bool is_whole) {
 
 void emit_handler(Text *code, const Graph *graph, const Code *function, uint32_t first, uint32_t end) {
     const Op *ops = function->ops;
-    Handling self = {code, graph, ops + first, ops + end, end < code_block_of(function, ops + first)->end};
+    bool runs_next = end < code_block_of(function, ops + first)->end && ops[end].run != run_marked;
+    Handling self = {code, graph, ops + first, ops + end, runs_next};
     begin(&self);
     PUT(code, CMP, ENTERING_LANES, immediate((int32_t)ALL_LANES));
     jump_to_partial(&self, ZYDIS_MNEMONIC_JNZ);

@@ -1,7 +1,7 @@
 // Decides when a kernel is hot, compiles its functions, and puts the code in place.
 #include "virtual/native/native.h"
 
-#include "finding/settings.h"
+#include "virtual/inspect/hooks.h"
 #include "virtual/native/emit.h"
 #include "virtual/native/translate.h"
 #include "virtual/ops/ops.h"
@@ -56,7 +56,7 @@ static void compile_block(Compilation *self, const BasicBlock *block) {
     const Code *code = self->translator.code;
     for (uint32_t first = block->first, end; first < block->end; first = max_u64(end, first + 1)) {
         uint32_t limit = min_u64(block->end, first + LONGEST_STRETCH);
-        for (end = first; end < limit && can_translate(&code->steps[end]);) end++;
+        for (end = first; end < limit && can_translate(&code->steps[end]) && code->ops[end].run != run_marked;) end++;
         if (self->takes_all ? end > first : is_worthwhile(code, first, end)) compile_stretch(self, first, end);
     }
 }
@@ -87,9 +87,7 @@ static void compile_function(Kernel *kernel, const Code *function, bool takes_al
 
 void native_add(Kernel *kernel, Code *code) {
     const char *wanted = getenv("WARPCHECK_COMPILE") ?: "";
-    if (!strcmp(wanted, "nothing") || !assembler_is_loaded() || instruction_set()->vector_bytes < 32 ||
-        settings()->debug_folder)
-        return;
+    if (!strcmp(wanted, "nothing") || !assembler_is_loaded() || instruction_set()->vector_bytes < 32) return;
     if (!strcmp(wanted, "everything")) {
         compile_function(kernel, code, true);
         return;
@@ -119,4 +117,7 @@ void native_free(Kernel *kernel) {
         next = pages->next;
         munmap(pages, pages->size);
     }
+    kernel->native_pages = NULL;
+    kernel->uncompiled = NULL;
+    kernel->ops_until_hot = 0;
 }

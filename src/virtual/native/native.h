@@ -9,10 +9,12 @@
 #include "virtual/code.h"
 
 #ifdef ZYDIS_SONAME
-// A function that has just been decoded, under the program's lock.
+// A function that has just been decoded, under the program's lock; or with a debugger, just marked, while no other
+// worker runs.
 void native_add(Kernel *kernel, Code *code);
 // A worker has run so many more of the kernel's ops.
 void native_count(Kernel *kernel, uint64_t ops);
+// Forgets all of its functions. Their ops need other handlers before they run again.
 void native_free(Kernel *kernel);
 #else
 static inline void native_add(UNUSED Kernel *kernel, UNUSED Code *code) {}

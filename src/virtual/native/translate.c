@@ -1,5 +1,6 @@
 #include "virtual/native/translate.h"
 
+#include "finding/settings.h"
 #include "virtual/native/recipes.h"
 #include "virtual/ops/ops.h"
 
@@ -88,7 +89,9 @@ static void write_output(const Translation *self, unsigned operand, Held result,
     RowClass class = value_of(self, operand)->class;
     result.stretch = self->translator->stretch;
     translator->held[self->step->operands[operand]] = result;
-    if (translator->last_reads[self->step - translator->code->steps][operand] < end) return;
+    // A breakpoint's condition may read a variable after its last use.
+    if (translator->last_reads[self->step - translator->code->steps][operand] < end && !settings()->debug_folder)
+        return;
     for (unsigned half = 0; half <= (class == ROW_64); half++)
         graph_add(self->graph, (NodeInfo){class == ROW_PREDICATE ? SHAPE_STORE_PREDICATE : SHAPE_STORE,
                                           .inputs = {result.halves[half]}, .spot = spot_of(self, operand, half)});

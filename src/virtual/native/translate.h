@@ -16,5 +16,5 @@ void translator_free(Translator *translator);
 
 bool can_translate(const Step *step);
 
-// Only the values that are read after `end` get to their rows.
+// With no debugger, only the values that are read after `end` get to their rows.
 void translate(Translator *translator, Graph *graph, uint32_t first, uint32_t end);
