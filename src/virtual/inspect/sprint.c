@@ -84,7 +84,7 @@ const Op *sprint_run(const Op *op, Warp *warp) {
     if (has_failed(block->launch)) return OP_LEAVE;
     uint64_t ticks = 0;
     Passage passage;
-    passage.op = NULL;
+    memset(&passage, 0, offsetof(Passage, rows));
     do {
         ticks++;
         Handler *run = __atomic_load_n(&op->run, __ATOMIC_RELAXED);
