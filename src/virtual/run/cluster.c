@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-// A warp has this many backward branches and calls in a slice.
+// What a warp may spend in a slice.
 enum { SLICE_BUDGET = 512 };
 
 static bool block_create(Block *block, Cluster *cluster, uint32_t rank) {

@@ -68,7 +68,7 @@ struct Warp {
     const Op *stop; // the running group goes on while it is below this, where other lanes are ready to join it
     uint8_t *registers;
     LaneMask mask;
-    int32_t budget; // backward branches and calls left in this slice
+    int32_t budget; // left in this slice; see warp_spend
     Frame *frame;
     Block *block;
     const uint32_t *thread_ids; // its lanes' place in the launch's first
@@ -291,7 +291,7 @@ static ALWAYS_INLINE Site warp_site(Warp *warp, const Op *op) {
     return LIKELY(!warp->frame->site) ? op->site : frame_site_within(warp->block->cluster, warp->frame, op->site);
 }
 
-// Counts a backward branch or a call, and ends the run when the slice is used up.
+// Counts a backward branch or a call that does more than compute, and ends the run when the slice is used up.
 static ALWAYS_INLINE void warp_spend(Warp *warp) {
     if (UNLIKELY(--warp->budget <= 0)) warp->stop = NULL;
 }
