@@ -23,9 +23,6 @@
 // How long everything must stay stalled to be a deadlock when another thread might still act, or the host only polls.
 #define PATIENCE (10000 * MILLISECONDS)
 #define PATIENCE_WITH_HOST (30000 * MILLISECONDS) // for a word that any host thread could write
-// How long it must stay so before a kernel that waits with a time limit reaches that.
-#define TIMEOUT (50 * MILLISECONDS)
-#define TIMEOUT_WITH_HOST (2000 * MILLISECONDS)
 #define PATIENCE_AT_EXIT (10000 * MILLISECONDS)
 #define LEAST_LATENCY MILLISECONDS // a program cannot count on hardware to end its work sooner
 enum { MOST_QUEUED = 1024 };
@@ -35,6 +32,7 @@ struct Task {
     Context *context;
     OpenWork open;
     Launch *launch;
+    uint64_t ran_in; // the era in which its launch last ran
     ARRAY(Task *) followers;
     unsigned references; // the points that hold it, and one until it is done
     unsigned blockers;
@@ -56,13 +54,14 @@ typedef struct Waiter {
 static Waiter *waiters;
 static Queue fresh, slow, calls;
 static size_t unfinished;
-static bool busy, calling, has_faulted, has_executor, has_caller;
+static bool busy, calling, has_faulted, has_executor, has_caller, is_exiting;
 static unsigned hosts_pausing;
 static uint64_t latest_serial, submitted_at; // of the latest work; the time is 0 once a query has been put off for it
 static size_t stalled_turns;                 // turns in a row that got nowhere
 static size_t turns_before_wait;             // how many of them came before the host last began to wait
 static uint64_t stalled_since;               // 0 unless every slow task has had such a turn
 static bool time_was_skipped;                // in this stall
+static uint64_t era = 1;                     // moves on whenever we may have changed what a stalled launch reads
 static uint64_t last_poll;
 static pthread_cond_t progress = PTHREAD_COND_INITIALIZER, work_for_executor = PTHREAD_COND_INITIALIZER,
                       work_for_caller = PTHREAD_COND_INITIALIZER;
@@ -144,6 +143,7 @@ bool point_is_reached(const Point *point) {
 static void note_progress(void) {
     stalled_turns = turns_before_wait = stalled_since = 0;
     time_was_skipped = false;
+    era++;
 }
 
 static void make_ready(Task *task) {
@@ -241,9 +241,13 @@ static void run_launch(Task *task, uint64_t nanoseconds) {
             return;
         }
     }
-    take_device();
-    LaunchState state = launch_run(task->launch, nanoseconds);
-    leave_device();
+    LaunchState state = LAUNCH_STALLED;
+    if (task->ran_in != era || launch_may_wake(task->launch)) {
+        task->ran_in = era; // a turn that gets anywhere ends the era
+        take_device();
+        state = launch_run(task->launch, nanoseconds);
+        leave_device();
+    }
 
     if (state == LAUNCH_DONE)
         finish(task, CUDA_SUCCESS);
@@ -272,6 +276,7 @@ static void run(Task *task, uint64_t nanoseconds) {
         }
         enqueue(&slow, task);
         stalled_turns++;
+        era++; // a batch may write some words before it waits for another
     }
 }
 
@@ -345,9 +350,8 @@ static void give_up(Task *task) {
 static void judge_stall(void) {
     uint64_t now = monotonic_now();
     if (!stalled_since) stalled_since = now;
-    uint64_t stalled_for = now - stalled_since;
-    bool is_hopeless = !calling && !calls.count && is_deadlock(stalled_for);
-    if (!time_was_skipped && (is_hopeless || stalled_for > (host_could_release() ? TIMEOUT_WITH_HOST : TIMEOUT)))
+    bool is_hopeless = !calling && !calls.count && is_deadlock(now - stalled_since);
+    if (!time_was_skipped && (is_hopeless || (is_exiting && !host_could_release())))
         skip_time();
     else if (is_hopeless)
         give_up(dequeue(&slow));
@@ -423,11 +427,13 @@ void schedule_advance(void) {
 }
 
 void device_pause(void) {
-    if (!busy) return;
-    hosts_pausing++;
-    while (busy) driver_sleep(&progress, 0);
-    hosts_pausing--;
-    schedule_wake();
+    if (busy) {
+        hosts_pausing++;
+        while (busy) driver_sleep(&progress, 0);
+        hosts_pausing--;
+        schedule_wake();
+    }
+    era++;
 }
 
 // The point is the caller's own, since any other may change while it sleeps.
@@ -476,6 +482,7 @@ CUresult schedule_query(const Point *point, Context *context) {
 
 void schedule_finish(void) {
     uint64_t deadline = monotonic_now() + PATIENCE_AT_EXIT;
+    is_exiting = true;
     while (unfinished && !time_was_skipped && !calling && !(stalled_since && host_could_release()) &&
            monotonic_now() < deadline)
         driver_sleep(&progress, 10 * MILLISECONDS);

@@ -52,6 +52,7 @@ static Holder highest_record;
 static RecordList live, spare, on_host = {BY_HOST};
 static Group groups[ZONE_COUNT + 1];
 static uint64_t last_serial;
+static _Atomic size_t exposed; // live ones with any backing but our own pages
 
 static Links *links_of(const RecordList *list, Holder holder) { return &records[holder].links[list->chain]; }
 
@@ -116,6 +117,7 @@ static Allocation *enter_locked(const Allocation *wanted, uint8_t *data, Backing
     else if (!outside_claim(address, wanted->size, holder))
         return NULL;
     record->known = true;
+    exposed += backing != BACKING_PAGES;
     group_of(address)->known++;
     list_append(&live, list_remove(&spare, holder));
     if (allocation_on_host(wanted)) list_append(&on_host, holder);
@@ -150,6 +152,7 @@ void allocation_move(Allocation *allocation, uint8_t *data) {
     memcpy(data, old, allocation->size);
     allocation->data = data;
     if (record->backing == BACKING_PAGES) pages_free(old, allocation->size);
+    exposed += record->backing == BACKING_PAGES;
     record->backing = BACKING_BORROWED;
 }
 
@@ -176,6 +179,7 @@ void allocation_free(Allocation *allocation) {
     if (was_live) {
         allocation->freed = true;
         allocation->data = NULL;
+        exposed -= record->backing != BACKING_PAGES;
         if (record->backing == BACKING_MIRROR) space_close(allocation->address, size);
         // It is ordinary host memory again.
         if (allocation->kind == ALLOCATION_REGISTERED) outside_forget(allocation->address, holder);
@@ -195,6 +199,8 @@ Allocation *allocation_at(uint64_t address) {
 bool allocation_is_mirrored(const Allocation *allocation) {
     return ((const Record *)allocation)->backing == BACKING_MIRROR;
 }
+
+bool allocation_any_exposed(void) { return exposed; }
 
 size_t allocation_list_on_host(Allocation **list, size_t most) {
     pthread_mutex_lock(&lock);

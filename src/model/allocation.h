@@ -88,6 +88,9 @@ static inline bool allocation_on_host(const Allocation *allocation) {
 // Whether the host's view of it is apart from `data`, and so can be protected.
 bool allocation_is_mirrored(const Allocation *allocation);
 
+// Whether the host or another process might write some live allocation with no call to us.
+bool allocation_any_exposed(void);
+
 // For a page of a mirrored allocation: how many bytes from it on the host has read or written, in whole pages and up
 // to some limit. Gives UINT64_MAX if that cannot be told.
 uint64_t allocation_host_touched(uint64_t address);

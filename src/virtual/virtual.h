@@ -59,6 +59,10 @@ LaunchState launch_run(Launch *launch, uint64_t nanoseconds);
 // Whether a stalled launch polls memory that the host can write directly.
 bool launch_waits_on_host(const Launch *launch);
 
+// Whether a stalled launch could get further though no other work has run. If not, running it would only add to its
+// count of ops and to its clock, by an amount that depends on real time.
+bool launch_may_wake(const Launch *launch);
+
 // Winds the clock on for a stalled launch, which runs it, and gives whether it was only waiting for time to pass.
 bool launch_skip_time(Launch *launch);
 

@@ -6,7 +6,6 @@
   // fixed: no           it has no mended twin
   // build: FLAGS        more flags for nvcc, run in the case's folder (further sources are in parts/)
   // run: OPTIONS        more options for warpcheck
-  // timed: yes        a kernel waits for a set time
   // gpu: REASON         never run its bug on a real GPU
 
 A case with no kind, and every mended twin, must end with "ok", exit 0 and draw no finding. Where NAME.out stands
@@ -39,6 +38,7 @@ DEBUG_SAMPLE = {
     "block-polls-flag-while-it-computes",
     "counter-ends-loop-through-memory",
     "polling-loop-calls-a-helper",
+    "timed-wait-retried-for-ever",
     "uninit-padding-copies",
 }
 
@@ -94,16 +94,14 @@ def test_correct_program_is_silent(case, flags):
 @pytest.mark.parametrize(("case", "flags"), list(builds(lambda case: case.stem in DEBUG_SAMPLE)))
 def test_compiling_changes_nothing(case, flags):
     program = build(case, " ".join([flags, *headers(case, "build")]))
-    # A stalled launch is retried in real time, so now and then a timed wait runs more ops than it usually does.
-    repeats = 11 if headers(case, "timed") else 1
+    plain, compiled = (
+        check("--jobs", "1", "--seed", "3", "--stats", program, env={"WARPCHECK_COMPILE": what})
+        for what in ("nothing", "everything")
+    )
 
-    def outcome(what):
-        verdicts, counts = [], []
-        for _ in range(repeats):
-            result = check("--jobs", "1", "--seed", "3", "--stats", program, env={"WARPCHECK_COMPILE": what})
-            findings = [(finding["kind"], finding["count"], finding["locations"]) for finding in result.findings]
-            verdicts.append((result.status, result.stdout, findings))
-            counts.append({kernel["name"]: kernel["warp_instructions"] for kernel in result.report["kernels"]})
-        return verdicts, max(counts, key=counts.count)
+    def outcome(result):
+        findings = [(finding["kind"], finding["count"], finding["locations"]) for finding in result.findings]
+        counts = {kernel["name"]: kernel["warp_instructions"] for kernel in result.report["kernels"]}
+        return result.status, result.stdout, findings, counts
 
-    assert outcome("nothing") == outcome("everything")
+    assert outcome(plain) == outcome(compiled)

@@ -148,6 +148,11 @@ LaunchState launch_run(Launch *launch, uint64_t nanoseconds) {
 
 bool launch_waits_on_host(const Launch *launch) { return nest_current((Launch *)launch)->polls_host; }
 
+bool launch_may_wake(const Launch *launch) {
+    // The debugger can interrupt only a launch that runs.
+    return inspect_active || allocation_any_exposed() || stall_step_is_due(nest_current((Launch *)launch));
+}
+
 bool launch_skip_time(Launch *launch) {
     Launch *stalled = nest_current(launch);
     pthread_mutex_lock(&engine_lock);

@@ -216,14 +216,20 @@ static void settle_arguments(const Launch *launch) {
     }
 }
 
-static void pass_time(Launch *launch, uint64_t cycles) {
-    for (Cluster *cluster = launch->parked; cluster; cluster = cluster->next) cluster->clock += cycles;
+// A launch is called stalled only when it is stuck a second time with nothing changed, wherever its turns ended.
+static LaunchState judge_stuck(Launch *launch) {
+    if (!launch->progressed) {
+        stall_note(launch);
+        return LAUNCH_STALLED;
+    }
+    launch->progressed = false;
+    launch->stall = (Stall){0};
+    return LAUNCH_RUNNING;
 }
 
 static LaunchState run_rounds(Launch *launch, uint64_t start) {
     run_preamble(launch);
     if (!launch->claimed && launch->checks_definedness) settle_arguments(launch);
-    launch->progressed = false;
     do {
         if (launch->result) return LAUNCH_DONE;
         launch->halted = false;
@@ -235,7 +241,7 @@ static LaunchState run_rounds(Launch *launch, uint64_t start) {
         if (launch->is_wide || launch->workers == 1) work(launch, 0);
         if (launch->is_wide) workers_wait();
         if (launch->result || launch->finished == launch->cluster_count) return LAUNCH_DONE;
-        if (launch->halted && confirm_stall(launch)) return launch->progressed ? LAUNCH_RUNNING : LAUNCH_STALLED;
+        if (launch->halted && confirm_stall(launch)) return judge_stuck(launch);
     } while (monotonic_nanoseconds() < launch->deadline);
     return LAUNCH_RUNNING;
 }
@@ -243,21 +249,18 @@ static LaunchState run_rounds(Launch *launch, uint64_t start) {
 LaunchState schedule_run(Launch *launch, uint64_t nanoseconds) {
     uint64_t start = monotonic_nanoseconds();
     if (__builtin_add_overflow(start, nanoseconds, &launch->deadline)) launch->deadline = UINT64_MAX;
-    // While a launch is stalled its clock keeps real time, so that a wait with a time limit ends when it would.
-    if (launch->stalled_at)
-        pass_time(launch, (start - launch->stalled_at) * launch->request.profile->clock_khz / 1000000);
+    if (stall_step_is_due(launch)) stall_take_step(launch);
     unsigned float_mode = _mm_getcsr();
     _mm_setcsr(DEFAULT_FLOAT_MODE);
     LaunchState state = run_rounds(launch, start);
     _mm_setcsr(float_mode);
-    launch->stalled_at = state == LAUNCH_STALLED ? start : 0;
+    if (state != LAUNCH_STALLED) launch->stall.since = 0;
     return state;
 }
 
 bool schedule_skip_time(Launch *launch) {
-    enum { FIRST_SKIP = 24, LAST_SKIP = 42, SKIP_GROWTH = 2 }; // as powers of two, up to over half an hour of cycles
-    for (unsigned skip = FIRST_SKIP; skip <= LAST_SKIP && launch->reads_clock; skip += SKIP_GROWTH) {
-        pass_time(launch, (uint64_t)1 << skip);
+    while (stall_has_step(launch)) {
+        stall_take_step(launch);
         if (schedule_run(launch, 0) != LAUNCH_STALLED) return true;
     }
     return false;

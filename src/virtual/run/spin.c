@@ -94,8 +94,9 @@ void spin_observe(Cluster *cluster, bool changed) {
         return;
     }
     watch->stuck |= repeated;
-    if (++watch->age < watch->horizon) return;
-    watch->remembered = hash;
+    watch->least = min_u64(watch->least, hash);
+    if (watch->stuck || ++watch->age < watch->horizon) return;
+    watch->remembered = watch->least = hash;
     watch->age = 0;
     watch->horizon = min_u64(watch->horizon * 2 + 1, 1 << 16);
 }

@@ -147,6 +147,7 @@ struct Block {
 typedef struct SpinWatch {
     uint32_t quiet_slices, age, horizon;
     uint64_t remembered;
+    uint64_t least;        // of the hashes since then; once stuck, it is the same wherever in the loop watching began
     uint64_t quiet_cycles; // that it has spent reading the clock
     bool fair;             // ready groups take turns, whether or not they seem to be spinning
     bool stuck;            // with turns taken, the state came round again
@@ -198,6 +199,13 @@ typedef struct Shift {
     uint32_t retries;           // parked clusters tried since it last started one
 } Shift;
 
+// See stall.c. It starts afresh when memory has changed.
+typedef struct Stall {
+    uint64_t since; // the real time from which the next step counts; 0 unless the launch is stalled
+    uint64_t loops; // a hash of the states that its clusters are stuck in
+    uint32_t steps, tries;
+} Stall;
+
 struct Launch {
     LaunchRequest request;
     Kernel *kernel;
@@ -220,10 +228,11 @@ struct Launch {
     Allocation *workspace; // of a cooperative launch
     Shift *shifts;
     unsigned workers;
-    uint64_t deadline, nanoseconds, stalled_at;
+    uint64_t deadline, nanoseconds;
+    Stall stall;
     CUresult result;
     bool halted;     // workers should come back
-    bool progressed; // something has changed in this run
+    bool progressed; // something has changed since all its clusters were last stuck
     bool is_wide;    // the other workers have joined in
     bool is_trial;   // a copy that runs ahead for the debugger, and reports nothing
     bool polls_host, reads_clock;
@@ -331,6 +340,12 @@ bool schedule_skip_time(Launch *launch);
 // For a launch on one worker, with none resident: the clusters before `next` have run elsewhere.
 void schedule_skip_to(Launch *launch, Shift *shift, uint64_t next);
 uint64_t monotonic_nanoseconds(void);
+
+// stall.c
+void stall_note(Launch *launch); // every resident cluster is stuck and parked
+bool stall_has_step(const Launch *launch);
+bool stall_step_is_due(const Launch *launch);
+void stall_take_step(Launch *launch);
 
 // blame.c: where an address was put off its alignment, or 0.
 Site misalignment_site(const Frame *frame, const Op *op, uint32_t alignment);

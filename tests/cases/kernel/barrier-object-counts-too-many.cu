@@ -1,6 +1,5 @@
 // kind: deadlock
 // gpu: hangs
-// timed: yes
 // says: at a barrier object
 // A cuda::barrier expects more arrivals than the block has threads. Waits with a time limit are no deadlock.
 #include <cstdio>
