@@ -230,7 +230,7 @@ const Option option_table[] = {
     {"--strict", NULL, "also warn of what is legal but suspect", TAKES_CHECKS, set_flag, FIELD(settings.strict)},
     {"--jobs", "N", "worker threads (default: all cores)", TAKES_CHECKS, set_unsigned, FIELD(settings.jobs), .least = 1,
      .most = 1024},
-    {"--seed", "N", "vary the schedule; one job and one seed always give the same run", TAKES_CHECKS, set_number,
+    {"--seed", "N", "vary the schedule; one job and one seed give the same run", TAKES_CHECKS, set_number,
      FIELD(settings.seed)},
 
     {"Long runs"},

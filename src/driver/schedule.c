@@ -32,7 +32,8 @@ struct Task {
     Context *context;
     OpenWork open;
     Launch *launch;
-    uint64_t ran_in; // the era in which its launch last ran
+    uint64_t ran_in;  // the era in which its launch last ran
+    uint64_t skipped; // the cycles that skip_time has given it so far
     ARRAY(Task *) followers;
     unsigned references; // the points that hold it, and one until it is done
     unsigned blockers;
@@ -318,18 +319,33 @@ static bool is_deadlock(uint64_t stalled_for) {
            (looked_again && count_program_threads() <= hosts_waiting);
 }
 
+// The stalled launch whose next step of time ends soonest, or NULL.
+static Task *next_to_wake(void) {
+    Task *next = NULL;
+    uint64_t soonest = UINT64_MAX;
+    for (Task *task = slow.first; task; task = task->next) {
+        uint64_t step = task->launch ? launch_time_to_skip(task->launch) : 0;
+        if (!step || task->skipped + step >= soonest) continue;
+        soonest = task->skipped + step;
+        next = task;
+    }
+    return next;
+}
+
 // Lets time pass for stalled launches, until one turns out to have been waiting for that.
 static void skip_time(void) {
-    bool revived = false;
     host_guard_admit_work();
-    for (const Task *task = slow.first; task && !revived; task = task->next) {
-        if (!task->launch) continue;
+    for (Task *task = slow.first; task; task = task->next) task->skipped = 0;
+    uint64_t began_in = era;
+    for (Task *task; (task = next_to_wake());) {
+        task->skipped += launch_time_to_skip(task->launch);
         take_device();
-        revived = launch_skip_time(task->launch);
+        bool revived = launch_skip_time(task->launch);
         leave_device();
+        if (revived) note_progress();
+        if (era != began_in || hosts_pausing || fresh.count) return;
     }
     time_was_skipped = true;
-    if (revived) note_progress();
 }
 
 static void give_up(Task *task) {
@@ -350,8 +366,8 @@ static void give_up(Task *task) {
 static void judge_stall(void) {
     uint64_t now = monotonic_now();
     if (!stalled_since) stalled_since = now;
-    bool is_hopeless = !calling && !calls.count && is_deadlock(now - stalled_since);
-    if (!time_was_skipped && (is_hopeless || (is_exiting && !host_could_release())))
+    bool is_quiet = !calling && !calls.count, is_hopeless = is_quiet && is_deadlock(now - stalled_since);
+    if (!time_was_skipped && (is_hopeless || (is_quiet && is_exiting && !host_could_release())))
         skip_time();
     else if (is_hopeless)
         give_up(dequeue(&slow));

@@ -47,8 +47,11 @@ static void run(const Scene *scene, Kernel *kernel, const Profile *profile) {
         .heap_limit = captured->heap_limit,
     });
     if (!launch) finding_our_failure("no memory to launch %s", open.work.kernel);
-    for (LaunchState state; launch && (state = launch_run(launch, SLICE_NANOSECONDS)) != LAUNCH_DONE;)
-        if (state == LAUNCH_STALLED && !launch_skip_time(launch)) launch_give_up(launch);
+    for (LaunchState state; launch && (state = launch_run(launch, SLICE_NANOSECONDS)) != LAUNCH_DONE;) {
+        bool is_stalled = state == LAUNCH_STALLED;
+        while (is_stalled && launch_time_to_skip(launch)) is_stalled = !launch_skip_time(launch);
+        if (is_stalled) launch_give_up(launch);
+    }
     if (launch) launch_end(launch);
     work_close(&open);
     virtual_flush_output();

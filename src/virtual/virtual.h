@@ -63,7 +63,10 @@ bool launch_waits_on_host(const Launch *launch);
 // count of ops and to its clock, by an amount that depends on real time.
 bool launch_may_wake(const Launch *launch);
 
-// Winds the clock on for a stalled launch, which runs it, and gives whether it was only waiting for time to pass.
+// How many cycles launch_skip_time would skip, or 0 if this stalled launch is not just waiting for time to pass.
+uint64_t launch_time_to_skip(const Launch *launch);
+
+// Winds the clock on by one step for a stalled launch, runs it, and gives whether that got it going.
 bool launch_skip_time(Launch *launch);
 
 // Nothing is left that could release this stalled launch: reports the deadlock and makes it done.

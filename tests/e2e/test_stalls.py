@@ -1,7 +1,13 @@
 """Kernels that wait for other work or for time to pass."""
 
+import re
+
 import pytest
-from harness import DEFAULT_FLAGS, build, check
+from harness import DEFAULT_FLAGS, PROGRAMS, build, check
+
+
+def scenarios(prefix):
+    return re.findall(rf"^SCENARIO\(({prefix}\w+)\)", (PROGRAMS / "stalls.cu").read_text(), re.M)
 
 
 def run(scenario):
@@ -10,14 +16,14 @@ def run(scenario):
     return result
 
 
-@pytest.mark.parametrize("scenario", ["by_a_kernel", "before_its_limit", "by_a_batch_that_then_waits"])
+@pytest.mark.parametrize("scenario", scenarios("released"))
 def test_stalled_kernel_is_released(scenario):
-    run(f"released_{scenario}")
+    run(scenario)
 
 
-@pytest.mark.parametrize("host", ["waits", "polls", "exits"])
-def test_timed_wait_ends_whatever_the_host_does(host):
-    assert run(f"gives_up_while_the_host_{host}").report["unchecked"] == []
+@pytest.mark.parametrize("scenario", scenarios("gives_up"))
+def test_timed_wait_ends(scenario):
+    assert run(scenario).report["unchecked"] == []
 
 
 def test_run_is_the_same_whenever_the_host_begins_to_wait():

@@ -150,13 +150,16 @@ bool launch_waits_on_host(const Launch *launch) { return nest_current((Launch *)
 
 bool launch_may_wake(const Launch *launch) {
     // The debugger can interrupt only a launch that runs.
-    return inspect_active || allocation_any_exposed() || stall_step_is_due(nest_current((Launch *)launch));
+    return inspect_active || allocation_any_exposed() || stall_due_step(nest_current((Launch *)launch));
 }
+
+uint64_t launch_time_to_skip(const Launch *launch) { return stall_skipped_step(nest_current((Launch *)launch)); }
 
 bool launch_skip_time(Launch *launch) {
     Launch *stalled = nest_current(launch);
     pthread_mutex_lock(&engine_lock);
-    bool revived = schedule_skip_time(stalled);
+    stall_take_step(stalled, stall_skipped_step(stalled));
+    bool revived = schedule_run(stalled, 0) != LAUNCH_STALLED;
     pthread_mutex_unlock(&engine_lock);
     return revived;
 }

@@ -249,19 +249,11 @@ static LaunchState run_rounds(Launch *launch, uint64_t start) {
 LaunchState schedule_run(Launch *launch, uint64_t nanoseconds) {
     uint64_t start = monotonic_nanoseconds();
     if (__builtin_add_overflow(start, nanoseconds, &launch->deadline)) launch->deadline = UINT64_MAX;
-    if (stall_step_is_due(launch)) stall_take_step(launch);
+    stall_take_step(launch, stall_due_step(launch));
     unsigned float_mode = _mm_getcsr();
     _mm_setcsr(DEFAULT_FLOAT_MODE);
     LaunchState state = run_rounds(launch, start);
     _mm_setcsr(float_mode);
     if (state != LAUNCH_STALLED) launch->stall.since = 0;
     return state;
-}
-
-bool schedule_skip_time(Launch *launch) {
-    while (stall_has_step(launch)) {
-        stall_take_step(launch);
-        if (schedule_run(launch, 0) != LAUNCH_STALLED) return true;
-    }
-    return false;
 }

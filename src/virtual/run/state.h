@@ -199,11 +199,12 @@ typedef struct Shift {
     uint32_t retries;           // parked clusters tried since it last started one
 } Shift;
 
-// See stall.c. It starts afresh when memory has changed.
+// See stall.c. It starts afresh when the launch changes memory, or acts on a change.
 typedef struct Stall {
-    uint64_t since; // the real time from which the next step counts; 0 unless the launch is stalled
-    uint64_t loops; // a hash of the states that its clusters are stuck in
-    uint32_t steps, tries;
+    uint64_t since;  // the real time from which the next step counts; 0 unless the launch is stalled
+    uint64_t loops;  // a hash of the states that its clusters are stuck in
+    uint64_t waited; // in those states, in cycles
+    uint32_t tries;
 } Stall;
 
 struct Launch {
@@ -335,17 +336,16 @@ void launch_copy(Launch *copy, const Launch *launch, Shift *shifts);
 
 // schedule.c
 LaunchState schedule_run(Launch *launch, uint64_t nanoseconds);
-// Winds the clock on for a stalled launch, and gives whether that got it going.
-bool schedule_skip_time(Launch *launch);
 // For a launch on one worker, with none resident: the clusters before `next` have run elsewhere.
 void schedule_skip_to(Launch *launch, Shift *shift, uint64_t next);
 uint64_t monotonic_nanoseconds(void);
 
 // stall.c
 void stall_note(Launch *launch); // every resident cluster is stuck and parked
-bool stall_has_step(const Launch *launch);
-bool stall_step_is_due(const Launch *launch);
-void stall_take_step(Launch *launch);
+// The cycles of its next step, or 0 for none: as real time passes, and when that is not waited for.
+uint64_t stall_due_step(const Launch *launch);
+uint64_t stall_skipped_step(const Launch *launch);
+void stall_take_step(Launch *launch, uint64_t cycles);
 
 // blame.c: where an address was put off its alignment, or 0.
 Site misalignment_site(const Frame *frame, const Op *op, uint32_t alignment);
