@@ -542,3 +542,30 @@ def test_the_host_is_checked_against_pending_kernels():
 def test_without_gdb():
     result = warpcheck("debug", debugged(), env={"PATH": "/nonexistent"})
     assert (result.status, "apt install gdb" in result.stderr) == (125, True)
+
+
+def test_going_back_over_timed_waits():
+    source = """__device__ int ready, out;
+    __global__ void insist() {
+        for (int tries = 0; tries < 5; tries++) {
+            long long start = clock64();
+            while (!atomicAdd(&ready, 0) && clock64() - start < 400000000) continue;
+            out = tries;
+        }
+        out = 9;
+    }
+    int main() { insist<<<1, 1>>>(); return cudaDeviceSynchronize(); }
+    """
+    debug(
+        [build_text(source, "-g -G -arch=sm_90")],
+        """break program.cu:8
+        run => out = 9
+        break program.cu:6
+        reverse-continue => in the past
+        print tries => = 4$
+        reverse-continue => in the past
+        print tries => = 3$
+        delete 2
+        continue => out = 9 => !cannot go backwards
+        continue => exited normally""",
+    )

@@ -13,5 +13,6 @@ void inspect_between_clusters(Launch *launch, Shift *shift); // before the next 
 void inspect_transfer(const Transfer *transfer);             // before its current access
 void inspect_fault(Warp *warp, LaneMask lanes);              // the first of its kind, which is yet to be sent
 void inspect_deadlock(Launch *launch, Cluster *clusters);    // in place of deadlock_report
+uint64_t inspect_time_step(uint64_t cycles);                 // before a run; gives the step to take instead
 void inspect_ending(const Launch *launch);
 void inspect_unloading(const Program *program);

@@ -124,7 +124,7 @@ Verdict past_arrive(Event *event) {
         const Edit *edit = &history->edits.items[pass->edit++];
         if (edit->kind == EDIT_YIELD) return VERDICT_YIELD;
         if (edit->kind == EDIT_PARK) return VERDICT_PARK;
-        edit_apply(edit);
+        if (edit->kind != EDIT_TIME) edit_apply(edit); // only a replay that has gone astray meets a step here
     }
     if (event->moment >= replay.present->moment) {
         end_replay(is_same_event(event, replay.present) ? ENDING_ARRIVED : ENDING_DIVERGED);
@@ -136,6 +136,21 @@ Verdict past_arrive(Event *event) {
         event->guilty = mark->guilty;
     }
     return VERDICT_GO;
+}
+
+uint64_t inspect_time_step(uint64_t cycles) {
+    History *history = inspection.history;
+    Pass *pass = &inspection.pass;
+    Edit step = {2 * (pass->tick + 1), EDIT_TIME, .target = cycles};
+    if (!inspection.in_past) {
+        if (cycles && !ARRAY_PUSH(&history->edits, step)) history_lose(HISTORY_NO_MEMORY);
+        return cycles;
+    }
+    if (pass->edit == history->edits.count) return 0;
+    const Edit *next = &history->edits.items[pass->edit];
+    if (next->kind != EDIT_TIME || next->moment != step.moment) return 0;
+    pass->edit++;
+    return next->target;
 }
 
 void past_leave(const Event *event, Verdict verdict) {

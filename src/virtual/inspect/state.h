@@ -2,7 +2,8 @@
 //
 // The present is the real launch, which only ever goes forwards. To show the past, it waits where it is while a copy
 // of it is run from the start, with no checks, on memory that has been put back as it was. That is why a History keeps
-// all that a second run could not work out again: old memory, what the debugger changed, and what malloc gave.
+// all that a second run could not work out again: old memory, what the debugger changed, when the clock took a step,
+// and what malloc gave.
 #pragma once
 
 #include "virtual/inspect.h"
@@ -11,13 +12,13 @@
 // The host waits for a launch this long, not counting stops. After that it goes on, in case the kernel waits for it.
 #define PATIENCE_NANOSECONDS UINT64_C(2000000000)
 
-typedef enum EditKind { EDIT_YIELD, EDIT_PARK, EDIT_MEMORY, EDIT_REGISTER } EditKind;
+typedef enum EditKind { EDIT_YIELD, EDIT_PARK, EDIT_TIME, EDIT_MEMORY, EDIT_REGISTER } EditKind;
 
 typedef struct Edit {
     Moment moment;
     EditKind kind;
     ThreadId thread;
-    uint64_t target; // an address, or a register's index
+    uint64_t target; // an address, a register's index, or the cycles of a stall's step
     uint32_t depth, size;
     uint8_t bytes[REGISTER_BYTES];
 } Edit;

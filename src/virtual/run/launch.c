@@ -121,11 +121,13 @@ Launch *launch_begin(const LaunchRequest *request) {
     return launch;
 }
 
+static LaunchState take_turn(Launch *launch, uint64_t nanoseconds) {
+    return inspect_active ? inspect_advance(launch) : schedule_run(launch, nanoseconds);
+}
+
 LaunchState launch_advance(Launch *launch, uint64_t nanoseconds) {
     uint64_t start = monotonic_nanoseconds();
-    LaunchState state = launch->finished == launch->cluster_count ? LAUNCH_DONE
-                        : inspect_active                          ? inspect_advance(launch)
-                                                                  : schedule_run(launch, nanoseconds);
+    LaunchState state = launch->finished == launch->cluster_count ? LAUNCH_DONE : take_turn(launch, nanoseconds);
     launch->nanoseconds += monotonic_nanoseconds() - start;
     faults_send(launch);
     if (launch->races) race_launch_report(launch->races);
@@ -158,8 +160,8 @@ uint64_t launch_time_to_skip(const Launch *launch) { return stall_skipped_step(n
 bool launch_skip_time(Launch *launch) {
     Launch *stalled = nest_current(launch);
     pthread_mutex_lock(&engine_lock);
-    stall_take_step(stalled, stall_skipped_step(stalled));
-    bool revived = schedule_run(stalled, 0) != LAUNCH_STALLED;
+    stalled->stall.is_hurried = true;
+    bool revived = take_turn(stalled, 0) != LAUNCH_STALLED;
     pthread_mutex_unlock(&engine_lock);
     return revived;
 }

@@ -249,7 +249,7 @@ static LaunchState run_rounds(Launch *launch, uint64_t start) {
 LaunchState schedule_run(Launch *launch, uint64_t nanoseconds) {
     uint64_t start = monotonic_nanoseconds();
     if (__builtin_add_overflow(start, nanoseconds, &launch->deadline)) launch->deadline = UINT64_MAX;
-    stall_take_step(launch, stall_due_step(launch));
+    stall_take_step(launch);
     unsigned float_mode = _mm_getcsr();
     _mm_setcsr(DEFAULT_FLOAT_MODE);
     LaunchState state = run_rounds(launch, start);

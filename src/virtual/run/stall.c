@@ -3,7 +3,7 @@
 // Its clock moves in steps of fixed, growing lengths, and the launch runs after each. Real time decides only when a
 // step is taken: once as long has really passed, or at once when nothing else could happen. So a wait with a time limit
 // runs the same ops however busy the machine is.
-#include "virtual/run/state.h"
+#include "virtual/inspect/hooks.h"
 
 // In cycles, of which there are about two in a nanosecond.
 #define FIRST_STEP (UINT64_C(1) << 20)
@@ -36,7 +36,11 @@ uint64_t stall_skipped_step(const Launch *launch) {
     return launch->stall.tries >= first_tries && !launch->stall.waited ? LONGEST_WAIT : step;
 }
 
-void stall_take_step(Launch *launch, uint64_t cycles) {
+void stall_take_step(Launch *launch) {
+    if (!launch->stall.since) return;
+    uint64_t cycles = launch->stall.is_hurried ? stall_skipped_step(launch) : stall_due_step(launch);
+    launch->stall.is_hurried = false;
+    if (inspect_active && !launch->is_trial) cycles = inspect_time_step(cycles);
     if (!cycles) return;
     for (Cluster *cluster = launch->parked; cluster; cluster = cluster->next) cluster->clock += cycles;
     launch->stall.waited += next_step(launch); // a 32-bit clock has not seen the longest step

@@ -205,6 +205,7 @@ typedef struct Stall {
     uint64_t loops;  // a hash of the states that its clusters are stuck in
     uint64_t waited; // in those states, in cycles
     uint32_t tries;
+    bool is_hurried; // the next step does not wait for real time
 } Stall;
 
 struct Launch {
@@ -345,7 +346,7 @@ void stall_note(Launch *launch); // every resident cluster is stuck and parked
 // The cycles of its next step, or 0 for none: as real time passes, and when that is not waited for.
 uint64_t stall_due_step(const Launch *launch);
 uint64_t stall_skipped_step(const Launch *launch);
-void stall_take_step(Launch *launch, uint64_t cycles);
+void stall_take_step(Launch *launch); // if it has one to take
 
 // blame.c: where an address was put off its alignment, or 0.
 Site misalignment_site(const Frame *frame, const Op *op, uint32_t alignment);
