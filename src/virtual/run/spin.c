@@ -193,7 +193,8 @@ static void word_cause(Finding *finding, const Launch *launch, const Cluster *cl
                                     "or use a cooperative launch with a grid that fits, and grid.sync()");
     } else {
         text_printf(&finding->hint, "the loop's condition can no longer change: look for a lock that is not released, "
-                                    "a flag that is never set, or one that is read without volatile or an atomic");
+                                    "a flag that is never set, or one that is read without volatile or an atomic; "
+                                    "work that comes later in the same stream cannot set it");
     }
 }
 

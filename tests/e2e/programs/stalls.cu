@@ -9,12 +9,17 @@ __device__ int flag, never, answer;
 __device__ long long waited;
 __device__ cuda::binary_semaphore<cuda::thread_scope_device> never_free(0);
 
+__device__ bool flag_came(int *word, long long cycles) {
+    for (long long start = clock64(); clock64() - start < cycles;)
+        if (atomicAdd(word, 0)) return true;
+    return false;
+}
+
 // Answers 1 if the flag came, and 2 if it used up its tries.
 __global__ void try_for_flag(int tries, long long cycles) {
     long long first = clock64();
-    int seen = 0;
-    while (!seen && tries--)
-        for (long long start = clock64(); !seen && clock64() - start < cycles;) seen = atomicAdd(&flag, 0);
+    bool seen = false;
+    while (!seen && tries--) seen = flag_came(&flag, cycles);
     waited = clock64() - first;
     atomicExch(&answer, seen ? 1 : 2);
 }
@@ -34,12 +39,6 @@ __global__ void wait_by_narrow_clocks() {
     auto nanoseconds = [] { return (unsigned)cuda::std::chrono::system_clock::now().time_since_epoch().count(); };
     for (unsigned start = nanoseconds(); !atomicAdd(&flag, 0) && nanoseconds() - start < 3900000000u;) continue;
     answer = 2;
-}
-
-__device__ bool flag_came(int *word, long long cycles) {
-    for (long long start = clock64(); clock64() - start < cycles;)
-        if (atomicAdd(word, 0)) return true;
-    return false;
 }
 
 // The first block makes its tries and raises the flag. The others retry until then, and wait once more.
