@@ -158,10 +158,22 @@ static bool work_until(Launch *launch, Shift *shift, uint64_t deadline) {
     return timed_out;
 }
 
+// A program's ThreadSanitizer sees the workers' calls of the C library, but not the atomics that order them, unless we
+// were built with it too. These make it look away, from reads as well.
+__attribute__((weak, visibility("default"))) void AnnotateIgnoreWritesBegin(const char *file, int line);
+__attribute__((weak, visibility("default"))) void AnnotateIgnoreWritesEnd(const char *file, int line);
+#ifdef __SANITIZE_THREAD__
+#define HAS_PARTIAL_VIEW false
+#else
+#define HAS_PARTIAL_VIEW (AnnotateIgnoreWritesBegin && AnnotateIgnoreWritesEnd)
+#endif
+
 static void work(void *context, unsigned worker) {
     Launch *launch = context;
     _mm_setcsr(DEFAULT_FLOAT_MODE);
+    if (HAS_PARTIAL_VIEW) AnnotateIgnoreWritesBegin("", 0);
     work_until(launch, &launch->shifts[worker], launch->deadline);
+    if (HAS_PARTIAL_VIEW) AnnotateIgnoreWritesEnd("", 0);
 }
 
 // Runs each parked cluster until it is stuck anew. Gives false as soon as one gets anywhere.
