@@ -13,7 +13,6 @@
 #include "base/array.h"
 #include "base/map.h"
 #include "finding/python_stack.h"
-#include "finding/settings.h"
 #include "host/x86_64/process.h"
 
 #include <inttypes.h>
@@ -46,7 +45,7 @@ typedef struct Unwound {
 } Unwound;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static Map steps, interned_by_hash;
+static Map steps, interned_by_hash, with_python;
 static Arena step_memory, interned_memory;
 static ARRAY(InternedStack *) interned;
 static uint64_t steps_valid_for;
@@ -166,17 +165,25 @@ static NOINLINE HostStack capture_slowly(uint64_t sp, StackFrames *frames) {
     return stack;
 }
 
-// Python's frames take the place of the interpreter's. That costs too much beside a real GPU's launches.
+// Python's frames take the place of the interpreter's. They are put into words only the first time.
 static HostStack with_python_frames(HostStack stack, const StackFrames *frames) {
-    const HostFile *interpreter = python_interpreter();
-    if (!interpreter || !strcmp(settings()->device, "gpu")) return stack;
+    uint64_t key = python_stack_key();
+    if (!key) return stack;
+    key = hash_mix(key, stack);
+    lock_stacks();
+    const InternedStack *known = map_get(&with_python, key);
+    unlock_stacks();
+    if (known) return known->number;
+
     StackFrames inner = *frames;
-    for (inner.count = 0; inner.count < frames->count && frames->frames[inner.count].file != interpreter;)
+    for (inner.count = 0; inner.count < frames->count && frames->frames[inner.count].file != python_interpreter();)
         inner.count++;
     Text python = {0};
-    if (inner.count < frames->count) python_stack_append(&python);
+    python_stack_append(&python);
     lock_stacks();
-    if (python.length && strstr(python.bytes, "File")) stack = intern_locked(&inner, python.bytes);
+    if (python.length) stack = intern_locked(&inner, python.bytes);
+    if (with_python.count > MAX_STEPS) map_free(&with_python);
+    UNUSED bool is_kept = stack && map_put(&with_python, key, interned.items[stack - 1]);
     unlock_stacks();
     text_free(&python);
     return stack;

@@ -8,8 +8,10 @@
 static const char *const installed_sources[] = {"*-packages/*", "*/lib/python3*/*", "<*", "*.pyx",
                                                 "*/warpcheck_torch/*"};
 
-static void append_utf8(Text *text, uint32_t code) {
-    int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+// In a file's name, Python keeps a byte that is no part of any UTF-8 as a lone surrogate.
+static void append_character(Text *text, uint32_t code) {
+    bool is_byte = code >= 0xdc80 && code <= 0xdcff;
+    int more = is_byte ? 0 : (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
     text_append(text, &(uint8_t){(more ? 0xff80 >> more : 0) | code >> 6 * more}, 1);
     while (more--) text_append(text, &(uint8_t){0x80 | (code >> 6 * more & 0x3f)}, 1);
 }
@@ -21,7 +23,7 @@ static const char *keep_unescaped(Symbols *symbols, const char *start, const cha
         int digits = *start != '\\' ? 0 : start[1] == 'x' ? 2 : start[1] == 'u' ? 4 : start[1] == 'U' ? 8 : 0;
         char number[9];
         if (digits && end - start >= 2 + digits && snprintf(number, sizeof number, "%.*s", digits, start + 2) > 0) {
-            append_utf8(&text, strtoul(number, NULL, 16));
+            append_character(&text, strtoul(number, NULL, 16));
             start += 2 + digits;
         } else {
             text_append(&text, start++, 1);
