@@ -29,6 +29,17 @@ typedef enum __attribute__((packed)) Flow {
     FLOW_OWN,     // the handler sees to it, through engine/checks/taint.h
 } Flow;
 
+// What bad value an op may make. decode/watch.c chooses, and instructions/watch.c has the tests.
+typedef enum __attribute__((packed)) Watch {
+    WATCH_NOTHING,
+    WATCH_FLOAT,   // a NaN or an infinity
+    WATCH_POLE,    // likewise, but it is a constant that the maths library chooses, as for log(0)
+    WATCH_PRODUCT, // likewise, in a product of matrices
+    WATCH_DIVISOR, // an integer division by zero
+    WATCH_SCALING, // a 32-bit product that wraps, and is then divided to give an index
+    WATCH_INDEX,   // 32-bit arithmetic that wraps; tested only in launches that `watches_indices`
+} Watch;
+
 // How one instruction runs. Its operands are flattened in the order written, outputs first: vectors and pairs become
 // their elements, an address becomes one 64-bit generic address, and a texture's [a, {b}] its handle and coordinates.
 // The decoder applies `!`, converts immediates to `types`, and widens or narrows registers of another width (extending
@@ -58,6 +69,9 @@ typedef struct OpInfo {
     uint8_t steering;
     Flow flow;
     uint8_t batch; // how many loads from here on can run as one op, or 0
+    Watch watch;
+    bool is_signed_index; // for WATCH_SCALING and WATCH_INDEX: how its result is extended in the end
+    Handler *unwatched;   // `run`, less the test that `watch` asks for
     IrInstruction *ir;
     // The rest is filled in when the op is assembled.
     uint64_t rows;                     // row_filter of its operands

@@ -2,7 +2,9 @@
 #pragma once
 
 // X(constant, name)
-#define CHECKS(X) X(MEMORY, "memory") X(API, "api") X(UNINIT, "uninit") X(RACE, "race") X(SYNC, "sync") X(LEAK, "leak")
+#define CHECKS(X) \
+    X(MEMORY, "memory") \
+    X(API, "api") X(UNINIT, "uninit") X(RACE, "race") X(SYNC, "sync") X(LEAK, "leak") X(ARITHMETIC, "arithmetic")
 
 // X(constant, name, the check that reports it)
 #define FINDING_KINDS(X) \
@@ -11,6 +13,7 @@
     X(USE_AFTER_FREE, "use-after-free", MEMORY) \
     X(INVALID_POINTER, "invalid-pointer", MEMORY) \
     X(UNINITIALIZED_READ, "uninitialized-read", UNINIT) \
+    X(ARITHMETIC_FAULT, "arithmetic-fault", ARITHMETIC) \
     X(DATA_RACE, "data-race", RACE) \
     X(STREAM_RACE, "stream-race", RACE) \
     X(BARRIER_DIVERGENCE, "barrier-divergence", SYNC) \

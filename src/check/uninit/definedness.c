@@ -102,4 +102,5 @@ void definedness_put(Definedness *shadow, uint64_t offset, size_t size, const ui
             __atomic_fetch_and(&shadow->words[at / WORD_BYTES], ~(1u << at % WORD_BYTES), __ATOMIC_RELAXED);
     }
     if (taint & TAINT_COMPUTED) shadow->has_computed = true;
+    if (taint_is_fault(taint)) shadow->has_faults = true;
 }

@@ -21,6 +21,14 @@ typedef struct Definedness {
     uint32_t host_queries;
     bool whole;
     bool has_computed; // some undefined bits have been through arithmetic
+    bool has_faults;   // some are a bad value's
+    bool was_fetched;  // the host has fetched some of it
+    bool was_filled_with_ones;
+
+    // The latest write, if it was a kernel's and all of one type; see check/arithmetic/writers.h.
+    Site writer;
+    PtxType written_as;
+    uint64_t written_from;
 } Definedness;
 
 MUST_CHECK bool definedness_init(Definedness *shadow, uint64_t size);

@@ -3,6 +3,7 @@
 #include "base/arena.h"
 #include "base/array.h"
 #include "base/map.h"
+#include "check/arithmetic/fault.h"
 #include "check/known_causes.h"
 #include "check/quirks.h"
 
@@ -94,6 +95,19 @@ static const char *hint_for(const Origin *origin) {
                           : "new device memory is not cleared; fill it first, with cudaMemset or a copy";
 }
 
+static void describe_value(Text *text, const Origin *origin) {
+    if (origin->kind == ORIGIN_MEMORY) {
+        text_printf(text, "a never-written value from ");
+        describe_object(text, &origin->object);
+    } else if (origin->kind == ORIGIN_VARIABLE && origin->object.name) {
+        text_printf(text, "variable '%s', which was never given a value,", origin->object.name);
+    } else if (origin->kind == ORIGIN_VARIABLE) {
+        text_printf(text, "a variable that was never given a value");
+    } else {
+        text_printf(text, "a value shuffled from a lane that took no part");
+    }
+}
+
 static void word_origin(Finding *finding, const Origin *origin, UseKind use) {
     static const char *const effects[] = {
         [USE_BRANCH] = "decides a branch",
@@ -102,17 +116,15 @@ static void word_origin(Finding *finding, const Origin *origin, UseKind use) {
         [USE_HOST_MEMORY] = "is computed into a result in host-visible memory",
         [USE_FETCH] = "is computed into a result that the host fetches",
         [USE_ROUTINE] = "reaches the input of a library routine",
+        [USE_UNFETCHED] = "is computed into a result in global memory",
     };
+    describe_value(&finding->message, origin);
     if (origin->kind == ORIGIN_MEMORY) {
-        text_printf(&finding->message, "a never-written value from ");
-        describe_object(&finding->message, &origin->object);
         text_printf(&finding->details, "read at offset %" PRIu64 " of %" PRIu64 " bytes, in ", origin->offset,
                     origin->object.size);
     } else if (origin->kind == ORIGIN_VARIABLE) {
-        text_printf(&finding->message, "a variable that was never given a value");
         text_printf(&finding->details, "in ");
     } else {
-        text_printf(&finding->message, "a value shuffled from a lane that took no part");
         text_printf(&finding->details, "lane %u reads lane %" PRIu64 ", in ", origin->thread % WARP_SIZE,
                     origin->offset);
     }
@@ -140,13 +152,27 @@ static bool is_explained(const Origin *origin) {
     return origin->kind == ORIGIN_MEMORY && known_cause_holds(kernel, KNOWN_UNFILLED, object_family(&origin->object));
 }
 
-void origin_report(Taint taint, const Use *use) {
+static const Origin *origin_of(Taint taint) {
     size_t index = (size_t)(taint & ~TAINT_COMPUTED) - FIRST_TAINT;
     pthread_mutex_lock(&lock);
     const KeptOrigin *kept = index < origins.count ? origins.items[index] : NULL;
     pthread_mutex_unlock(&lock);
-    if (!kept) return;
-    const Origin *origin = &kept->origin;
+    return kept ? &kept->origin : NULL;
+}
+
+bool origin_describe(Taint taint, Text *words, OriginPlace *place) {
+    if (taint_is_fault(taint)) return fault_describe(taint, words, place);
+    const Origin *origin = origin_of(taint);
+    if (!origin) return false;
+    describe_value(words, origin);
+    *place = (OriginPlace){origin->site, origin->shape.kernel, origin->launch, origin->block, origin->thread};
+    return true;
+}
+
+void origin_report(Taint taint, const Use *use) {
+    if (taint_is_fault(taint)) fault_report(taint, use);
+    const Origin *origin = taint_is_fault(taint) ? NULL : origin_of(taint);
+    if (!origin) return;
     FindingKind kind = origin->kind == ORIGIN_ABSENT_LANE ? KIND_INVALID_WARP_SYNC : KIND_UNINITIALIZED_READ;
     if (finding_repeat(kind, finding_key(origin), use->count)) return;
     if (is_explained(origin)) return;

@@ -9,6 +9,10 @@ typedef uint32_t Taint;
 // The value stands in for a bad access that was reported already. Nothing that follows from it is reported.
 #define TAINT_EXCUSED ((Taint)1)
 
+// The bits are no never-written ones, but a bad value's; check/arithmetic/fault.h has the rest of such a taint.
+#define TAINT_FAULT ((Taint)1 << 30)
+
+static inline bool taint_is_fault(Taint taint) { return taint & TAINT_FAULT; }
 static inline bool taint_is_excused(Taint taint) { return (taint & ~TAINT_COMPUTED) == TAINT_EXCUSED; }
 
 typedef enum OriginKind {
@@ -25,13 +29,32 @@ typedef struct Origin {
     LaunchShape shape;
     uint64_t block;
     uint32_t thread;
+    uint64_t launch; // its serial
 } Origin;
 
 // The first origin with each site and object is kept, for good. Gives 0 for one that is to count as defined.
 // Thread-safe.
 Taint origin_intern(const Origin *origin);
 
-typedef enum UseKind { USE_BRANCH, USE_ADDRESS, USE_PRINT, USE_HOST_MEMORY, USE_FETCH, USE_ROUTINE } UseKind;
+// Puts the origin of any taint into words, and gives where it is. False for one that has none.
+typedef struct OriginPlace {
+    Site site;
+    const char *kernel; // the display name
+    uint64_t launch;    // its serial; 0 if that is not known
+    uint64_t block;
+    uint32_t thread;
+} OriginPlace;
+bool origin_describe(Taint taint, Text *words, OriginPlace *place);
+
+typedef enum UseKind {
+    USE_BRANCH,
+    USE_ADDRESS,
+    USE_PRINT,
+    USE_HOST_MEMORY,
+    USE_FETCH,
+    USE_ROUTINE,
+    USE_UNFETCHED, // it is in global memory when that is freed, or when the run ends
+} UseKind;
 
 typedef struct Use {
     UseKind kind;

@@ -80,7 +80,7 @@ struct Warp {
     const uint32_t *thread_ids; // its lanes' place in the launch's first
     uint32_t fused_ops;         // that handlers have run besides their own, since the cluster last counted them
     uint32_t index;
-    uint32_t tainted_rows; // over all frames
+    uint32_t tainted_rows; // over all frames, plus 1 if its launch `watches_indices`
     LaneMask live;
     LaneMask deferred;   // they were spinning, and run only when no others can
     LaneMask starved;    // they were ready at the end of each of the latest slices, and others ran
@@ -246,7 +246,8 @@ struct Launch {
     uint64_t serial, start_clock;
     uint64_t seed;
     struct ScheduleTrace *trace; // most often NULL; see choice.h
-    bool checks_definedness;
+    bool checks_definedness;     // taints are followed, of never-written or of bad values
+    bool watches_indices;        // it was given so large a buffer that its warps run op by op, to see indices wrap
     RaceLaunchInfo race_info;
     RaceLaunch *races;
     Allocation *workspace; // of a cooperative launch
