@@ -2,7 +2,7 @@
 # before. One that has no CMakeLists.txt is built with the folder around it.
 set(WARPCHECK_LAYERS
     host base finding ptx ir model cuda/api
-    check check/barrier check/host check/host/launch
+    check check/barrier check/host check/host/launch framework
     engine engine/state engine/checks engine/memory engine/lower engine/instructions engine/simd engine/decode
     engine/sched engine/jit engine/debug
     gpu gpu/instrument gpu/monitor capture debugger capture/replay
