@@ -1,6 +1,7 @@
 #include "check/race/judge.h"
 
 #include "check/dataflow.h"
+#include "check/dropped_loads.h"
 #include "check/quirks.h"
 #include "check/race/agents.h"
 #include "check/race/order.h"
@@ -153,6 +154,22 @@ static bool is_rolled_back(const RaceLaunch *launch, AccessRecord record) {
     return false;
 }
 
+static LoadUse use_of_load(const RaceLaunch *launch, Site site, unsigned warp) {
+    const RaceLaunchInfo *info = &launch->info;
+    return info->code.entry ? load_use(info->code.entry->ptx, info->config.block, launch->first, site, warp)
+                            : (LoadUse){ALL_LANES};
+}
+
+// Whether one side is a plain read by lanes that drop the value. The record of a uniform read stands for any lane, of
+// which only the `ordered` ones are harmless.
+static bool is_dropped_read(const RaceLaunch *launch, const Race *race, LaneMask old_lanes, LaneMask ordered) {
+    const RacingAccess *read = race->later.kind == ACCESS_READ ? &race->later : &race->earlier;
+    if (read->kind != ACCESS_READ || read->strength != STRENGTH_WEAK) return false;
+    LoadUse use = use_of_load(launch, read->site, read->thread / WARP_SIZE);
+    if (read == &race->later) return !(use.lanes >> read->thread % WARP_SIZE & 1);
+    return !(use.lanes & (use.is_uniform ? ~ordered : old_lanes));
+}
+
 // Goes through the lanes of the piece, and the elements of `old` that each of them touches.
 static NOINLINE bool examine(void *context, unsigned table, uint64_t line, AccessRecord old) {
     ConflictQuery *query = context;
@@ -216,6 +233,7 @@ static NOINLINE bool examine(void *context, unsigned table, uint64_t line, Acces
                               access->kind == ACCESS_WRITE && block->unordered_work.grid.x &&
                               access_writes_same(access, lane, race.offset, race.size);
             if (is_other_work ? same_value : !find_cause(query, old, old_lanes, &race)) continue;
+            if (!is_other_work && is_dropped_read(launch, &race, old_lanes, known)) continue;
             report_in_kernel(block, &race);
             break;
         }
