@@ -1,7 +1,16 @@
-// What inject/torch.c calls in place of the function that makes PyTorch's module torch._C.
+// How the package warpcheck_hooks gets into a process that imports PyTorch or CuPy, on either device.
 #pragma once
 
 typedef void *ModuleInit(void);
 
-// Imports the package warpcheck_torch, then gives what `init` gives; or NULL, with Python's exception set.
-__attribute__((visibility("default"))) void *warpcheck_torch_start(ModuleInit *init);
+#pragma GCC visibility push(default)
+
+// What inject/frameworks.c calls in place of the function that makes one of the framework's extension modules. It has
+// our package watch the import, then gives what `init` gives; or NULL, with Python's exception set.
+void *warpcheck_framework_start(const char *framework, ModuleInit *init);
+
+// For the package: reduced coverage, and a failure of our own.
+void warpcheck_framework_unchecked(const char *what);
+void warpcheck_framework_failure(const char *what);
+
+#pragma GCC visibility pop

@@ -29,8 +29,9 @@ void bind_runtime(void);
 // A function of the library `runtime`, which this loads; NULL if it cannot. Not for use under the loader's lock.
 void *runtime_function(const char *runtime, const char *name);
 
-// If the object is part of PyTorch, which Python is importing, sees that its operators compute on the CPU.
-void hook_torch(const struct link_map *object, const char *runtime);
+// If the object is part of PyTorch or CuPy, which Python is importing, hooks into that. `runtime` is empty on a real
+// GPU.
+void hook_frameworks(const struct link_map *object, const char *libraries, const char *runtime);
 
 // If the object is NVRTC or nvJitLink, sees that PTX travels with the machine code that it makes.
 void hook_compilers(const struct link_map *object, const char *runtime);

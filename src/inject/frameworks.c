@@ -1,45 +1,57 @@
-// Starts cuda/torch in a process that imports PyTorch. Nothing is put on Python's path, so this works in any
-// environment and with any of Python's flags, and other Python programs see nothing of it.
-#include "cuda/torch/start.h"
+// Starts framework/start.c in a process that imports PyTorch or CuPy. Nothing is put on Python's path, so this works in
+// any environment and with any of Python's flags, and other Python programs see nothing of it.
+#include "framework/start.h"
 #include "inject/audit.h"
 #include "inject/symbol_table.h"
 #include "inject/unknown_calls.h"
 
 #include <sys/mman.h>
 
-static ModuleInit *real_init;
-static const char *runtime_path;
-static bool has_cuda; // a build without it must not pass for a program that uses CUDA
+static ModuleInit *torch_init, *cupy_init;
+static const char *library_folder, *runtime_path;
+static bool torch_has_cuda; // a build without it must not pass for a program that uses CUDA
 
 // Python calls this with its own lock held, and the loader's free.
-static void *init_module(void) {
-    __typeof__(warpcheck_torch_start) *start =
-        has_cuda ? runtime_function(runtime_path, "warpcheck_torch_start") : NULL;
-    return start ? start(real_init) : real_init();
+static void *start(const char *framework, ModuleInit *init) {
+    char forwarder[PATH_BYTES];
+    JOIN(forwarder, library_folder, "/libcuda.so.1");
+    __typeof__(warpcheck_framework_start) *serve =
+        runtime_function(*runtime_path ? runtime_path : forwarder, "warpcheck_framework_start");
+    return serve ? serve(framework, init) : init();
 }
+
+static void *start_torch(void) { return torch_has_cuda ? start("torch", torch_init) : torch_init(); }
+static void *start_cupy(void) { return start("cupy", cupy_init); }
 
 static bool holds(const char *text, const char *part) {
     while (*text && !after_prefix(text, part)) text++;
     return *text;
 }
 
-static void hook_module_init(const struct link_map *object) {
+// Points the symbol at `ours`, and gives what it was.
+static ModuleInit *hook_module_init(const struct link_map *object, const char *symbol, ModuleInit *ours) {
     SymbolTable table;
     Elf64_Sym *loaded = loaded_table(object, DT_SYMTAB);
-    if (!loaded || !symbol_table_open(&table, object, SHT_DYNSYM)) return;
-    for (size_t i = 0; i < table.count; i++) {
-        long start = (long)&loaded[i] / HOST_PAGE * HOST_PAGE, size = (long)&loaded[i + 1] - start;
-        if (string_compare(function_name(&table, &table.symbols[i]), "PyInit__C") != 0 ||
-            SYSTEM_CALL(SYS_mprotect, start, size, PROT_READ | PROT_WRITE | PROT_EXEC))
+    if (!loaded || !symbol_table_open(&table, object, SHT_DYNSYM)) return NULL;
+    ModuleInit *real = NULL;
+    for (size_t i = 0; !real && i < table.count; i++) {
+        long page = (long)&loaded[i] / HOST_PAGE * HOST_PAGE, size = (long)&loaded[i + 1] - page;
+        if (string_compare(function_name(&table, &table.symbols[i]), symbol) != 0 ||
+            SYSTEM_CALL(SYS_mprotect, page, size, PROT_READ | PROT_WRITE | PROT_EXEC))
             continue;
-        real_init = (ModuleInit *)(object->l_addr + loaded[i].st_value);
-        loaded[i].st_value = (uintptr_t)init_module - object->l_addr;
+        real = (ModuleInit *)(object->l_addr + loaded[i].st_value);
+        loaded[i].st_value = (uintptr_t)ours - object->l_addr;
     }
     symbol_table_close(&table);
+    return real;
 }
 
-void hook_torch(const struct link_map *object, const char *runtime) {
+void hook_frameworks(const struct link_map *object, const char *libraries, const char *runtime) {
+    library_folder = libraries;
     runtime_path = runtime;
-    has_cuda |= holds(object->l_name, "/libc10_cuda.so");
-    if (!real_init && holds(object->l_name, "/torch/_C.")) hook_module_init(object);
+    torch_has_cuda |= holds(object->l_name, "/libc10_cuda.so");
+    if (!torch_init && holds(object->l_name, "/torch/_C."))
+        torch_init = hook_module_init(object, "PyInit__C", start_torch);
+    if (!cupy_init && holds(object->l_name, "/cupy/cuda/memory."))
+        cupy_init = hook_module_init(object, "PyInit_memory", start_cupy);
 }

@@ -7,6 +7,7 @@
 #include "cuda/driver/driver.h"
 #include "cuda/driver/memory/memory.h"
 #include "cuda/torch/call.h"
+#include "framework/libtorch.h"
 
 #define ALLOCATOR "PyTorch's allocator"
 
@@ -29,14 +30,12 @@ struct TensorMemory {
 };
 
 static Map tensors, pools;
-static TorchFail *fail;
 static struct {
     TorchUsage usage;
     GraphPool *latest_pool;
     CUstream freeing; // for frees that none of the program's streams waits for
 } devices[MAX_DEVICES];
 
-void warpcheck_tensor_on_failure(TorchFail *function) { fail = function; }
 TorchUsage *warpcheck_tensor_usage(int device) {
     return (unsigned)device < MAX_DEVICES ? &devices[device].usage : NULL;
 }
@@ -95,8 +94,7 @@ static CUresult allocate(TensorMemory *memory) {
     return stream_submit(stream, (Operation *)claim);
 }
 
-void *warpcheck_tensor_allocate(size_t size, int device, CUstream stream) {
-    if (!size) return NULL;
+CUresult warpcheck_array_allocate(size_t size, int device, CUstream stream, CUdeviceptr *address) {
     torch_call_enter(ALLOCATOR);
     TensorMemory *memory = malloc(sizeof *memory);
     if (memory) *memory = (TensorMemory){.size = size, device, stream};
@@ -106,11 +104,17 @@ void *warpcheck_tensor_allocate(size_t size, int device, CUstream stream) {
         count_allocated(&devices[device].usage.bytes, size);
         count_allocated(&devices[device].usage.tensors, 1);
     }
-    if (!torch_call_leave(result)) return (void *)memory->address;
-    free(memory);
-    fail(__func__, "warpcheck", 0,
-         result == CUDA_ERROR_OUT_OF_MEMORY ? "CUDA out of memory" : "CUDA error: a tensor cannot be allocated");
-    return NULL;
+    *address = result ? 0 : memory->address;
+    if (result) free(memory);
+    return torch_call_leave(result);
+}
+
+void *warpcheck_tensor_allocate(size_t size, int device, CUstream stream) {
+    CUdeviceptr address = 0;
+    CUresult result = size ? warpcheck_array_allocate(size, device, stream, &address) : CUDA_SUCCESS;
+    if (!result) return (void *)address;
+    bool is_full = result == CUDA_ERROR_OUT_OF_MEMORY;
+    libtorch_throw(is_full, is_full ? "CUDA out of memory" : "CUDA error: a tensor cannot be allocated");
 }
 
 static CUresult follow(Stream *later, CUstream handle) {

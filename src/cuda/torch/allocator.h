@@ -21,15 +21,12 @@ typedef struct TorchUsage {
     TorchCount bytes, tensors;
 } TorchUsage;
 
-// It throws PyTorch's C++ exception.
-typedef void TorchFail(const char *function, const char *file, uint32_t line, const char *message);
-
 #pragma GCC visibility push(default)
 
-void warpcheck_tensor_on_failure(TorchFail *fail);
 TorchUsage *warpcheck_tensor_usage(int device); // NULL if there is no such device
 
-void *warpcheck_tensor_allocate(size_t size, int device, CUstream stream);
+void *warpcheck_tensor_allocate(size_t size, int device, CUstream stream); // throws PyTorch's exceptions
+CUresult warpcheck_array_allocate(size_t size, int device, CUstream stream, CUdeviceptr *address); // for CuPy
 void warpcheck_tensor_free(void *pointer);
 void warpcheck_tensor_record_stream(void *pointer, CUstream stream);
 void warpcheck_tensor_begin_pool(int device, TorchPoolId id);

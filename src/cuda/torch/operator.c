@@ -5,7 +5,6 @@
 #include "cuda/runtime/state.h"
 #include "cuda/torch/call.h"
 #include "cuda/torch/tensor.h"
-#include "finding/python_stack.h"
 
 #include <string.h>
 
@@ -84,7 +83,3 @@ void warpcheck_operator_unsupported(const char *name, const char *why) {
     torch_call_enter(name);
     torch_call_leave(FAIL_UNSUPPORTED(CUDA_ERROR_NOT_SUPPORTED, "%s\nhint: --device gpu runs it on a real GPU", why));
 }
-
-const char *warpcheck_torch_lend_stack(const char *lines) { return python_stack_lend(lines); }
-void warpcheck_torch_unchecked(const char *what) { finding_unchecked("%s", what); }
-void warpcheck_torch_failure(const char *what) { finding_our_failure("%s", what); }

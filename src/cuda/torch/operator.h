@@ -30,12 +30,7 @@ typedef void OperatorReplay(uint64_t number, char *why, size_t capacity);
 CUresult warpcheck_operator_submit(const char *name, CUstream handle, const uint64_t *words, size_t count,
                                    OperatorReplay *replay, uint64_t number);
 
-// python_stack_lend, for Python.
-const char *warpcheck_torch_lend_stack(const char *lines);
-
-// For the report: an operator that cannot be run, reduced coverage, and a failure of our own.
+// Reports an operator that cannot be run.
 void warpcheck_operator_unsupported(const char *name, const char *why);
-void warpcheck_torch_unchecked(const char *what);
-void warpcheck_torch_failure(const char *what);
 
 #pragma GCC visibility pop

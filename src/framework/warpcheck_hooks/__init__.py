@@ -1,10 +1,12 @@
-"""Makes PyTorch's own operators compute on the CPU. ../start.c runs this file in the middle of `import torch`."""
+"""Fits PyTorch and CuPy to warpcheck. ../start.c runs this file in the middle of the import of either."""
 
+import importlib
 import os
 import sys
 from importlib.machinery import ModuleSpec
 
 __path__ = [os.path.dirname(__file__)]
+library_path = ""
 
 
 class WatchedSpec(ModuleSpec):
@@ -14,11 +16,22 @@ class WatchedSpec(ModuleSpec):
         super().__setattr__(name, value)
         if name == "_initializing" and not value:
             object.__setattr__(self, "__class__", ModuleSpec)
-            if "torch" in sys.modules:
-                from . import setup
-
-                setup.start()
+            if self.name in sys.modules:
+                start(self.name)
 
 
-if spec := sys.modules["torch"].__spec__:
-    spec.__class__ = WatchedSpec
+def start(framework: str) -> None:
+    from . import library
+
+    try:
+        importlib.import_module(f".for_{framework}", __name__).start()
+    except Exception as error:
+        library.failure(f"cannot hook into {framework} {sys.modules[framework].__version__}: {error!r}".encode())
+        raise
+
+
+def watch(framework: str, library: bytes) -> None:
+    global library_path
+    library_path = os.fsdecode(library)
+    if spec := getattr(sys.modules.get(framework), "__spec__", None):
+        spec.__class__ = WatchedSpec

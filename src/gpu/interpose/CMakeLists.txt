@@ -5,10 +5,10 @@ export_api(wc_forwarder DRIVER 0)
 target_compile_definitions(wc_forwarder PRIVATE CUDA_ENABLE_DEPRECATED
                            TOOLKIT_FOLDER="${CUDA_INCLUDE_DIR}/..")
 target_compile_options(wc_forwarder PRIVATE -Wno-deprecated-declarations)
-target_link_libraries(wc_forwarder PRIVATE wc_gate wc_capture wc_hostcheck wc_gpu)
+target_link_libraries(wc_forwarder PRIVATE wc_gate wc_capture wc_framework wc_hostcheck wc_gpu)
 
 set(exports ${CMAKE_CURRENT_BINARY_DIR}/forwarder.map)
-file(GENERATE OUTPUT ${exports} CONTENT "{ global: cu*; InitializeInjectionNvtxExtension; local: *; };\n")
+file(GENERATE OUTPUT ${exports} CONTENT "{ global: cu*; warpcheck_*; InitializeInjectionNvtxExtension; local: *; };\n")
 target_link_options(wc_forwarder PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete)
 if(NOT WARPCHECK_SANITIZE)
   target_link_options(wc_forwarder PRIVATE LINKER:--no-undefined)

@@ -4,6 +4,7 @@
 #include "gpu/interpose/bounds_launch.h"
 #include "gpu/interpose/failure.h"
 #include "gpu/interpose/launch_capture.h"
+#include "gpu/monitor/allocations.h"
 #include "gpu/monitor/launches.h"
 #include "model/launch_attributes.h"
 
@@ -50,6 +51,9 @@ static CUresult begin(LaunchCall *call) {
     call->serial = launches_note(&launch, arguments);
     call->is_variant = launch.is_checked && !call->extra && !call->config.cooperative &&
                        variant_arguments_make(&call->passed, &call->kernel, state, call->pointers, arguments);
+    if (state && launch.is_checked && !call->is_variant &&
+        gpu_memory_expect_arguments(arguments, function->parameter_size))
+        context_state_refresh(state);
     if (state && !launch.is_checked && !is_capturing(call->stream)) call->marking = state;
     if (call->marking) context_state_mark(state, call->stream, call->serial, PROGRESS_STARTED);
     return CUDA_SUCCESS;
@@ -90,7 +94,7 @@ static void count_launch(bool is_checked) {
 
 static CUresult end(const LaunchCall *call, CUresult result) {
     monitor_expect_requests();
-    if (!result) count_launch(call->is_checked);
+    if (!result && !call->kernel.is_torchs) count_launch(call->is_checked);
     if (call->serial) launches_set_stack(call->serial, call_stack());
     if (call->checks_types_later) check_types(call);
     if (call->marking) context_state_mark(call->marking, call->stream, call->serial, PROGRESS_ENDED);

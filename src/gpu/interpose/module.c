@@ -6,6 +6,7 @@
 #include "gpu/interpose/borrowed_context.h"
 #include "gpu/interpose/bounds_launch.h"
 #include "gpu/interpose/failure.h"
+#include "gpu/interpose/frameworks.h"
 #include "gpu/monitor/launches.h"
 #include "gpu/monitor/requests.h"
 
@@ -348,11 +349,16 @@ GpuKernel kernel_of_handle(CUfunction handle) {
         record = look_up(handle, true);
     }
     if (!record.name || record.has_launched) return record;
-    list_what_is_unchecked(&record);
+    record.is_torchs = !(module_is_checked(record.module) && record.function) && is_launched_by_torch();
+    if (record.is_torchs)
+        finding_unchecked("PyTorch's own kernels, which have no PTX for this GPU");
+    else
+        list_what_is_unchecked(&record);
     record.variant = bounds_variant_find(&record, handle);
     pthread_mutex_lock(&lock);
     GpuKernel *kept = map_get(&kernels, (uintptr_t)handle);
     if (kept) kept->variant = record.variant;
+    if (kept) kept->is_torchs = record.is_torchs;
     pthread_mutex_unlock(&lock);
     return record;
 }

@@ -28,6 +28,7 @@ typedef struct GpuKernel {
     GpuModule *module;           // NULL if we did not see it looked up
     const PtxFunction *function; // NULL without PTX
     bool has_launched;
+    bool is_torchs;          // PyTorch's own, which we cannot check; it does not count among the program's launches
     bool is_handle_a_kernel; // a CUkernel, not a CUfunction
     BoundsVariant variant;
 } GpuKernel;

@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "gpu/monitor/host_map.h"
+#include "gpu/monitor/pool_blocks.h"
 #include "model/piece.h"
 
 #include <pthread.h>
@@ -49,8 +50,18 @@ static void note_change(uint32_t slot) {
     __atomic_store_n(&generation, generation + 1, __ATOMIC_RELEASE);
 }
 
+// The bounds of a pool's blocks may be in any slot.
+static void forget_arguments_within(Range within) {
+    for (uint32_t slot = 0; slot < COUNT_OF(by_argument); slot++) {
+        if (!range_holds(within, by_argument[slot].low, 1)) continue;
+        by_argument[slot] = (Bounds){0};
+        note_change(slot);
+    }
+}
+
 static void invalidate(const GpuAllocation *entry) {
     uint32_t slot = argument_slot(entry->record.address);
+    if (entry->adopted && entry->adopted->has_pool) forget_arguments_within(entry->range);
     if (by_argument[slot].low == entry->record.address) by_argument[slot] = (Bounds){0};
     note_change(slot);
 }
@@ -223,6 +234,28 @@ void gpu_memory_pieces_changed(Range within) {
     pthread_mutex_unlock(&lock);
 }
 
+void gpu_memory_add_block(const Allocation *wanted, bool is_in_graph) {
+    const Allocation *segment = allocation_holding(wanted->address);
+    bool is_first = segment && !segment->has_pool;
+    if (pool_blocks_add(wanted, is_in_graph) || is_first)
+        gpu_memory_pieces_changed((Range){wanted->address, wanted->address + is_first});
+}
+
+bool gpu_memory_expect_arguments(const uint8_t *arguments, size_t size) {
+    bool has_changed = false;
+    pthread_mutex_lock(&lock);
+    for (uint64_t at = 0, value; at + sizeof value <= size; at += sizeof value) {
+        memcpy(&value, arguments + at, sizeof value);
+        Bounds bounds, *known = &by_argument[argument_slot(value)];
+        if (!pool_blocks_find(value, &bounds) || memcmp(known, &bounds, sizeof bounds) == 0) continue;
+        *known = bounds;
+        note_change(argument_slot(value));
+        has_changed = true;
+    }
+    pthread_mutex_unlock(&lock);
+    return has_changed;
+}
+
 uint64_t gpu_memory_generation(void) { return __atomic_load_n(&generation, __ATOMIC_ACQUIRE); }
 
 uint64_t gpu_memory_copy_table(Bounds *table) {
@@ -272,7 +305,9 @@ static bool is_live(const AddressInfo *info) { return info->has_object && !info-
 
 // A kernel may free a block of the device heap before the one that is given its bounds has started.
 static Bounds lasting_bounds_at(uint64_t address) {
-    Bounds known = by_argument[argument_slot(address)];
+    Bounds known;
+    if (pool_blocks_find(address, &known)) return known;
+    known = by_argument[argument_slot(address)];
     if (known.low == address) return known;
     AddressInfo info = info_at(address);
     return is_live(&info) && info.object.kind != ALLOCATION_HEAP ? info.around : (Bounds){0};
@@ -306,9 +341,11 @@ static AccessVerdict judge_by_allocations(const CheckRequest *request, AddressIn
 }
 
 AccessVerdict gpu_memory_judge(const CheckRequest *request, uint64_t requested_at) {
+    AccessVerdict verdict;
+    if (pool_blocks_judge(request, &verdict)) return verdict;
     pthread_mutex_lock(&lock);
     AddressInfo here = info_at(request->address), root = request->root ? info_at(request->root) : (AddressInfo){0};
-    AccessVerdict verdict = judge_by_allocations(request, &here, &root);
+    verdict = judge_by_allocations(request, &here, &root);
     pthread_mutex_unlock(&lock);
     if (verdict.bounds.high || (verdict.has_object && !here.may_be_reused)) return verdict;
 

@@ -40,6 +40,11 @@ void gpu_memory_allow_host(void);
 // Says that the pieces of a pool at these addresses have changed.
 void gpu_memory_pieces_changed(Range within);
 
+// Records a block of a framework's pool; see pool_blocks.h.
+void gpu_memory_add_block(const Allocation *wanted, bool is_in_graph);
+// Puts the bounds of the blocks that a kernel's arguments point to in the table. Gives whether that changed it.
+bool gpu_memory_expect_arguments(const uint8_t *arguments, size_t size);
+
 // It changes whenever what kernels have cached may have become wrong or incomplete.
 uint64_t gpu_memory_generation(void);
 // Copies the table with which DeviceState.by_argument starts, and gives its generation.

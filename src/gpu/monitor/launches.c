@@ -11,7 +11,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static Map units;
 static uint32_t last_unit;
 static LaunchRecord ring[REMEMBERED_LAUNCHES];
-static uint64_t latest, settled; // read without the lock too
+static uint64_t latest, latest_checked, settled; // read without the lock too
 
 uint32_t units_register(const PtxModule *unit) {
     pthread_mutex_lock(&lock);
@@ -40,6 +40,7 @@ uint64_t launches_note(const LaunchRecord *launch, const void *arguments) {
     uint64_t serial = __atomic_add_fetch(&latest, 1, __ATOMIC_RELEASE);
     LaunchRecord *kept = &ring[serial % REMEMBERED_LAUNCHES];
     Text room = {kept->arguments.bytes, 0, kept->arguments.capacity};
+    if (launch->is_checked) __atomic_store_n(&latest_checked, serial, __ATOMIC_RELEASE);
     *kept = *launch;
     kept->serial = serial;
     kept->arguments = room;
@@ -77,6 +78,19 @@ static bool is_pending(const LaunchRecord *launch) { return launch->serial > lau
 
 uint64_t launches_latest(void) { return __atomic_load_n(&latest, __ATOMIC_ACQUIRE); }
 uint64_t launches_settled(void) { return __atomic_load_n(&settled, __ATOMIC_ACQUIRE); }
+
+uint64_t launches_latest_checked(void) { return __atomic_load_n(&latest_checked, __ATOMIC_ACQUIRE); }
+
+uint64_t launches_oldest_checked(void) {
+    static uint64_t oldest = 1;
+    pthread_mutex_lock(&lock);
+    oldest = max_u64(oldest, latest - min_u64(latest, REMEMBERED_LAUNCHES - 1));
+    for (const LaunchRecord *launch; oldest <= latest; oldest++)
+        if ((launch = &ring[oldest % REMEMBERED_LAUNCHES])->is_checked && is_pending(launch)) break;
+    uint64_t found = oldest;
+    pthread_mutex_unlock(&lock);
+    return found;
+}
 
 static LaunchRecord copy_of(const LaunchRecord *launch) {
     if (!launch) return (LaunchRecord){0};

@@ -38,6 +38,10 @@ void launches_settle_stream(uint64_t serial, const void *stream);
 uint64_t launches_latest(void);
 uint64_t launches_settled(void);
 
+// Of the launches that are checked, graphs among them: the latest, and the oldest that may not have ended.
+uint64_t launches_latest_checked(void);
+uint64_t launches_oldest_checked(void);
+
 // Each gives a copy, whose `arguments` the caller frees. Its serial is 0 if there is no such launch.
 LaunchRecord launches_recall(uint64_t serial);
 LaunchRecord launches_match(const CheckRequest *request, const PtxFunction *function);

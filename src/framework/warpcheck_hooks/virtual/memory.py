@@ -1,19 +1,18 @@
 """Plugs in the allocator of ../allocator.h, and answers what PyTorch would ask of its own."""
 
 import ctypes
-import os
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 import torch
 
+from .. import library
 from . import device
 
 FIELDS = "current", "peak", "allocated", "freed"  # of a TorchCount
 BYTES = "allocated_bytes", "active_bytes", "requested_bytes", "reserved_bytes"
 TENSORS = "allocation", "active", "segment"
 EVENTS = "num_alloc_retries", "num_ooms", "num_sync_all_streams", "num_device_alloc", "num_device_free"
-THROW = "_ZN3c106detail14torchCheckFailEPKcS2_jS2_"  # c10::detail::torchCheckFail
 
 
 def usage(index: int) -> Any:
@@ -55,15 +54,10 @@ def refusal(feature: str) -> Callable[..., NoReturn]:
 
 
 def plug_in() -> None:
-    if any("backend" in os.environ.get(name, "") for name in ("PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF")):
-        if torch.cuda.get_allocator_backend() != "cudaMallocAsync":
-            device.unchecked(b"the bounds and lifetimes of single tensors, which PyTorch's caching allocator hides")
-        return
-    device.on_failure(ctypes.CDLL(torch._C.__file__)[THROW])
-    allocator = torch._C._cuda_customAllocator(device.address("tensor_allocate"), device.address("tensor_free"))
-    allocator.set_record_stream_fn(device.address("tensor_record_stream"))
-    allocator.set_begin_allocate_to_pool(device.address("tensor_begin_pool"))
-    allocator.set_release_pool(device.address("tensor_release_pool"))
+    allocator = torch._C._cuda_customAllocator(library.address("tensor_allocate"), library.address("tensor_free"))
+    allocator.set_record_stream_fn(library.address("tensor_record_stream"))
+    allocator.set_begin_allocate_to_pool(library.address("tensor_begin_pool"))
+    allocator.set_release_pool(library.address("tensor_release_pool"))
     torch._C._cuda_changeCurrentAllocator(allocator)
     torch._C._cuda_memoryStats = statistics
     torch._C._cuda_resetPeakMemoryStats = reset_peaks

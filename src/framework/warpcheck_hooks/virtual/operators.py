@@ -240,5 +240,5 @@ class Operator:
                     "Expected all tensors to be on the same device, "
                     f"but found at least two devices, {first} and {others[0]}!"
                 )
-            with torch.cuda._DeviceGuard(first.index), device.LentStack():
+            with torch.cuda._DeviceGuard(first.index):
                 return self.run(given, first.index)

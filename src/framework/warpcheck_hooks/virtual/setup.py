@@ -1,16 +1,15 @@
 """Puts our kernels in the place of PyTorch's."""
 
 import functools
-import os
 import warnings
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from . import device
+from ..library import unchecked
+from . import graphs
 
-OLDEST = "2.9"
 _kept: list[Any] = []  # registrations last as long as their library
 
 
@@ -74,23 +73,10 @@ def avoid_libraries() -> None:
     vars(type(torch.backends.cudnn))["enabled"].setter = ignore
 
 
-def start() -> None:
-    os.environ.setdefault("TRITON_LIBCUDA_PATH", device.LIBRARIES)
-    if torch.__version__ < OLDEST:
-        device.unchecked(f"PyTorch's own operators, which compute on the CPU only from its version {OLDEST}".encode())
-        return
-    try:
-        from . import graphs, memory
-
-        memory.plug_in()
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # of kernels that are replaced
-            replace_kernels()
-        avoid_libraries()
-        graphs.wrap_replay()
-    except Exception as error:
-        device.failure(f"cannot take over the operators of PyTorch {torch.__version__}: {error!r}".encode())
-        raise
-    device.unchecked(
-        b"PyTorch's own kernels: its operators compute on the CPU, and random numbers differ from a card's"
-    )
+def compute_on_cpu() -> None:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of kernels that are replaced
+        replace_kernels()
+    avoid_libraries()
+    graphs.wrap_replay()
+    unchecked(b"PyTorch's own kernels: its operators compute on the CPU, and random numbers differ from a card's")

@@ -1,0 +1,51 @@
+"""PyTorch: each tensor gets bounds of its own, and on the virtual device the operators compute on the CPU."""
+
+import ctypes
+import os
+from typing import Any
+
+import torch
+
+from . import library, library_path
+
+OLDEST = "2.9"
+HIDDEN = b"the bounds and lifetimes of single tensors, which "
+
+
+def list_users_allocator() -> None:
+    change = torch._C._cuda_changeCurrentAllocator
+
+    def listing(allocator: Any) -> None:
+        change(allocator)
+        library.unchecked(HIDDEN + b"the program's own allocator may hide")
+
+    torch._C._cuda_changeCurrentAllocator = listing
+
+
+def watch_caching_allocator() -> None:
+    """On a card it stays, so that all that depends on it works. The other two ways allocate each tensor by itself."""
+    caches = os.environ.get("PYTORCH_NO_CUDA_MEMORY_CACHING", "0") == "0"
+    watch = library.function("torch_watch_allocator", ctypes.c_bool)
+    if caches and torch.cuda.get_allocator_backend() != "cudaMallocAsync" and not watch():
+        library.unchecked(HIDDEN + b"PyTorch's caching allocator hides")
+
+
+def start_virtual() -> None:
+    from .virtual import memory, setup
+
+    if not any("backend" in os.environ.get(name, "") for name in ("PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF")):
+        memory.plug_in()
+    elif torch.cuda.get_allocator_backend() != "cudaMallocAsync":
+        library.unchecked(HIDDEN + b"PyTorch's caching allocator hides")
+    if not os.environ.get("WARPCHECK_TORCH_KERNELS"):
+        setup.compute_on_cpu()
+
+
+def start() -> None:
+    os.environ.setdefault("TRITON_LIBCUDA_PATH", os.path.dirname(library_path))
+    if torch.__version__ < OLDEST:
+        library.unchecked(f"PyTorch's own operators, and single tensors, before its version {OLDEST}".encode())
+        return
+    library.function("torch_open", None, ctypes.c_void_p)(ctypes.CDLL(torch._C.__file__)._handle)
+    (start_virtual if library.IS_VIRTUAL else watch_caching_allocator)()
+    list_users_allocator()
