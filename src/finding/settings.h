@@ -4,13 +4,15 @@
 #include "base/base.h"
 #include "finding/kinds.h"
 
+enum { CARD_NAME_SIZE = 48 };
 enum { DEVICE_COUNT_LIMIT = 16, CHECKS_ON_GPU = 1 << CHECK_MEMORY | 1 << CHECK_API | 1 << CHECK_LEAK };
 
 // A kernel is selected if no excluding glob matches it, and one of the other filters does, where there are any.
 typedef enum FilterKind { FILTER_GLOB = 'g', FILTER_EXCLUDING_GLOB = 'x', FILTER_REGEX = 'r' } FilterKind;
 
 typedef struct Settings {
-    const char *device; // a profile's name, or "gpu"
+    const char *device;        // a profile's name, or "gpu"
+    char card[CARD_NAME_SIZE]; // the card that was named in place of a profile, or empty
     unsigned device_count;
     unsigned checks; // bit n stands for Check n
     bool strict;

@@ -9,12 +9,14 @@ enum { KB = 1024 };
 // Where no card is named, the limits of a multiprocessor are the toolkit's, and the sizes before them are nominal.
 // clang-format off
 #define CARDS(X) \
+    X( 10, "GeForce 8800 GTX",             768,  16, 1350,   900,  384,      0,  0,  768,  8,   8,  16,  16) \
     X( 11, "GeForce 9800 GT",              512,  14, 1500,   900,  256,      0,  0,  768,  8,   8,  16,  16) \
     X( 12, "GeForce GT 240",              1024,  12, 1340,  1700,  128,      0,  0, 1024,  8,  16,  16,  16) \
     X( 13, "Tesla C1060",                 4096,  30, 1296,   800,  512,      0,  8, 1024,  8,  16,  16,  16) \
     X( 20, "Tesla C2070",                 5376,  14, 1147,  1494,  384,    768,  2, 1536,  8,  32,  48,  48) \
     X( 21, "GeForce GTX 560 Ti",          1024,   8, 1645,  2004,  256,    512, 12, 1536,  8,  32,  48,  48) \
     X( 30, "GeForce GTX 680",             2048,   8, 1058,  3004,  256,    512, 24, 2048, 16,  64,  48,  48) \
+    X( 32, "NVIDIA Tegra K1",             2048,   1,  852,   924,   64,    128, 24, 2048, 16,  64,  48,  48) \
     X( 35, "Tesla K40c",                 11441,  15,  745,  3004,  384,   1536,  3, 2048, 16,  64,  48,  48) \
     X( 37, "Tesla K80",                  11441,  13,  824,  2505,  384,   1536,  3, 2048, 16, 128, 112,  48) \
     X( 50, "GeForce GTX 750 Ti",          2048,   5, 1085,  2700,  128,   2048, 32, 2048, 32,  64,  64,  48) \
@@ -22,7 +24,9 @@ enum { KB = 1024 };
     X( 53, "NVIDIA Tegra X1",             4096,   2,  998,  1600,   64,    256, 32, 2048, 32,  64,  64,  48) \
     X( 60, "Tesla P100-PCIE-16GB",       16276,  56, 1329,   715, 4096,   4096,  2, 2048, 32,  64,  64,  48) \
     X( 61, "GeForce GTX 1080",            8192,  20, 1733,  5005,  256,   2048, 32, 2048, 32,  64,  96,  48) \
+    X( 62, "NVIDIA Tegra X2",             8192,   2, 1300,  1866,  128,    512, 32, 2048, 32,  64,  64,  48) \
     X( 70, "Tesla V100-SXM2-16GB",       16160,  80, 1530,   877, 4096,   6144,  2, 2048, 32,  64,  96,  96) \
+    X( 72, "Xavier",                     16384,   8, 1377,  2133,  256,    512, 32, 2048, 32,  64,  96,  96) \
     X( 75, "Tesla T4",                   15110,  40, 1590,  5001,  256,   4096, 32, 1024, 16,  64,  64,  64) \
     X( 80, "NVIDIA A100-SXM4-80GB",      81050, 108, 1410,  1593, 5120,  40960,  2, 2048, 32,  64, 164, 163) \
     X( 86, "NVIDIA GeForce RTX 3090",    24260,  82, 1695,  9751,  384,   6144, 64, 1536, 16,  64, 100,  99) \
@@ -76,6 +80,12 @@ const Profile *profile_find(const char *name) {
     for (size_t i = 0; i < COUNT_OF(all_profiles); i++)
         if (strcmp(all_profiles[i].name, name) == 0) return &all_profiles[i];
     return NULL;
+}
+
+const Profile *profile_of_architecture(unsigned architecture) {
+    const Profile *profile = all_profiles;
+    while (profile + 1 < all_profiles + COUNT_OF(all_profiles) && profile->architecture < architecture) profile++;
+    return profile;
 }
 
 size_t profile_list(const Profile **profiles) {

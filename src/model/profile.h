@@ -46,7 +46,8 @@ typedef struct Profile {
     unsigned double_slowdown; // the rate of float arithmetic over that of double
 } Profile;
 
-const Profile *profile_find(const char *name); // NULL for an unknown one
+const Profile *profile_find(const char *name);                 // NULL for an unknown one
+const Profile *profile_of_architecture(unsigned architecture); // or the next newer one, or the newest
 size_t profile_list(const Profile **profiles);
 
 // How many blocks one multiprocessor holds at a time; 0 if not even one fits.

@@ -12,6 +12,7 @@ static const struct Rule {
     PtxOperation operation;
     PtxModifier modifier;
     PtxType type;
+    bool is_optional; // a compiler can do without it
 } rules[] = {
     {11, "atomics on global memory", PTX_FAMILY_ATOMIC},
     {12, "atomics on shared memory", PTX_FAMILY_ATOMIC, .modifier = PTX_MOD_SHARED},
@@ -20,7 +21,7 @@ static const struct Rule {
     {12, "warp votes", .operation = PTX_OP_VOTE},
     {13, "double precision", .type = PTX_F64},
     {20, "atomics on floats", PTX_FAMILY_ATOMIC, .type = PTX_F32},
-    {20, "fused multiply-add of floats", .operation = PTX_OP_FMA, .type = PTX_F32},
+    {20, "fused multiply-add of floats", .operation = PTX_OP_FMA, .type = PTX_F32, .is_optional = true},
     {20, "ballots", .modifier = PTX_MOD_BALLOT},
     {20, "barriers that count or only arrive", .operation = PTX_OP_BAR, .modifier = PTX_MOD_RED},
     {20, "barriers that count or only arrive", .operation = PTX_OP_BAR, .modifier = PTX_MOD_ARRIVE},
@@ -28,7 +29,7 @@ static const struct Rule {
     {30, "warp shuffles", .operation = PTX_OP_SHFL},
     {30, "warp synchronisation", PTX_FAMILY_COLLECTIVE, .modifier = PTX_MOD_SYNC},
     {30, "warp synchronisation", .modifier = PTX_MOD_WARP},
-    {32, "loads through the read-only cache", .modifier = PTX_MOD_NC},
+    {32, "loads through the read-only cache", .modifier = PTX_MOD_NC, .is_optional = true},
     {53, "half-precision arithmetic", PTX_FAMILY_ARITHMETIC, .type = PTX_F16},
     {53, "half-precision arithmetic", PTX_FAMILY_COMPARE, .type = PTX_F16},
     {53, "half-precision arithmetic", .type = PTX_F16X2},
@@ -36,6 +37,12 @@ static const struct Rule {
     {60, "atomics on pairs of halves", PTX_FAMILY_ATOMIC, .type = PTX_F16X2},
     {60, "scoped atomics", PTX_FAMILY_ATOMIC, .modifier = PTX_MOD_CTA},
     {60, "scoped atomics", PTX_FAMILY_ATOMIC, .modifier = PTX_MOD_SYS},
+    {61, "dot products of bytes", .operation = PTX_OP_DP4A},
+    {61, "dot products of bytes", .operation = PTX_OP_DP2A},
+    {70, "warp matches", .operation = PTX_OP_MATCH},
+    {70, "__nanosleep", .operation = PTX_OP_NANOSLEEP},
+    {80, "warp reductions", .operation = PTX_OP_REDUX},
+    {80, "mbarriers", .operation = PTX_OP_MBARRIER},
     {70, "atomics on halves", PTX_FAMILY_ATOMIC, .type = PTX_F16},
     {70, "memory orders", .modifier = PTX_MOD_RELAXED},
     {70, "memory orders", .modifier = PTX_MOD_ACQUIRE},
@@ -74,6 +81,15 @@ static bool applies(const struct Rule *rule, const PtxInstruction *instruction) 
            (!rule->operation || rule->operation == instruction->operation) &&
            (!rule->modifier || ptx_has(instruction, rule->modifier)) &&
            (!rule->type || has_type(instruction, rule->type));
+}
+
+bool ptx_next_feature(const PtxInstruction *instruction, size_t *cursor, PtxNeed *need) {
+    while (*cursor < COUNT_OF(rules)) {
+        const struct Rule *rule = &rules[(*cursor)++];
+        *need = (PtxNeed){rule->architecture, rule->feature};
+        if (!rule->is_optional && applies(rule, instruction)) return true;
+    }
+    return false;
 }
 
 PtxNeed ptx_instruction_need(const PtxFunction *function, const PtxInstruction *instruction) {

@@ -115,7 +115,7 @@ def test_zsh_completes():
         (["--json", "blur.cu", "true"], 125, "is a file name missing"),
         (["help"], 127, "'warpcheck --help'"),
         (["--gen-suppressions", "known.supp", "true"], 127, "--gen-suppressions=FILE"),
-        (["--device", "h100", "true"], 125, "did you mean sm_90"),
+        (["--device", "RTX 3O60", "true"], 125, "did you mean 'GeForce RTX 3060' (sm_86)?"),
         (["--device", "86", "true"], 125, "did you mean sm_86"),
         (["explain", "CUDA error: an illegal memory access was encountered"], 0, "cudaErrorIllegalAddress"),
         (["explain", "no kernel image"], 0, "cudaErrorNoKernelImageForDevice"),

@@ -1,6 +1,7 @@
 #include "check/host/fit.h"
 
 #include "base/map.h"
+#include "model/cards.h"
 #include "ptx/needs.h"
 
 #include <inttypes.h>
@@ -23,7 +24,7 @@ bool unit_misfits(const Image *image, unsigned unit, const Profile *profile, Mis
     ARRAY_EACH (entry, &image->entries)
         if (is_offered(unit, entry) && image_entry_runs_on(entry, profile->architecture)) return false;
     misfit->cause = MISFIT_ARCHITECTURE;
-    text_printf(&misfit->reason, "the device is %s (%s), but the module holds ", profile->name, profile->card);
+    text_printf(&misfit->reason, "the device is %s (%s), but the module holds ", profile->name, card_of(profile));
     size_t count = 0;
     ARRAY_EACH (entry, &image->entries) {
         if (!is_offered(unit, entry) || entry->kind == IMAGE_ENTRY_OTHER) continue;
@@ -32,8 +33,10 @@ bool unit_misfits(const Image *image, unsigned unit, const Profile *profile, Mis
         describe_target(&misfit->reason, entry);
     }
     if (!count) text_printf(&misfit->reason, "no code");
-    text_printf(&misfit->hint, "build it with -arch=%s, or add -gencode arch=compute_%u,code=compute_%u", profile->name,
-                profile->architecture, profile->architecture);
+    text_printf(&misfit->hint, "build it with ");
+    describe_arch_flag(&misfit->hint, profile->architecture);
+    text_printf(&misfit->hint, ", or add -gencode arch=compute_%u,code=compute_%u", profile->architecture,
+                profile->architecture);
     return true;
 }
 
@@ -52,6 +55,15 @@ const Profile *profile_with_ptx(const Image *image, const Profile *present) {
     return NULL;
 }
 
+PtxModule *oldest_ptx(const Image *image, unsigned unit) {
+    const ImageEntry *oldest = NULL;
+    ARRAY_EACH (entry, &image->entries)
+        if (entry->unit == unit && entry->kind == IMAGE_ENTRY_PTX &&
+            (!oldest || entry->architecture < oldest->architecture))
+            oldest = entry;
+    return oldest ? image_entry_parse(oldest, "the module", &(PtxError){0}) : NULL;
+}
+
 bool address_size_misfits(unsigned device_bits, unsigned host_bits, Misfit *misfit) {
     if (!device_bits || !host_bits || device_bits == host_bits) return false;
     misfit->cause = MISFIT_ADDRESS_SIZE;
@@ -59,6 +71,7 @@ bool address_size_misfits(unsigned device_bits, unsigned host_bits, Misfit *misf
     text_printf(&misfit->hint,
                 "build the device code with nvcc -m%u (.address_size %u), so that pointers have one size on both sides",
                 host_bits, host_bits);
+    if (host_bits == 32) text_printf(&misfit->hint, "; that needs CUDA 11.8 or older, so a 64-bit program is simpler");
     return true;
 }
 
@@ -67,12 +80,13 @@ bool module_misfits(const PtxModule *module, const Profile *profile, Misfit *mis
     if (!image_entry_runs_on(&entry, profile->architecture)) {
         misfit->cause = MISFIT_ARCHITECTURE;
         text_printf(&misfit->reason, "the module's PTX is for sm_%u%.1s, but the device is %s (%s)",
-                    module->architecture, &module->variant, profile->name, profile->card);
-        text_printf(&misfit->hint, "%s; build it with -arch=%s (.target %s)",
+                    module->architecture, &module->variant, profile->name, card_of(profile));
+        text_printf(&misfit->hint, "%s; write .target %s, or build it with ",
                     module->architecture > profile->architecture
                         ? "PTX runs on its own architecture and newer ones"
                         : "a target with a letter does not carry over to newer cards",
-                    profile->name, profile->name);
+                    profile->name);
+        describe_arch_flag(&misfit->hint, profile->architecture);
         return true;
     }
     uint64_t constants = 0;
@@ -140,12 +154,11 @@ static void word_doubles(const PtxFunction *kernel, const char *name, const PtxV
     if (profile_has(profile, FEATURE_DOUBLES)) {
         text_printf(&misfit->reason, ", since the module is for sm_%u, although %s has doubles",
                     kernel->module->architecture, profile->name);
-        text_printf(&misfit->hint, "build it with -arch=sm_%u or newer, or use float on both the host and the device",
-                    needed);
+        text_printf(&misfit->hint, "build it for sm_%u or newer, or use float on both the host and the device", needed);
     } else {
-        text_printf(&misfit->reason, ", since %s (%s) has no double precision", profile->name, profile->card);
+        text_printf(&misfit->reason, ", since %s (%s) has no double precision", profile->name, card_of(profile));
         text_printf(&misfit->hint,
-                    "use float on both the host and the device, or build with -arch=sm_%u for a card that has doubles",
+                    "use float on both the host and the device, or build for a card that has doubles: sm_%u or newer",
                     needed);
     }
 }
@@ -169,10 +182,10 @@ bool kernel_misfits(const PtxFunction *kernel, const char *shown_name, const Pro
         PtxNeed need = ptx_instruction_need(misfit->function, misfit->instruction);
         unsigned needed = need.architecture;
         text_printf(&misfit->reason, "%s uses '%s', which needs sm_%u, but the device is %s (%s)", shown_name,
-                    misfit->instruction->spelling, needed, profile->name, profile->card);
+                    misfit->instruction->spelling, needed, profile->name, card_of(profile));
         if (need.feature) text_printf(&misfit->hint, "%s lacks %s; ", profile->name, need.feature);
-        text_printf(&misfit->hint, "build with -arch=sm_%u for a newer card, or avoid it where __CUDA_ARCH__ < %u0",
-                    needed, needed);
+        text_printf(&misfit->hint, "build for a card of sm_%u or newer, or avoid it where __CUDA_ARCH__ < %u0", needed,
+                    needed);
         return true;
     }
     const PtxVariable *parameter = NULL;

@@ -31,6 +31,9 @@ bool kernel_misfits(const PtxFunction *kernel, const char *shown_name, const Pro
 // The oldest profile whose virtual device has PTX to run in an image that has none for the present one; or NULL.
 const Profile *profile_with_ptx(const Image *image, const Profile *present);
 
+// Parses the unit's PTX for the oldest architecture, which uses the least. NULL if it has none that can be read.
+PtxModule *oldest_ptx(const Image *image, unsigned unit);
+
 // 0 for PTX from before .address_size, which takes that of the program.
 static inline unsigned module_address_bits(const PtxModule *module) {
     return module->version < 23 ? 0 : module->address_bits;

@@ -29,7 +29,9 @@ int devices_command(const Options *options) {
                     profile->shared_per_block >> 10, profile->shared_per_block_opt_in >> 10, profile->grid_limit.x,
                     profile == usual ? "  default" : "");
     text_printf(&out, "%-8s %s\n", "gpu", "the real one in this machine");
-    text_printf(&out, "\nThreads and shared memory are limits for one block. Choose a device with --device NAME.\n");
+    text_printf(&out,
+                "\nThreads and shared memory are limits for one block. Choose a device with --device NAME.\n"
+                "The name of any card, such as --device \"RTX 3060\", stands for the profile of its architecture.\n");
     list_features(&out);
     return print_output(&out);
 }

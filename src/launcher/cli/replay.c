@@ -13,14 +13,6 @@ static bool note_architecture(const Record *record, void *architecture, UNUSED T
     return true;
 }
 
-// The oldest that has all that the card had, or else the newest.
-static const Profile *profile_for(unsigned architecture) {
-    const Profile *profiles;
-    size_t count = profile_list(&profiles), index = 0;
-    while (index + 1 < count && profiles[index].architecture < architecture) index++;
-    return &profiles[index];
-}
-
 int replay_prepare(Options *options, const char *capture, Text *program) {
     Text problem = {0};
     unsigned architecture = 0;
@@ -31,7 +23,7 @@ int replay_prepare(Options *options, const char *capture, Text *program) {
     if (file) (void)fclose(file);
     if (!is_whole) complain("cannot replay %s: %s", capture, text_string(&problem));
     text_free(&problem);
-    if (!options->device_given) options->settings.device = profile_for(architecture)->name;
+    if (!options->device_given) options->settings.device = profile_of_architecture(architecture)->name;
     append_library_path(program, "replay");
     return is_whole ? 0 : STATUS_OUR_FAILURE;
 }

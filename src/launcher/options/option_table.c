@@ -2,7 +2,7 @@
 
 #include "base/spelling.h"
 #include "launcher/report/report.h"
-#include "model/profile.h"
+#include "model/cards.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -77,17 +77,18 @@ static void list_devices(StringList *choices) {
 }
 
 static bool set_device(Options *options, const Option *option, const char *value, Text *problem) {
-    options->settings.device = value;
+    Card card = {0};
+    options->settings.device = !profile_find(value) && card_find(value, &card) ? card.profile->name : value;
+    memcpy(options->settings.card, card.name, sizeof card.name);
     options->device_given = true;
+    if (profile_find(options->settings.device) || on_real_gpu(options)) return true;
     const Profile *profiles;
-    for (size_t i = 0, count = profile_list(&profiles); i < count && !profile_find(value) && !on_real_gpu(options);
-         i++) {
-        const char *number = profiles[i].name + strlen("sm_");
-        if (strcmp(value, number) != 0 && (strlen(value) < 3 || !strcasestr(profiles[i].card, value))) continue;
+    for (size_t i = 0, count = profile_list(&profiles); i < count; i++) {
+        if (strcmp(value, profiles[i].name + strlen("sm_")) != 0) continue;
         text_printf(problem, "did you mean %s (%s)?", profiles[i].name, profiles[i].card);
         return false;
     }
-    return profile_find(value) || choose(option, value, problem) >= 0;
+    return !card_suggest(problem, value) && choose(option, value, problem) >= 0;
 }
 
 static void list_checks(StringList *choices) {
@@ -233,8 +234,8 @@ static bool set_targets(Options *options, const Option *option, const char *valu
 
 const Option option_table[] = {
     {"Checking"},
-    {"--device", "NAME", "a virtual profile (default sm_90, an H100), or gpu for the real one", TAKES_DEVICE,
-     set_device, .list_choices = list_devices},
+    {"--device", "NAME", "a profile (default sm_90, an H100), a card such as \"RTX 3060\", or gpu for the real one",
+     TAKES_DEVICE, set_device, .list_choices = list_devices},
     {"--device-count", "N", "how many virtual devices there are (default 1)", TAKES_CHECKS, set_unsigned,
      FIELD(settings.device_count), .least = 1, .most = DEVICE_COUNT_LIMIT},
     {"--checks", "LIST", "from memory,api,uninit,race,sync,leak (default all); memory is always on", TAKES_CHECKS,

@@ -2,6 +2,8 @@
 #include "base/spelling.h"
 #include "check/host/fit.h"
 #include "check/host/internal.h"
+#include "check/host/lacking.h"
+#include "model/cards.h"
 
 #include <string.h>
 
@@ -30,6 +32,36 @@ static void suggest_device(const Image *image, const Profile *present, Misfit *m
     if (other) text_printf(&misfit->hint, "; as it is, it runs with --device %s", other->name);
 }
 
+// For code that is too new for the card. Rebuilding would not help if it uses what the card lacks, so that comes first.
+static CUresult report_too_new(CUresult code, const PtxModule *module, const Profile *profile, Misfit *misfit) {
+    LackedFeatures lacked = {0};
+    if (module) find_lacked_features(module, profile, &lacked);
+    if (!lacked.count) return report_misfit(code, misfit);
+    const LackedFeature *first = lacked.items, *end = first + lacked.count;
+    Text words = {0};
+    text_printf(&words, "the %s (%s) has no %s, which %s uses", card_of(profile), profile->name, first->name,
+                symbol_display_name(first->function->name));
+    unsigned needed = 0;
+    for (const LackedFeature *feature = first; feature < end; feature++) {
+        text_printf(&words, "\n");
+        describe_lacked_feature(&words, feature);
+        needed = max_u64(needed, feature->architecture);
+    }
+    text_printf(&words, "\nbesides, %s\nhint: ", text_string(&misfit->reason));
+    if (first->architecture == feature_architecture(FEATURE_DOUBLES))
+        text_printf(&words, "a compiler for this card turns double into float, so a double from the host arrives as "
+                            "zero or garbage; use float on both sides, and write constants as 1.0f\nhint: ");
+    text_printf(&words, "to keep %s, use a card of sm_%u or newer\nhint: for this card, do without, and then %s",
+                lacked.count > 1 ? "all of these" : first->name, needed, text_string(&misfit->hint));
+    call_fail_text(code, KIND_INCOMPATIBLE_MODULE, &words);
+    for (const LackedFeature *feature = first; call_finding() && feature < end; feature++)
+        if (feature->instruction && feature->instruction->source)
+            finding_at_site(call_finding(), ROLE_ORIGIN, site_of(feature->function, feature->instruction),
+                            "%s, first used here", feature->name);
+    misfit_free(misfit);
+    return code;
+}
+
 CUresult check_module(const PtxModule *module, const Profile *profile) {
     // What the next toolkits write is tried, and the parser refuses as unsupported what it does not know.
     if (module->version / 10 > KNOWN_PTX / 10 + 1)
@@ -41,8 +73,9 @@ CUresult check_module(const PtxModule *module, const Profile *profile) {
         !module_misfits(module, profile, &misfit))
         return CUDA_SUCCESS;
     ImageEntry entry = {.kind = IMAGE_ENTRY_PTX, .architecture = module->architecture, .variant = module->variant};
-    if (misfit.cause == MISFIT_ARCHITECTURE) suggest_device(&(Image){.entries = {&entry, 1}}, profile, &misfit);
-    return report_misfit(CUDA_ERROR_INVALID_PTX, &misfit);
+    if (misfit.cause != MISFIT_ARCHITECTURE) return report_misfit(CUDA_ERROR_INVALID_PTX, &misfit);
+    suggest_device(&(Image){.entries = {&entry, 1}}, profile, &misfit);
+    return report_too_new(CUDA_ERROR_INVALID_PTX, module, profile, &misfit);
 }
 
 CUresult check_kernel_features(const PtxFunction *kernel, const Profile *profile) {
@@ -55,7 +88,10 @@ CUresult call_fail_no_code_fits(const Image *image, unsigned unit, const Profile
     Misfit misfit = {0};
     if (!unit_misfits(image, unit, profile, &misfit)) return CUDA_ERROR_NO_BINARY_FOR_GPU;
     suggest_device(image, profile, &misfit);
-    return report_misfit(CUDA_ERROR_NO_BINARY_FOR_GPU, &misfit);
+    PtxModule *module = oldest_ptx(image, unit);
+    CUresult result = report_too_new(CUDA_ERROR_NO_BINARY_FOR_GPU, module, profile, &misfit);
+    ptx_module_free(module);
+    return result;
 }
 
 CUresult check_code_buffer(const void *image, size_t *size) {

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "check/host/fit.h"
 #include "finding/channel.h"
+#include "model/cards.h"
 #include "ptx/cubin.h"
 
 #include <errno.h>
@@ -34,13 +35,17 @@ CUresult code_fail_no_ptx(const ModuleCode *code, const char *what) {
     char other[64] = "";
     if (code->profile_with_ptx)
         snprintf(other, sizeof other, "hint: it has PTX for --device %s\n", code->profile_with_ptx->name);
-    return FAIL_UNSUPPORTED(
-        CUDA_ERROR_NO_BINARY_FOR_GPU,
-        "%s has machine code but no PTX for sm_%u, and the virtual device runs only PTX\n%s"
-        "hint: rebuild with -lineinfo, which keeps the PTX with the machine code, or with -arch=sm_%u; "
-        "from NVRTC take nvrtcGetPTX, with --gpu-architecture=compute_%u\n"
-        "hint: code that you cannot rebuild, such as a statically linked cuBLAS, needs --device gpu",
-        what, architecture, other, architecture, architecture);
+    Text flag = {0};
+    describe_arch_flag(&flag, architecture);
+    CUresult result =
+        FAIL_UNSUPPORTED(CUDA_ERROR_NO_BINARY_FOR_GPU,
+                         "%s has machine code but no PTX for sm_%u, and the virtual device runs only PTX\n%s"
+                         "hint: rebuild with -lineinfo, which keeps the PTX with the machine code, or with %s; "
+                         "from NVRTC take nvrtcGetPTX, with --gpu-architecture=compute_%u\n"
+                         "hint: code that you cannot rebuild, such as a statically linked cuBLAS, needs --device gpu",
+                         what, architecture, other, text_string(&flag), architecture);
+    text_free(&flag);
+    return result;
 }
 
 static CUresult add_module(ModuleCode *code, PtxModule *module, const PtxError *error) {
