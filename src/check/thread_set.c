@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-static uint64_t map_cell(uint64_t index, uint64_t total) {
+uint64_t map_cell(uint64_t index, uint64_t total) {
     uint64_t cell = total <= THREAD_MAP_CELLS ? index : (uint64_t)((__uint128_t)index * THREAD_MAP_CELLS / total);
     return (uint64_t)1 << cell % THREAD_MAP_CELLS;
 }

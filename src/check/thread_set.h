@@ -19,6 +19,9 @@ typedef struct ThreadSet {
     uint64_t block_map, thread_map; // as in FindingExtent
 } ThreadSet;
 
+// The bit of a FindingExtent's map that stands for one of `total` blocks or threads.
+uint64_t map_cell(uint64_t index, uint64_t total);
+
 // Counts one thread that has not been counted before. Gives whether it is now the first.
 bool thread_set_add(ThreadSet *thread_set, const LaunchShape *shape, uint64_t block, uint32_t thread);
 

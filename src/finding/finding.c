@@ -1,6 +1,7 @@
 #include "finding/finding.h"
 
 #include "base/map.h"
+#include "finding/advice.h"
 #include "finding/signals.h"
 #include "finding/wire.h"
 
@@ -14,7 +15,8 @@
 typedef struct SentEntry {
     struct SentEntry *next;
     uint64_t key;
-    uint64_t *repeats; // NULL when nobody counts
+    uint64_t shape;     // of the launch that the finding's maps are of
+    uint64_t *counters; // its FindingCounters, or NULL when nobody counts
 } SentEntry;
 
 enum { SENT_BUCKETS = 4096 };
@@ -25,15 +27,20 @@ static void (*observer)(const Finding *finding);
 static void reset_in_child(void) { pthread_mutex_init(&adding, NULL); }
 __attribute__((constructor)) static void register_fork_handler(void) { pthread_atfork(NULL, NULL, reset_in_child); }
 
-static bool count_repeat(uint64_t key, uint64_t count) {
+static SentEntry *find_sent(uint64_t key) {
     SentEntry *entry = __atomic_load_n(&sent[key % SENT_BUCKETS], __ATOMIC_ACQUIRE);
     while (entry && entry->key != key) entry = entry->next;
-    if (entry && entry->repeats) __atomic_fetch_add(entry->repeats, count, __ATOMIC_RELAXED);
+    return entry;
+}
+
+static bool count_repeat(uint64_t key, uint64_t count) {
+    SentEntry *entry = find_sent(key);
+    if (entry && entry->counters) __atomic_fetch_add(&entry->counters[FINDING_REPEATS], count, __ATOMIC_RELAXED);
     return entry != NULL;
 }
 
 // Makes the request unless one with this key was made, and tells which.
-static bool send_once(uint64_t key, uint64_t count, Request request, const Text *fields) {
+static bool send_once(uint64_t key, uint64_t count, uint64_t shape, Request request, const Text *fields) {
     sigset_t mask = signals_hold();
     pthread_mutex_lock(&adding);
     bool first = !count_repeat(key, count);
@@ -43,11 +50,11 @@ static bool send_once(uint64_t key, uint64_t count, Request request, const Text 
             channel_report_failure("a process lacked the memory or descriptors to report what it found");
         FieldReader reader = fields_read(&reply);
         uint64_t counter = take_number(&reader);
-        bool counted = !reader.failed && counter < CHANNEL_COUNTERS && channel_counters();
+        bool counted = !reader.failed && counter <= CHANNEL_COUNTERS - FINDING_COUNTER_COUNT && channel_counters();
         text_free(&reply);
         SentEntry *entry = malloc(sizeof *entry);
         if (entry) {
-            *entry = (SentEntry){sent[key % SENT_BUCKETS], key, counted ? channel_counters() + counter : NULL};
+            *entry = (SentEntry){sent[key % SENT_BUCKETS], key, shape, counted ? channel_counters() + counter : NULL};
             __atomic_store_n(&sent[key % SENT_BUCKETS], entry, __ATOMIC_RELEASE);
         }
     }
@@ -140,7 +147,8 @@ static void put_location(Text *fields, const Location *location) {
     for (size_t i = 0; i < location->frame_count; i++) put_source_point(fields, &location->frames[i]);
 }
 
-static void put_finding(Text *fields, const Finding *finding) {
+static void put_finding(Text *fields, Finding *finding) {
+    advice_fit(&finding->hint);
     put_number(fields, finding->kind);
     put_number(fields, finding->severity);
     put_number(fields, finding->count);
@@ -165,7 +173,7 @@ void finding_send(Finding *finding) {
     if (check_enabled(kind_checks[finding->kind]) && !count_repeat(key, finding->count)) {
         Text fields = {0};
         put_finding(&fields, finding);
-        bool first = send_once(key, finding->count, REQUEST_FINDING, &fields);
+        bool first = send_once(key, finding->count, extent_shape(&finding->extent), REQUEST_FINDING, &fields);
         text_free(&fields);
         void (*observe)(const Finding *) = __atomic_load_n(&observer, __ATOMIC_ACQUIRE);
         if (first && observe) observe(finding);
@@ -188,6 +196,17 @@ bool finding_repeat(FindingKind kind, uint64_t key, uint64_t count) {
     return count_repeat(hash_mix(key, kind), max_u64(count, 1));
 }
 
+uint64_t extent_shape(const FindingExtent *extent) {
+    return hash_mix(dim3_volume(extent->grid), dim3_volume(extent->block));
+}
+
+void finding_widen(FindingKind kind, uint64_t key, const FindingExtent *extent) {
+    SentEntry *entry = find_sent(hash_mix(key, kind));
+    if (!entry || !entry->counters || entry->shape != extent_shape(extent)) return;
+    __atomic_fetch_or(&entry->counters[FINDING_BLOCK_MAP], extent->block_map, __ATOMIC_RELAXED);
+    __atomic_fetch_or(&entry->counters[FINDING_THREAD_MAP], extent->thread_map, __ATOMIC_RELAXED);
+}
+
 void finding_observe(void (*new_observer)(const Finding *finding)) {
     __atomic_store_n(&observer, new_observer, __ATOMIC_RELEASE);
 }
@@ -201,7 +220,7 @@ static void tell_words(Request request, const char *format, va_list arguments) {
     vsnprintf(field.words, sizeof field.words, format, arguments);
     field.size = strlen(field.words) + 1;
     Text fields = {.bytes = (char *)&field, .length = sizeof field.size + field.size};
-    send_once(hash_string(KIND_COUNT + request, field.words), 1, request, &fields);
+    send_once(hash_string(KIND_COUNT + request, field.words), 1, 0, request, &fields);
 }
 
 void finding_unchecked(const char *what, ...) {

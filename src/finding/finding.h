@@ -67,6 +67,10 @@ void finding_withdraw_provisional(void);
 // If a finding with this kind and key was sent, adds to its count and gives true. It is cheap: ask before wording.
 bool finding_repeat(FindingKind kind, uint64_t key, uint64_t count);
 
+// Adds the blocks and threads in the extent's maps to those of a finding that was sent, if their launches are alike.
+void finding_widen(FindingKind kind, uint64_t key, const FindingExtent *extent);
+uint64_t extent_shape(const FindingExtent *extent); // equal where the maps' cells mean the same
+
 // Lists reduced coverage in the report's `unchecked`. The same words are listed once.
 PRINTF_LIKE(1) void finding_unchecked(const char *what, ...);
 

@@ -31,7 +31,7 @@ typedef enum Request {
                              // the reply is empty unless the audit module is to be left out
     REQUEST_UNCHECKED,       // string: reduced coverage
     REQUEST_JOIN,            // the reply has the settings, and carries the descriptor of the counters
-    REQUEST_FINDING,         // a Finding; the reply is the number of the counter for its repeats
+    REQUEST_FINDING,         // a Finding; the reply is the number of the first of its counters
     REQUEST_OUR_FAILURE,     // string
     REQUEST_LAUNCH_STATS,    // kernel, nanoseconds, warp instructions
     REQUEST_LAUNCH_PROGRESS, // kernel, blocks done, blocks in all, nanoseconds
@@ -52,7 +52,7 @@ enum { MESSAGE_LIMIT = 64 << 20, CHANNEL_COUNTERS = 1 << 20, PROGRESS_AFTER_NANO
 
 enum { MAX_FILTERS_WATCHED = 64, MAX_QUIRKS = 64 };
 
-// The processes share CHANNEL_COUNTERS counters with the launcher. These come first; the rest count findings' repeats.
+// The processes share CHANNEL_COUNTERS counters with the launcher. These come first; each finding has some too.
 typedef enum RunCounter {
     RUN_USED_CUDA,            // 0 or 1
     RUN_HAD_NO_DEVICE,        // 0 or 1: some process had all its devices hidden
@@ -66,6 +66,8 @@ typedef enum RunCounter {
     RUN_QUIRK_USES,           // one for each Quirk
     RUN_COUNTER_COUNT = RUN_QUIRK_USES + MAX_QUIRKS
 } RunCounter;
+
+enum { FINDING_REPEATS, FINDING_BLOCK_MAP, FINDING_THREAD_MAP, FINDING_COUNTER_COUNT };
 
 // Programs expect their own descriptors to get the lowest numbers.
 enum { FIRST_SPARE_DESCRIPTOR = 700 };

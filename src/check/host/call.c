@@ -3,6 +3,7 @@
 
 #include "base/map.h"
 #include "check/host/leaks.h"
+#include "finding/advice.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -48,6 +49,8 @@ static bool has_reported_error, has_given_up, has_met_unsupported;
 void call_enter(const char *name) {
     if (current.depth++) return;
     current.name = name;
+    // nvcc puts calls to __cudaRegisterFatBinary and its like in any program.
+    if (*name == 'c' && call_has(CALL_RUNTIME | CALL_DRIVER)) advice_note_call(call_is_runtime());
     current.is_captured = current.is_explained = current.is_warning = current.is_dropped = false;
     current.out_count = current.subject = 0;
     // The program may put its own handler in place of ours at any time, but most likely early on.

@@ -316,14 +316,15 @@ static uint64_t send_data_race(RaceLaunch *launch, const Race *race) {
         describe_place(&finding.details, &object);
         text_printf(&finding.details, ", in ");
         describe_launch(&finding.details, &(LaunchShape){info->kernel, info->config});
-        text_printf(&finding.details, "\nthis %s is by ", noun_of(&race->later));
-        describe_accessor(&finding.details, &group, &race->later);
-        text_printf(&finding.details, "\n");
-        Text other = {0};
+        Text one = {0}, other = {0};
+        describe_accessor(&one, &group, &race->later);
+        text_printf(&finding.details, "\nthis %s is by %s\n", noun_of(&race->later), text_string(&one));
         describe_accessor(&other, &group, &race->earlier);
-        finding_at_site(&finding, ROLE_ACCESS, race->later.site, "%s", "");
+        finding_at_site(&finding, ROLE_ACCESS, race->later.site, "the %s, by %s", noun_of(&race->later),
+                        text_string(&one));
         finding_at_site(&finding, ROLE_OTHER_ACCESS, race->earlier.site, "the %s, by %s",
                         race->cause == CAUSE_IN_FLIGHT ? "copy" : noun_of(&race->earlier), text_string(&other));
+        text_free(&one);
         text_free(&other);
         if (race->allocation) finding_at_allocation(&finding, race->allocation);
         finding_at_host(&finding, ROLE_LAUNCH, info->work->stack, "launched here");
@@ -353,8 +354,8 @@ static void describe_side(Text *text, const StreamSide *side) {
 
 static void locate_side(Finding *finding, const StreamSide *side, Role role) {
     Text label = {0};
-    if (role == ROLE_OTHER_ACCESS) text_printf(&label, "the %s, by %s", noun_of(side->side), name_of(side));
-    if (role == ROLE_OTHER_ACCESS && side->launch) {
+    text_printf(&label, "the %s, by %s", noun_of(side->side), name_of(side));
+    if (side->launch) {
         text_printf(&label, ", in ");
         describe_accessor(&label, side->launch, side->side);
     }
@@ -410,15 +411,23 @@ void report_outside_kernel(const Work *work, HostStack stack, const AgentGroup *
     send_stream_race(&(StreamSide){work, stack, NULL, &race->later}, earlier, race);
 }
 
-static void pass_on(RepeatedRace *repeat) {
+static void pass_on(const RaceLaunch *launch, RepeatedRace *repeat) {
     if (repeat->count && repeat->key) finding_repeat(repeat->kind, repeat->key, repeat->count);
+    if (repeat->thread_map && repeat->key)
+        finding_widen(repeat->kind, repeat->key,
+                      &(FindingExtent){.grid = launch->info.config.grid,
+                                       .block = launch->info.config.block,
+                                       .block_map = repeat->block_map,
+                                       .thread_map = repeat->thread_map});
+    repeat->block_map = repeat->thread_map = 0;
     repeat->count = 0;
 }
 
 void report_repeats(RaceBlock *block) {
     if (!block->has_repeats) return;
     block->has_repeats = false;
-    for (RepeatedRace *repeat = block->repeats; repeat < block->repeats + REPEAT_COUNT; repeat++) pass_on(repeat);
+    for (RepeatedRace *repeat = block->repeats; repeat < block->repeats + REPEAT_COUNT; repeat++)
+        pass_on(block->launch, repeat);
 }
 
 void report_deferred_warning(RaceLaunch *launch) {
@@ -442,15 +451,19 @@ void report_in_kernel(RaceBlock *block, const Race *race) {
     RepeatedRace *repeat = &block->repeats[signature % REPEAT_COUNT];
     if (repeat->signature == signature) {
         repeat->count++;
-        block->has_repeats = true;
-        return;
-    }
-    pass_on(repeat);
-    if (race->cause == CAUSE_STREAMS) {
+    } else if (race->cause == CAUSE_STREAMS) {
+        pass_on(launch, repeat);
         AgentGroup group = agents_of(launch);
         StreamSide side = {launch->info.work, launch->info.work->stack, &group, &race->later};
         *repeat = (RepeatedRace){signature, send_stream_race(&side, &block->unordered_work, race), 0, KIND_STREAM_RACE};
     } else {
+        pass_on(launch, repeat);
         *repeat = (RepeatedRace){signature, send_data_race(launch, race), 0, KIND_DATA_RACE};
     }
+    block->has_repeats = true;
+    if (race->cause == CAUSE_STREAMS) return;
+    uint64_t threads = dim3_volume(launch->info.config.block);
+    repeat->thread_map |= map_cell(race->later.thread, threads) | map_cell(race->earlier.thread, threads);
+    repeat->block_map |= map_cell(race->later.agent - launch->first, launch->blocks) |
+                         map_cell(race->earlier.agent - launch->first, launch->blocks);
 }

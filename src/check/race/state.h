@@ -98,6 +98,7 @@ typedef struct JournalCursor {
 typedef struct RepeatedRace {
     uint64_t signature, key, count;
     FindingKind kind;
+    uint64_t block_map, thread_map; // of those that raced, as in FindingExtent
 } RepeatedRace;
 
 // The agents of one piece of work.

@@ -1,5 +1,6 @@
 #include "gpu/interpose/driver.h"
 
+#include "finding/advice.h"
 #include "finding/channel.h"
 #include "gpu/interpose/failure.h"
 
@@ -40,6 +41,7 @@ void driver_load(AnyFunction (*find_hook)(const char *symbol, size_t length)) {
 }
 
 void *driver_hand_out(size_t index, AnyFunction real) {
+    if (!runtime_is_traced()) advice_note_call(true); // the caller may be a runtime whose calls we do not see
     driver_entries[index].is_handed_out = has_handed_out = true;
     driver_entries[index].real = real;
     return gate_address(index);

@@ -113,6 +113,7 @@ void terminal_finding(Text *out, const ReportFinding *finding, TerminalStyle sty
     append_heading(out, finding, style);
     append_excerpt(out, &finding->locations[0], style);
     append_lines(out, "  ", finding->details);
+    bool is_race = kind_checks[finding->kind] == CHECK_RACE; // its details say who made the first access
     for (size_t i = 0; i < finding->location_count; i++) {
         const ReportLocation *location = &finding->locations[i];
         if (i && !*location->label && !location->at.file && location->at.function) {
@@ -120,7 +121,7 @@ void terminal_finding(Text *out, const ReportFinding *finding, TerminalStyle sty
             append_printable(out, location->at.function);
             if (location->at.ptx_line) text_printf(out, ", PTX line %" PRIu32, location->at.ptx_line);
             text_printf(out, "\n");
-        } else if (i || *location->label) {
+        } else if (i || (*location->label && !is_race)) {
             text_printf(out, "  ");
             append_place(out, &location->at, false);
             append_line(out, "", *location->label ? location->label : role_names[location->role]);

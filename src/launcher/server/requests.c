@@ -122,8 +122,10 @@ static void serve_finding(ServedRequest *call) {
     take_finding(call, &taken);
     ReportFinding *kept = call->fields->failed ? NULL : report_add(call->report, &taken);
     if (!kept) return;
-    size_t counter = RUN_COUNTER_COUNT + server->counted.count;
-    if (counter < CHANNEL_COUNTERS && ARRAY_PUSH(&server->counted, kept)) put_number(call->reply, counter);
+    size_t counter = RUN_COUNTER_COUNT + server->counted.count * FINDING_COUNTER_COUNT;
+    CountedFinding counted = {kept, extent_shape(&kept->extent) == extent_shape(&taken.extent)};
+    if (counter + FINDING_COUNTER_COUNT <= CHANNEL_COUNTERS && ARRAY_PUSH(&server->counted, counted))
+        put_number(call->reply, counter);
     // Others are printed before the process goes on, which keeps them in order with its own output.
     if (server->prints_at_once || !may_be_consequence(kept->kind)) reporter_print_new(server->reporter);
 }

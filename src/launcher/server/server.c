@@ -164,9 +164,15 @@ void server_scan_processes(Server *server) {
 void server_collect(Server *server) {
     ARRAY_EACH (left, &server->provisional) report_add(&server->reporter->report, &left->finding);
     server->provisional.count = 0;
-    for (size_t i = 0; i < server->counted.count; i++)
-        server->counted.items[i]->count +=
-            __atomic_exchange_n(&server->counters[RUN_COUNTER_COUNT + i], 0, __ATOMIC_RELAXED);
+    uint64_t *counters = server->counters + RUN_COUNTER_COUNT;
+    ARRAY_EACH (counted, &server->counted) {
+        counted->finding->count += __atomic_exchange_n(&counters[FINDING_REPEATS], 0, __ATOMIC_RELAXED);
+        if (counted->takes_maps) {
+            counted->finding->extent.block_map |= __atomic_load_n(&counters[FINDING_BLOCK_MAP], __ATOMIC_RELAXED);
+            counted->finding->extent.thread_map |= __atomic_load_n(&counters[FINDING_THREAD_MAP], __ATOMIC_RELAXED);
+        }
+        counters += FINDING_COUNTER_COUNT;
+    }
 }
 
 void server_close(Server *server) {

@@ -16,6 +16,11 @@ typedef struct ProvisionalFinding {
     ReportFinding finding;
 } ProvisionalFinding;
 
+typedef struct CountedFinding {
+    ReportFinding *finding;
+    bool takes_maps; // it is not merged with the finding of another shape of launch
+} CountedFinding;
+
 typedef struct Server {
     Reporter *reporter;
     const Settings *settings;
@@ -26,8 +31,8 @@ typedef struct Server {
     bool has_file;
     Untraced untraced;
     ARRAY(Connection) connections;
-    uint64_t *counters;             // shared with the processes
-    ARRAY(ReportFinding *) counted; // whose repeats each counter after the run's own holds
+    uint64_t *counters;            // shared with the processes
+    ARRAY(CountedFinding) counted; // in the order of their counters, which follow the run's own
     ARRAY(ProvisionalFinding) provisional;
     Symbols *symbols;
     bool entered;
