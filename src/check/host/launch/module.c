@@ -88,6 +88,7 @@ CUresult call_fail_no_code_fits(const Image *image, unsigned unit, const Profile
     Misfit misfit = {0};
     if (!unit_misfits(image, unit, profile, &misfit)) return CUDA_ERROR_NO_BINARY_FOR_GPU;
     suggest_device(image, profile, &misfit);
+    call_blame((uintptr_t)image->fatbin); // each launch from it fails alike
     PtxModule *module = oldest_ptx(image, unit);
     CUresult result = report_too_new(CUDA_ERROR_NO_BINARY_FOR_GPU, module, profile, &misfit);
     ptx_module_free(module);
