@@ -8,6 +8,7 @@
 #include "base/array.h"
 #include "base/pages.h"
 #include "model/allocation_space.h"
+#include "model/sandbox.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -199,7 +200,8 @@ void allocation_free(Allocation *allocation) {
 }
 
 Allocation *allocation_at(uint64_t address) {
-    return allocation_of(LIKELY(space_holds(address)) ? space_record(address) : outside_record(address));
+    Allocation *allocation = allocation_of(LIKELY(space_holds(address)) ? space_record(address) : outside_record(address));
+    return UNLIKELY(sandbox_may_be_open()) ? sandbox_substitute(allocation) : allocation;
 }
 
 bool allocation_is_mirrored(const Allocation *allocation) {

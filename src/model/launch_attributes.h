@@ -6,7 +6,7 @@
 
 // What the attributes say besides the configuration.
 typedef struct LaunchOptions {
-    CUevent events[2];                  // the programmatic event and that of the launch's completion
+    CUevent programmatic_event, started_event; // the second is the launch-completion event
     unsigned cluster_mode, shared_mode; // each a Portability
     bool is_programmatic;               // it may overlap the kernel before it
 } LaunchOptions;

@@ -9,11 +9,14 @@
 
 enum { CHUNK_SITES = 1 << 12 };
 
+// Instructions at one position have different sites if they differ in this.
+typedef enum SiteKind { SITE_PLAIN, SITE_MOVES_MATRIX, SITE_SETS_UP_BARRIER, SITE_READ_ONLY } SiteKind;
+
 typedef struct SiteRecord {
     const SourcePoint *frames;
     uint64_t key, line_key;
     uint32_t count;
-    bool moves_matrix;
+    SiteKind kind;
     Site inner, call; // that it was joined from, or 0
     Site site;
 } SiteRecord;
@@ -65,11 +68,20 @@ static Site intern(SiteRecord wanted) {
     return site;
 }
 
+static SiteKind kind_of(const PtxInstruction *instruction) {
+    switch (instruction->operation) {
+    case PTX_OP_WMMA:
+    case PTX_OP_LDMATRIX:
+    case PTX_OP_STMATRIX: return SITE_MOVES_MATRIX;
+    case PTX_OP_MBARRIER: return ptx_has(instruction, PTX_MOD_INIT) ? SITE_SETS_UP_BARRIER : SITE_PLAIN;
+    case PTX_OP_LD: return ptx_has(instruction, PTX_MOD_NC) ? SITE_READ_ONLY : SITE_PLAIN;
+    default: return SITE_PLAIN;
+    }
+}
+
 Site site_of(const PtxFunction *function, const PtxInstruction *instruction) {
     SourcePoint frames[LOCATION_FRAMES];
-    PtxOperation operation = instruction->operation;
-    bool moves_matrix = operation == PTX_OP_WMMA || operation == PTX_OP_LDMATRIX || operation == PTX_OP_STMATRIX;
-    SiteRecord wanted = {.frames = frames, .key = moves_matrix, .moves_matrix = moves_matrix};
+    SiteRecord wanted = {.frames = frames, .key = kind_of(instruction), .kind = kind_of(instruction)};
     for (const PtxSource *source = instruction->source; source; source = source->inlined_at) {
         // Of a long chain, the outer frames are the ones that the user wrote.
         if (wanted.count == LOCATION_FRAMES) memmove(frames + 1, frames + 2, (--wanted.count - 1) * sizeof *frames);
@@ -100,7 +112,7 @@ Site site_within(Site site, Site call) {
     }
     Site joined =
         intern((SiteRecord){frames, hash_mix(inner->key, outer->key), hash_mix(inner->line_key, outer->line_key), count,
-                            inner->moves_matrix, site, call});
+                            inner->kind, site, call});
     return joined ? joined : site;
 }
 
@@ -121,7 +133,9 @@ size_t site_frames(Site site, const SourcePoint **frames) {
 
 uint64_t site_line_key(Site site) { return record_of(site)->line_key; }
 
-bool site_moves_matrix(Site site) { return record_of(site)->moves_matrix; }
+bool site_moves_matrix(Site site) { return record_of(site)->kind == SITE_MOVES_MATRIX; }
+bool site_sets_up_barrier(Site site) { return record_of(site)->kind == SITE_SETS_UP_BARRIER; }
+bool site_is_read_only(Site site) { return record_of(site)->kind == SITE_READ_ONLY; }
 
 void finding_at_site(Finding *finding, Role role, Site site, const char *label, ...) {
     if (!site) return;

@@ -28,4 +28,8 @@ uint64_t site_line_key(Site site);
 // Whether it is a load or store of a matrix, which a whole warp makes together.
 bool site_moves_matrix(Site site);
 
+// Whether it is an mbarrier.init, and whether it is a load through the read-only cache.
+bool site_sets_up_barrier(Site site);
+bool site_is_read_only(Site site);
+
 PRINTF_LIKE(4) void finding_at_site(Finding *finding, Role role, Site site, const char *label, ...);

@@ -179,13 +179,29 @@ bool work_recall(uint64_t serial, Work *work) {
     return __atomic_load_n(&record->serial, __ATOMIC_RELAXED) == serial;
 }
 
+bool clock_holds(const Clock *clock, uint64_t serial) {
+    Work work;
+    return !work_recall(serial, &work) || clock_time(clock, work.timeline) >= work.time;
+}
+
+bool prerequisites_hold(const Prerequisites *set, uint64_t serial) {
+    for (unsigned i = 0; set && i < set->count; i++)
+        if (set->serials[i] == serial) return true;
+    return false;
+}
+
+void prerequisites_add(Prerequisites *set, uint64_t serial) {
+    if (serial && set->count < MAX_PREREQUISITES && !prerequisites_hold(set, serial) && !work_is_before(serial, NULL))
+        set->serials[set->count++] = serial;
+}
+
 bool work_is_before(uint64_t earlier, const Work *later) {
     Work work;
     if (earlier < work_horizon() || __atomic_load_n(&order_is_lost, __ATOMIC_ACQUIRE) || !work_recall(earlier, &work))
         return true;
     uint64_t ended_in = __atomic_load_n(&records[earlier % REMEMBERED].ended_in, __ATOMIC_ACQUIRE);
     if (ended_in && ended_in < __atomic_load_n(&era, __ATOMIC_ACQUIRE)) return true;
-    if (later) return clock_time(later->clock, work.timeline) >= work.time;
+    if (later) return clock_time(later->clock, work.timeline) >= work.time && !prerequisites_hold(later->prerequisites, earlier);
     return __atomic_load_n(&host_times[work.timeline], __ATOMIC_ACQUIRE) >= work.time;
 }
 
@@ -194,6 +210,11 @@ void work_suggest_wait(Text *hint, const Work *earlier, const Work *later) {
     if (!later)
         text_printf(hint, "wait for %s first: call cudaStreamSynchronize on %s, or cudaDeviceSynchronize", what,
                     earlier->stream_name);
+    else if (prerequisites_hold(later->prerequisites, earlier->serial))
+        text_printf(hint,
+                    "%s is launched early, and %s may run until it calls cudaGridDependencySynchronize() "
+                    "(griddepcontrol.wait); call that before this access",
+                    later->kernel, what);
     else if (later->stream_name == earlier->stream_name)
         text_printf(hint, "nothing in the graph orders these two nodes; add a dependency on %s", what);
     else

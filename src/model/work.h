@@ -4,6 +4,17 @@
 #include "base/array.h"
 #include "finding/finding.h"
 
+// Kernels, by their serials, that another may overlap with until it runs griddepcontrol.wait. One that does not fit is
+// left out, and so counts as ended.
+enum { MAX_PREREQUISITES = 8 };
+typedef struct Prerequisites {
+    uint64_t serials[MAX_PREREQUISITES];
+    unsigned count;
+} Prerequisites;
+
+bool prerequisites_hold(const Prerequisites *set, uint64_t serial); // false of a NULL set
+void prerequisites_add(Prerequisites *set, uint64_t serial);        // leaves out 0, and work that the host has seen end
+
 typedef struct Work {
     uint64_t serial;    // from 1, in the order of submission
     const char *call;   // "cudaMemcpyAsync"; it lasts as long as the process
@@ -14,6 +25,7 @@ typedef struct Work {
     uint32_t timeline;
     uint64_t time;
     const struct Clock *clock;
+    const Prerequisites *prerequisites; // of an early launch, else NULL: the clock holds them, but they are not before it
 } Work;
 
 // Whether the work with serial `earlier` is ordered before `later`, by streams, events or the host having seen it end.
@@ -38,11 +50,13 @@ typedef struct Clock {
 
 void clock_join(Clock *clock, const Clock *other); // without memory, work is assumed to be ordered from then on
 void clock_free(Clock *clock);
+bool clock_holds(const Clock *clock, uint64_t serial);
 
 // Work that has been submitted and has not really ended.
 typedef struct OpenWork {
     Work work;
     Clock clock;
+    Prerequisites prerequisites;
     uint64_t horizon;
     struct OpenWork *older, *newer;
 } OpenWork;

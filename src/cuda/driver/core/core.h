@@ -132,6 +132,7 @@ struct Operation {
     const char *call; // and the call that made it
     HostStack stack;
     const char *kernel; // a launch's display name
+    bool starts_early;  // a launch with programmatic stream serialisation
 };
 
 // `size` zeroed bytes with the header filled in and one reference, or NULL.

@@ -104,12 +104,15 @@ CUresult capture_require_intact(const Capture *capture) {
     return capture->broken ? call_fail_quietly(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED) : CUDA_SUCCESS;
 }
 
+static bool node_list_holds(const NodeList *list, CUgraphNode wanted) {
+    ARRAY_EACH (node, list)
+        if (*node == wanted) return true;
+    return false;
+}
+
 CUresult node_list_add(NodeList *list, const CUgraphNode *nodes, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        bool is_new = true;
-        ARRAY_EACH (node, list) is_new &= *node != nodes[i];
-        if (is_new && !ARRAY_PUSH(list, nodes[i])) return CUDA_ERROR_OUT_OF_MEMORY;
-    }
+    for (size_t i = 0; i < count; i++)
+        if (!node_list_holds(list, nodes[i]) && !ARRAY_PUSH(list, nodes[i])) return CUDA_ERROR_OUT_OF_MEMORY;
     return CUDA_SUCCESS;
 }
 
@@ -123,6 +126,7 @@ CUresult capture_add(Stream *stream, Operation *operation) {
     result = stream->capture->target->add_node(stream, operation, &node);
     if (result) return result;
     stream->frontier.count = 0;
+    stream->prerequisite = NULL;
     return node_list_add(&stream->frontier, &node, 1);
 }
 
@@ -153,6 +157,10 @@ CUresult capture_wait(Stream *stream, const CaptureMark *mark) {
         capture->broken = true;
         return CUDA_ERROR_STREAM_CAPTURE_MERGE;
     }
+    if (mark->is_programmatic && mark->nodes.count && !node_list_holds(&stream->frontier, *mark->nodes.items))
+        stream->prerequisite = *mark->nodes.items;
+    else if (node_list_holds(&mark->nodes, stream->prerequisite))
+        stream->prerequisite = NULL;
     return capture_require_intact(capture)
                ?: (stream->capture ? CUDA_SUCCESS : add_stream(capture, stream))
                ?: node_list_add(&stream->frontier, mark->nodes.items, mark->nodes.count);
@@ -160,6 +168,7 @@ CUresult capture_wait(Stream *stream, const CaptureMark *mark) {
 
 static void remove_stream(Stream *stream) {
     stream->capture = NULL;
+    stream->prerequisite = NULL;
     ARRAY_FREE(&stream->frontier);
 }
 

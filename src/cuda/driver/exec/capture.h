@@ -35,6 +35,7 @@ MUST_CHECK CUresult node_list_add(NodeList *list, const CUgraphNode *nodes, size
 typedef struct CaptureMark {
     uint64_t id;
     NodeList nodes;
+    bool is_programmatic;
 } CaptureMark;
 
 // Adds a node behind the capturing stream's frontier. It takes over the caller's reference.

@@ -216,7 +216,7 @@ static CUresult require_same_context(const CudaEvent *event, const Context *cont
     return CUDA_ERROR_INVALID_HANDLE;
 }
 
-CUresult cuEventRecordWithFlags(CUevent handle, CUstream stream_handle, unsigned flags) {
+static CUresult record_on_stream(CUevent handle, CUstream stream_handle, unsigned flags, bool is_programmatic) {
     CudaEvent *event;
     Stream *stream = NULL;
     CUresult result = find_event(handle, &event)
@@ -225,10 +225,21 @@ CUresult cuEventRecordWithFlags(CUevent handle, CUstream stream_handle, unsigned
                           ?: require_same_context(event, stream_context(stream), stream->name);
     if (result) return result;
     if (flags) return capture_event_node(stream, CU_GRAPH_NODE_TYPE_EVENT_RECORD, handle);
+    event->captured.is_programmatic = is_programmatic;
     if (stream->capture) return capture_mark(stream, &event->captured);
+    uint64_t kernel = is_programmatic ? stream->end.kernel : 0;
     result = stream_begin_work(stream) ?: record_at(event, &stream->end, stream->name);
-    if (!result) stream_end_work(stream);
-    return result;
+    if (result) return result;
+    prerequisites_add(&event->point.prerequisites, kernel);
+    stream->end.kernel = kernel;
+    stream_end_work(stream);
+    return CUDA_SUCCESS;
+}
+
+CUresult event_record_programmatic(CUevent event, CUstream stream) { return record_on_stream(event, stream, 0, true); }
+
+CUresult cuEventRecordWithFlags(CUevent event, CUstream stream, unsigned flags) {
+    return record_on_stream(event, stream, flags, false);
 }
 
 CUresult cuEventRecord(CUevent handle, CUstream stream) { return cuEventRecordWithFlags(handle, stream, 0); }

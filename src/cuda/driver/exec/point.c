@@ -6,7 +6,29 @@ static bool point_holds(const Point *point, const Task *task) {
     return false;
 }
 
+static bool point_follows(const Point *point, uint64_t serial) {
+    return clock_holds(&point->clock, serial) && !prerequisites_hold(&point->prerequisites, serial);
+}
+
+// Those of one point's prerequisites that the other does not put in order.
+static void keep_prerequisites(Prerequisites *kept, const Point *point, const Point *other) {
+    for (unsigned i = 0; i < point->prerequisites.count; i++)
+        if (!point_follows(other, point->prerequisites.serials[i]))
+            prerequisites_add(kept, point->prerequisites.serials[i]);
+}
+
+void point_join_early(Point *point, const Point *other) {
+    Point early = *other;
+    prerequisites_add(&early.prerequisites, other->kernel);
+    point_join(point, &early);
+}
+
 void point_join(Point *point, const Point *other) {
+    Prerequisites prerequisites = {0};
+    keep_prerequisites(&prerequisites, point, other);
+    keep_prerequisites(&prerequisites, other, point);
+    point->prerequisites = prerequisites;
+    if (point->kernel && point_follows(other, point->kernel)) point->kernel = 0;
     clock_join(&point->clock, &other->clock);
     size_t kept = 0;
     ARRAY_EACH (held, &point->tasks) {
@@ -31,6 +53,7 @@ void point_clear(Point *point) {
     ARRAY_EACH (task, &point->tasks) task_release(*task);
     ARRAY_FREE(&point->tasks);
     clock_free(&point->clock);
+    point->kernel = point->prerequisites.count = 0;
 }
 
 bool point_is_reached(const Point *point) {

@@ -87,6 +87,17 @@ static void block_on(Task *task, Task *blocker) {
         finding_our_failure("no memory for the order of streams");
 }
 
+// A kernel still runs after its prerequisites have ended. Only the race check takes them to overlap.
+static void take_prerequisites(Task *task, Point *point) {
+    bool is_kernel = task->operation->type->begin_launch;
+    if (task->operation->starts_early) prerequisites_add(&point->prerequisites, point->kernel);
+    if (is_kernel && point->prerequisites.count) {
+        task->open.prerequisites = point->prerequisites;
+    }
+    if (!task->operation->type->is_marker) point->prerequisites.count = 0;
+    point->kernel = is_kernel ? task->open.work.serial : 0;
+}
+
 CUresult schedule_add(Point *point, Operation *operation, Context *context, const char *stream_name) {
     Task *task = ARRAY_RESERVE(&point->tasks, 1) ? task_create(operation, context, stream_name) : NULL;
     if (!task) return CUDA_ERROR_OUT_OF_MEMORY;
@@ -94,6 +105,7 @@ CUresult schedule_add(Point *point, Operation *operation, Context *context, cons
         work_open(&task->open, &point->clock);
         scheduler.latest_serial = task->open.work.serial;
     }
+    take_prerequisites(task, point);
     ARRAY_EACH (earlier, &point->tasks) {
         if (!task_is_done(*earlier)) block_on(task, *earlier);
         task_release(*earlier);

@@ -10,9 +10,13 @@ typedef struct Task Task;
 typedef struct Point {
     Clock clock;
     ARRAY(Task *) tasks;
+    uint64_t kernel;             // the serial of the kernel that ends here, if the next may overlap with it; else 0
+    Prerequisites prerequisites; // in the clock, but a kernel that comes next must wait for them itself
 } Point;
 
 void point_join(Point *point, const Point *other);
+// Likewise, but the kernel that ends at `other` becomes a prerequisite.
+void point_join_early(Point *point, const Point *other);
 void point_clear(Point *point); // frees it
 bool point_is_reached(const Point *point);
 

@@ -20,6 +20,7 @@ struct Stream {
     LaunchAttributes attributes;
     struct Capture *capture; // NULL unless it is capturing
     NodeList frontier;       // what the next captured node will depend on
+    CUgraphNode prerequisite; // one of those that came by a programmatic event, or NULL
 };
 
 typedef struct ContextStreams {

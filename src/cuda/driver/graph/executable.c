@@ -177,6 +177,19 @@ static CUresult queue_node(const GraphNode *node, Point *point, const Stream *st
     }
 }
 
+// Moves the point past all that comes before the node: the graph's start, or the `ends` of earlier nodes.
+static void join_dependencies(Point *point, const GraphNode *node, const Point *start, const Point *ends) {
+    if (!node->dependencies.count) point_join(point, start);
+    ARRAY_EACH (edge, &node->dependencies) {
+        if (edge->data.type == CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC)
+            point_join_early(point, &ends[edge->from->index]);
+        else if (edge->data.from_port == CU_GRAPH_KERNEL_NODE_PORT_LAUNCH_ORDER)
+            join_dependencies(point, edge->from, start, ends);
+        else
+            point_join(point, &ends[edge->from->index]);
+    }
+}
+
 // Queues the graph behind the point, and moves the point past it.
 static CUresult queue_graph(const CudaGraph *graph, Point *point, const Stream *stream) {
     Point *ends = calloc(graph->nodes.count + 1, sizeof *ends);
@@ -184,8 +197,7 @@ static CUresult queue_graph(const CudaGraph *graph, Point *point, const Stream *
     CUresult result = CUDA_SUCCESS;
     for (size_t i = 0; !result && i < graph->nodes.count; i++) {
         const GraphNode *node = graph->nodes.items[i];
-        if (!node->dependencies.count) point_join(&ends[i], point);
-        ARRAY_EACH (edge, &node->dependencies) point_join(&ends[i], &ends[edge->from->index]);
+        join_dependencies(&ends[i], node, point, ends);
         result = queue_node(node, &ends[i], stream);
     }
     for (size_t i = 0; i < graph->nodes.count; i++) {

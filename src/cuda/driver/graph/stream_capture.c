@@ -5,9 +5,22 @@
 
 static bool legacy_was_refused; // so the end of that capture needs no finding of its own
 
+// The first edge is from the stream's own last node.
+static void mark_programmatic_edges(const Stream *stream, GraphNode *node) {
+    ARRAY_EACH (edge, &node->dependencies) {
+        bool is_early = edge->from->object.handle == stream->prerequisite ||
+                        (node->operation->starts_early && edge == node->dependencies.items);
+        if (is_early && node_kind(node) == CU_GRAPH_NODE_TYPE_KERNEL && node_kind(edge->from) == node_kind(node))
+            edge->data = (CUgraphEdgeData){.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
+                                           .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+    }
+}
+
 static CUresult add_node(const Stream *stream, Operation *operation, CUgraphNode *node) {
     Placement place = {stream->capture->graph, stream->frontier.items, NULL, stream->frontier.count};
-    return graph_add_node(&place, operation, NULL, 0, node);
+    CUresult result = graph_add_node(&place, operation, NULL, 0, node);
+    if (!result) mark_programmatic_edges(stream, object_peek(&node_type, *node));
+    return result;
 }
 
 static void discard(CUgraph graph) { graph_destroy(object_peek(&graph_type, graph)); }

@@ -3,6 +3,7 @@
 
 #include "check/uninit/defined.h"
 #include "cuda/driver/exec/capture.h"
+#include "cuda/driver/exec/event.h"
 #include "cuda/driver/module/launch_capture.h"
 
 #include <string.h>
@@ -182,15 +183,19 @@ CUresult launch_on_stream(const KernelLaunch *asked, CUstream handle) {
         return CUDA_ERROR_INVALID_HANDLE;
     }
     if (!stream->capture) kernel_node_fix_limits(operation);
+    const LaunchOptions *options = &asked->options;
+    operation->starts_early = options->is_programmatic;
+    // That the kernel has started orders nothing that it does, so this event stands before it.
+    if (options->started_event) result = cuEventRecord(options->started_event, handle) ?: stream_find(handle, &stream);
+    if (result) {
+        operation_release(operation);
+        return result;
+    }
     result = stream_submit(stream, operation);
-    for (size_t i = 0; !result && i < COUNT_OF(asked->options.events); i++)
-        if (asked->options.events[i]) result = cuEventRecord(asked->options.events[i], handle);
-    return result;
+    return result || !options->programmatic_event ? result : event_record_programmatic(options->programmatic_event, handle);
 }
 
-static CUresult report_attributes(const CUlaunchAttribute *refused, const KernelLaunch *asked) {
-    if (asked->options.is_programmatic)
-        finding_unchecked("the overlap of a programmatic launch with the kernel before it");
+static CUresult report_attributes(const CUlaunchAttribute *refused) {
     if (!refused) return CUDA_SUCCESS;
     switch ((int)refused->id) {
     case LAUNCH_ATTRIBUTE_CLUSTER_MODE:
@@ -207,12 +212,11 @@ CUresult launch_read_config(const CUlaunchConfig *config, KernelLaunch *asked) {
     CUresult result =
         CHECK_IN(config) ?: check_array_in(config->attrs, config->numAttrs, sizeof *config->attrs, "attrs");
     if (result) return result;
-    return report_attributes(launch_config_read(config, &asked->config, &asked->options), asked);
+    return report_attributes(launch_config_read(config, &asked->config, &asked->options));
 }
 
 CUresult launch_read_attribute(const CUlaunchAttribute *attribute, KernelLaunch *asked) {
-    return report_attributes(launch_attribute_read(attribute, &asked->config, &asked->options) ? NULL : attribute,
-                             asked);
+    return report_attributes(launch_attribute_read(attribute, &asked->config, &asked->options) ? NULL : attribute);
 }
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **arguments, void **extra) {

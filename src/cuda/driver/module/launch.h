@@ -14,7 +14,7 @@ typedef enum ArgumentStyle {
 typedef struct KernelLaunch {
     const void *function; // a CUfunction or a CUkernel
     LaunchConfig config;
-    LaunchOptions options; // its events are due once the launch has begun; we record them when it has ended
+    LaunchOptions options;
     ArgumentStyle style;
     void **arguments, **extra;
 } KernelLaunch;
