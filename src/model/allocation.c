@@ -200,7 +200,8 @@ void allocation_free(Allocation *allocation) {
 }
 
 Allocation *allocation_at(uint64_t address) {
-    Allocation *allocation = allocation_of(LIKELY(space_holds(address)) ? space_record(address) : outside_record(address));
+    Allocation *allocation =
+        allocation_of(LIKELY(space_holds(address)) ? space_record(address) : outside_record(address));
     return UNLIKELY(sandbox_may_be_open()) ? sandbox_substitute(allocation) : allocation;
 }
 

@@ -17,7 +17,9 @@ bool launch_attribute_read(const CUlaunchAttribute *attribute, LaunchConfig *con
         return (options->shared_mode = launch_attribute_mode(attribute)) < SHARED_MODE_COUNT;
     case CU_LAUNCH_ATTRIBUTE_COOPERATIVE: config->cooperative = value->cooperative; break;
     case CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT: options->programmatic_event = value->programmaticEvent.event; break;
-    case CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT: options->started_event = value->launchCompletionEvent.event; break;
+    case CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT:
+        options->started_event = value->launchCompletionEvent.event;
+        break;
     case CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION:
         config->cluster = (Dim3){value->clusterDim.x, value->clusterDim.y, value->clusterDim.z};
         break;

@@ -7,8 +7,8 @@
 // What the attributes say besides the configuration.
 typedef struct LaunchOptions {
     CUevent programmatic_event, started_event; // the second is the launch-completion event
-    unsigned cluster_mode, shared_mode; // each a Portability
-    bool is_programmatic;               // it may overlap the kernel before it
+    unsigned cluster_mode, shared_mode;        // each a Portability
+    bool is_programmatic;                      // it may overlap the kernel before it
 } LaunchOptions;
 
 // Changes only what the attribute names. Gives false for one that is unknown, is out of range, or makes a graph's node

@@ -110,9 +110,8 @@ Site site_within(Site site, Site call) {
         memmove(frames + 1, frames + 1 + count - LOCATION_FRAMES, (LOCATION_FRAMES - 1) * sizeof *frames);
         count = LOCATION_FRAMES;
     }
-    Site joined =
-        intern((SiteRecord){frames, hash_mix(inner->key, outer->key), hash_mix(inner->line_key, outer->line_key), count,
-                            inner->kind, site, call});
+    Site joined = intern((SiteRecord){frames, hash_mix(inner->key, outer->key),
+                                      hash_mix(inner->line_key, outer->line_key), count, inner->kind, site, call});
     return joined ? joined : site;
 }
 

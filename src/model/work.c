@@ -201,7 +201,9 @@ bool work_is_before(uint64_t earlier, const Work *later) {
         return true;
     uint64_t ended_in = __atomic_load_n(&records[earlier % REMEMBERED].ended_in, __ATOMIC_ACQUIRE);
     if (ended_in && ended_in < __atomic_load_n(&era, __ATOMIC_ACQUIRE)) return true;
-    if (later) return clock_time(later->clock, work.timeline) >= work.time && !prerequisites_hold(later->prerequisites, earlier);
+    if (later)
+        return clock_time(later->clock, work.timeline) >= work.time &&
+               !prerequisites_hold(later->prerequisites, earlier);
     return __atomic_load_n(&host_times[work.timeline], __ATOMIC_ACQUIRE) >= work.time;
 }
 

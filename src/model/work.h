@@ -25,7 +25,8 @@ typedef struct Work {
     uint32_t timeline;
     uint64_t time;
     const struct Clock *clock;
-    const Prerequisites *prerequisites; // of an early launch, else NULL: the clock holds them, but they are not before it
+    const Prerequisites
+        *prerequisites; // of an early launch, else NULL: the clock holds them, but they are not before it
 } Work;
 
 // Whether the work with serial `earlier` is ordered before `later`, by streams, events or the host having seen it end.

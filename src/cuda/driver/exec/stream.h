@@ -18,8 +18,8 @@ struct Stream {
     bool is_legacy;
     Point end;
     LaunchAttributes attributes;
-    struct Capture *capture; // NULL unless it is capturing
-    NodeList frontier;       // what the next captured node will depend on
+    struct Capture *capture;  // NULL unless it is capturing
+    NodeList frontier;        // what the next captured node will depend on
     CUgraphNode prerequisite; // one of those that came by a programmatic event, or NULL
 };
 

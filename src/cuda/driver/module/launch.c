@@ -192,7 +192,8 @@ CUresult launch_on_stream(const KernelLaunch *asked, CUstream handle) {
         return result;
     }
     result = stream_submit(stream, operation);
-    return result || !options->programmatic_event ? result : event_record_programmatic(options->programmatic_event, handle);
+    return result || !options->programmatic_event ? result
+                                                  : event_record_programmatic(options->programmatic_event, handle);
 }
 
 static CUresult report_attributes(const CUlaunchAttribute *refused) {
