@@ -39,6 +39,7 @@ def test_program_lists_code_kernels_and_cards():
     (kernel,) = module["kernels"]
     assert [(item["offset"], item["size"]) for item in kernel["parameters"]] == [(0, 1), (8, 8)]
     assert result.report["runs_on"] == [f"sm_{n}" for n in (80, 86, 87, 88, 89, 90, 100, 103, 107, 110, 120, 121)]
+    assert result.report["runs_on_virtual_device"] == result.report["runs_on"][5:]
     assert "kernel shade(char, double*)" in result.stdout
 
     assert inspect(program, "--device", "sm_86").status == 0
@@ -49,13 +50,22 @@ def test_program_lists_code_kernels_and_cards():
 
 def test_machine_code_alone_names_its_kernels():
     result = inspect(build_text(KERNEL, "-cubin -arch=sm_90"))
-    assert result.report["runs_on"] == ["sm_90"]
+    assert (result.report["runs_on"], result.report["runs_on_virtual_device"]) == (["sm_90"], [])
     assert "kernel shade(char, double*)" in result.stdout and "no PTX" in result.stdout
 
 
 def test_linked_machine_code_does_not_hide_the_ptx_of_rdc():
     result = inspect(build_text(KERNEL, "-rdc=true -arch=sm_90"))
     assert "sm_120" in result.report["runs_on"] and "no PTX" not in result.stdout
+
+
+def test_a_large_library_is_summed_up(tmp_path, fatbin):
+    (tmp_path / "library").write_bytes(b"!<arch>\n" + fatbin * 60)
+    result = inspect(tmp_path / "library", "--device", "sm_75")
+    assert (result.status, len(result.report["modules"]), len(result.findings)) == (99, 60, 60)
+    lines = [" ".join(line.split()) for line in result.stdout.splitlines()]
+    assert "PTX for compute_80 60" in lines and "sm_80 to sm_121 1 1" in lines and "and 57 more" in lines
+    assert len(lines) < 40
 
 
 def windows_program(magic):
@@ -130,7 +140,7 @@ def test_an_error_has_several_spellings():
 
 
 def test_devices_lists_what_inspect_knows(tmp_path):
-    (tmp_path / "a.ptx").write_text(ptx("sm_11"))
+    (tmp_path / "a.ptx").write_text(ptx("sm_10"))
     warpcheck("inspect", "--json", tmp_path / "a.json", tmp_path / "a.ptx")
     listing = warpcheck("devices").stdout
     assert re.findall(r"^sm_\d+", listing, re.M) == json.loads((tmp_path / "a.json").read_text())["runs_on"]

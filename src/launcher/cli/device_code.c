@@ -51,7 +51,7 @@ static bool add_cubin_kernels(DeviceCode *code, FoundModule *module, Elf *elf, E
         const char *name = elf_strptr(elf, names, symbol.st_name);
         if (!name || GELF_ST_TYPE(symbol.st_info) != STT_FUNC || !(symbol.st_other & CUBIN_KERNEL_FLAG)) continue;
         name = arena_string(&code->arena, name, strlen(name));
-        if (!name || !ARRAY_PUSH(&module->kernels, (FoundKernel){name, NULL})) return false;
+        if (!name || !ARRAY_PUSH(&module->kernels, (FoundKernel){name})) return false;
     }
     return true;
 }
@@ -77,68 +77,158 @@ static bool read_cubin(DeviceCode *code, FoundModule *module, const ImageEntry *
     return succeeded;
 }
 
-static bool read_ptx(FoundModule *module, const PtxModule *ptx) {
+static bool add_ptx_kernel(DeviceCode *code, FoundModule *module, const PtxFunction *function) {
+    FoundParameter *parameters = ARENA_NEW(&code->arena, FoundParameter, function->parameter_count + 1);
+    for (size_t i = 0; parameters && i < function->parameter_count; i++) {
+        const PtxVariable *parameter = &function->parameters[i];
+        parameters[i] = (FoundParameter){arena_string(&code->arena, parameter->name, strlen(parameter->name)),
+                                         parameter->type, parameter->align, parameter->offset, parameter->size};
+        if (!parameters[i].name) return false;
+    }
+    const char *name = arena_string(&code->arena, function->name, strlen(function->name));
+    return name && parameters &&
+           ARRAY_PUSH(&module->kernels, (FoundKernel){name, parameters, function->parameter_count});
+}
+
+static bool read_ptx(DeviceCode *code, FoundModule *module, const PtxModule *ptx) {
     module->has_lines |= ptx->has_lines;
     module->has_debug_info |= ptx->has_debug_info;
     for (size_t i = 0; i < ptx->function_count; i++) {
         const PtxFunction *function = ptx->functions[i];
         PtxError error = {0};
         if (function->has_body && !ptx_body(function, &error) && !module->error.fault) module->error = error;
-        if (function->is_kernel && function->has_body &&
-            !ARRAY_PUSH(&module->kernels, (FoundKernel){function->name, function}))
-            return false;
+        if (function->is_kernel && function->has_body && !add_ptx_kernel(code, module, function)) return false;
     }
     return true;
 }
 
-static bool read_entries(DeviceCode *code, FoundModule *module, const char *name) {
+// A module's PTX, while it is being read.
+typedef struct ParsedEntries {
+    PtxModule **of_entry;   // NULL for one that is not PTX, or could not be parsed
+    const PtxModule *shown; // the newest of those
+} ParsedEntries;
+
+static bool read_entries(DeviceCode *code, FoundModule *module, const char *name, ParsedEntries *parsed) {
     if (!image_unpack_ptx(&module->image, 0, &module->error) && module->error.fault == PTX_FAULT_NO_MEMORY)
         return false;
-    module->parsed = ARENA_NEW(&code->arena, PtxModule *, module->image.entries.count + 1);
-    if (!module->parsed) return false;
+    parsed->of_entry = calloc(module->image.entries.count + 1, sizeof(PtxModule *));
+    if (!parsed->of_entry) return false;
     for (size_t i = 0; i < module->image.entries.count; i++) {
-        const ImageEntry *entry = &module->image.entries.items[i];
+        ImageEntry *entry = &module->image.entries.items[i];
         PtxError error = {0};
         PtxModule *ptx = entry->kind == IMAGE_ENTRY_PTX ? image_entry_parse(entry, name, &error) : NULL;
         if (error.fault && !module->error.fault) module->error = error;
-        if ((module->parsed[i] = ptx) && (!module->shown || ptx->architecture > module->shown->architecture))
-            module->shown = ptx;
+        if ((parsed->of_entry[i] = ptx) && (!parsed->shown || ptx->architecture > parsed->shown->architecture))
+            parsed->shown = ptx;
         unsigned bits = ptx && module_address_bits(ptx)     ? ptx->address_bits
                         : module->image.format == IMAGE_PTX ? 0
                                                             : entry->address_bits;
         if (bits && (!module->address_bits || bits != code->host_bits)) module->address_bits = bits;
+        if (entry->is_in_cubin && !(entry->source = arena_string(&code->arena, entry->source, entry->source_length)))
+            return false;
     }
-    if (!module->shown) {
+    if (!parsed->shown) {
         const ImageEntry *cubin = image_choose(&module->image, 0, IMAGE_ENTRY_MACHINE_CODE, 0);
         return !cubin || read_cubin(code, module, cubin);
     }
     // Each of a linked cubin's units has kernels of its own.
     for (size_t i = 0; i < module->image.entries.count; i++) {
-        const PtxModule *ptx = module->parsed[i];
-        if (ptx && (ptx == module->shown || module->image.entries.items[i].is_in_cubin) && !read_ptx(module, ptx))
+        const PtxModule *ptx = parsed->of_entry[i];
+        if (ptx && (ptx == parsed->shown || module->image.entries.items[i].is_in_cubin) && !read_ptx(code, module, ptx))
             return false;
     }
     return true;
 }
 
+static bool ptx_misfits(const PtxModule *ptx, const Profile *profile, Symbols *symbols, Misfit *misfit) {
+    if (!ptx) return false;
+    if (module_misfits(ptx, profile, misfit)) return true;
+    for (size_t i = 0; i < ptx->function_count; i++) {
+        const PtxFunction *kernel = ptx->functions[i];
+        if (kernel->is_kernel &&
+            kernel_misfits(kernel, symbols ? symbols_display_name(symbols, kernel->name) : kernel->name, profile,
+                           misfit))
+            return true;
+    }
+    return false;
+}
+
+// An image's cubins are built alike, so one tells of all.
+static bool cubins_hold_ptx(const Image *image) {
+    const ImageEntry *ptx = image_choose(image, 0, IMAGE_ENTRY_PTX, 0);
+    if (!ptx || ptx->is_in_cubin) return ptx;
+    const ImageEntry *cubin = image_choose(image, 0, IMAGE_ENTRY_MACHINE_CODE, 0);
+    return cubin && image_entry_holds_ptx(cubin);
+}
+
+static void judge_module(const DeviceCode *code, FoundModule *module, const ParsedEntries *parsed) {
+    if (module->error.fault == PTX_FAULT_MALFORMED ||
+        address_size_misfits(module->address_bits, code->host_bits, &module->misfit))
+        return;
+    const Image *image = &module->image;
+    bool has_ptx_in_cubins = cubins_hold_ptx(image);
+    const Profile *profiles;
+    for (size_t i = 0, count = profile_list(&profiles); i < count; i++) {
+        const Profile *profile = &profiles[i];
+        bool has_cubin = image_choose(image, 0, IMAGE_ENTRY_MACHINE_CODE, profile->architecture);
+        const ImageEntry *entry = image_choose(image, 0, IMAGE_ENTRY_PTX, profile->architecture);
+        bool has_ptx = entry && !entry->is_in_cubin, is_asked = profile == code->device;
+        Misfit misfit = {0};
+        bool misfits = has_ptx ? ptx_misfits(parsed->of_entry[entry - image->entries.items], profile,
+                                             is_asked ? code->symbols : NULL, &misfit)
+                               : unit_misfits(image, 0, profile, &misfit);
+        module->runs_on.card |= (ProfileSet)(has_cubin || !misfits) << i;
+        module->runs_on.virtual_device |= (ProfileSet)(has_ptx ? !misfits : has_cubin && has_ptx_in_cubins) << i;
+        if (is_asked && !has_cubin)
+            module->misfit = (Misfit){misfit.cause, misfit.reason, misfit.hint};
+        else
+            misfit_free(&misfit);
+    }
+}
+
+static bool add_to_totals(DeviceCode *code, const FoundModule *module) {
+    ARRAY_EACH (kernel, &module->kernels) {
+        size_t length = strlen(kernel->name);
+        KernelTotal *total = map_get_name(&code->kernels, kernel->name, length);
+        if (!total && (!(total = ARENA_NEW(&code->arena, KernelTotal, 1)) ||
+                       !map_put_name(&code->kernels, kernel->name, length, total)))
+            return false;
+        total->runs_on.card |= module->runs_on.card;
+        total->runs_on.virtual_device |= module->runs_on.virtual_device;
+        total->has_ptx |= kernel->parameters != NULL;
+    }
+    return true;
+}
+
+static void drop_payloads(FoundModule *module, ParsedEntries *parsed) {
+    for (size_t i = 0; parsed->of_entry && i < module->image.entries.count; i++)
+        if (parsed->of_entry[i]) ptx_module_free(parsed->of_entry[i]);
+    free(parsed->of_entry);
+    ARRAY_EACH (text, &module->image.unpacked) text_free(text);
+    ARRAY_EACH (entry, &module->image.entries) entry->payload = NULL;
+}
+
 static void module_free(FoundModule *module) {
-    for (size_t i = 0; module->parsed && i < module->image.entries.count; i++)
-        if (module->parsed[i]) ptx_module_free(module->parsed[i]);
     image_free(&module->image);
+    misfit_free(&module->misfit);
     ARRAY_FREE(&module->kernels);
 }
 
 static bool add_module(DeviceCode *code, const char *name, const uint8_t *file, uint64_t offset, size_t size,
                        bool is_string) {
     FoundModule module = {.offset = offset, .is_string = is_string};
+    ParsedEntries parsed = {0};
     bool is_read = image_read(file + offset, size, &module.image, &module.error);
     if (!is_read) module.image = (Image){0};
-    bool succeeded = (!is_read || read_entries(code, &module, name)) && module.error.fault != PTX_FAULT_NO_MEMORY;
+    bool succeeded =
+        (!is_read || read_entries(code, &module, name, &parsed)) && module.error.fault != PTX_FAULT_NO_MEMORY;
     // Text that only looks like PTX is no module, and nor is the empty machine code that nvcc's link step adds.
     bool is_noise = is_string ? module.error.fault || !module.kernels.count
-                              : code->host_bits && !module.error.fault && !module.shown && !module.kernels.count &&
+                              : code->host_bits && !module.error.fault && !parsed.shown && !module.kernels.count &&
                                     !image_choose(&module.image, 0, IMAGE_ENTRY_OTHER, 0);
-    if (succeeded && !is_noise && ARRAY_PUSH(&code->modules, module)) return true;
+    if (succeeded && !is_noise) judge_module(code, &module, &parsed);
+    drop_payloads(&module, &parsed);
+    if (succeeded && !is_noise && add_to_totals(code, &module) && ARRAY_PUSH(&code->modules, module)) return true;
     module_free(&module);
     return succeeded && is_noise;
 }
@@ -164,56 +254,24 @@ static bool add_embedded(DeviceCode *code, const char *name, const uint8_t *byte
     return add_strings(code, name, bytes, done, size);
 }
 
-bool found_module_misfits(const DeviceCode *code, const FoundModule *module, const Profile *profile, Symbols *symbols,
-                          Misfit *misfit) {
-    if (address_size_misfits(module->address_bits, code->host_bits, misfit)) return true;
-    if (image_choose(&module->image, 0, IMAGE_ENTRY_MACHINE_CODE, profile->architecture)) return false;
-    const ImageEntry *entry = image_choose(&module->image, 0, IMAGE_ENTRY_PTX, profile->architecture);
-    if (!entry || entry->is_in_cubin) return unit_misfits(&module->image, 0, profile, misfit);
-    const PtxModule *ptx = module->parsed[entry - module->image.entries.items];
-    if (!ptx) return false;
-    if (module_misfits(ptx, profile, misfit)) return true;
-    for (size_t i = 0; i < ptx->function_count; i++) {
-        const PtxFunction *kernel = ptx->functions[i];
-        if (kernel->is_kernel &&
-            kernel_misfits(kernel, symbols ? symbols_display_name(symbols, kernel->name) : kernel->name, profile,
-                           misfit))
-            return true;
-    }
-    return false;
+static const KernelTotal *total_of(const DeviceCode *code, const FoundKernel *kernel) {
+    return map_get_name(&code->kernels, kernel->name, strlen(kernel->name));
 }
 
-static bool judge_module(DeviceCode *code, FoundModule *module) {
-    const Profile *profiles;
-    for (size_t i = 0, count = profile_list(&profiles); i < count && module->error.fault != PTX_FAULT_MALFORMED; i++) {
-        Misfit misfit = {0};
-        if (!found_module_misfits(code, module, &profiles[i], NULL, &misfit)) module->runs_on |= (ProfileSet)1 << i;
-        misfit_free(&misfit);
-    }
-    ARRAY_EACH (kernel, &module->kernels) {
-        size_t length = strlen(kernel->name);
-        ProfileSet *set = map_get_name(&code->kernel_runs_on, kernel->name, length);
-        if (!set && (!(set = ARENA_NEW(&code->arena, ProfileSet, 1)) ||
-                     !map_put_name(&code->kernel_runs_on, kernel->name, length, set)))
-            return false;
-        *set |= module->runs_on;
-        if (kernel->function && !map_put_name(&code->kernels_with_ptx, kernel->name, length, set)) return false;
-    }
-    return true;
-}
+static RunsOn on_both(RunsOn a, RunsOn b) { return (RunsOn){a.card & b.card, a.virtual_device & b.virtual_device}; }
+
+static const RunsOn everywhere = {~(ProfileSet)0, ~(ProfileSet)0};
 
 // With -rdc, for one, each kernel is there twice: as linked machine code, and as PTX.
-ProfileSet module_needs_met(const DeviceCode *code, const FoundModule *module) {
-    ProfileSet met = module->kernels.count ? ~(ProfileSet)0 : module->runs_on;
-    ARRAY_EACH (kernel, &module->kernels)
-        met &= *(ProfileSet *)map_get_name(&code->kernel_runs_on, kernel->name, strlen(kernel->name));
+RunsOn module_needs_met(const DeviceCode *code, const FoundModule *module) {
+    RunsOn met = module->kernels.count ? everywhere : module->runs_on;
+    ARRAY_EACH (kernel, &module->kernels) met = on_both(met, total_of(code, kernel)->runs_on);
     return met;
 }
 
 bool module_has_ptx_elsewhere(const DeviceCode *code, const FoundModule *module) {
     ARRAY_EACH (kernel, &module->kernels)
-        if (kernel->function || !map_get_name(&code->kernels_with_ptx, kernel->name, strlen(kernel->name)))
-            return false;
+        if (kernel->parameters || !total_of(code, kernel)->has_ptx) return false;
     return module->kernels.count;
 }
 
@@ -221,17 +279,14 @@ bool device_code_read(DeviceCode *code, const char *name, const uint8_t *bytes, 
     if (!(identify(code, bytes, size) ? add_module(code, name, bytes, 0, size, false)
                                       : add_embedded(code, name, bytes, size)))
         return false;
-    ARRAY_EACH (module, &code->modules)
-        if (!judge_module(code, module)) return false;
-    code->runs_on = code->modules.count ? ~(ProfileSet)0 : 0;
-    ARRAY_EACH (module, &code->modules) code->runs_on &= module_needs_met(code, module);
+    if (code->modules.count) code->runs_on = everywhere;
+    ARRAY_EACH (module, &code->modules) code->runs_on = on_both(code->runs_on, module_needs_met(code, module));
     return true;
 }
 
 void device_code_free(DeviceCode *code) {
     ARRAY_EACH (module, &code->modules) module_free(module);
     ARRAY_FREE(&code->modules);
-    map_free(&code->kernel_runs_on);
-    map_free(&code->kernels_with_ptx);
+    map_free(&code->kernels);
     arena_free(&code->arena);
 }

@@ -1,7 +1,7 @@
 // `warpcheck inspect`: builds one JSON document about a file, and prints its text from that.
 #include "launcher/cli/commands.h"
 
-#include "launcher/cli/device_code.h"
+#include "launcher/cli/code_summary.h"
 #include "launcher/output/reporter.h"
 #include "launcher/report/escape.h"
 #include "launcher/report/json.h"
@@ -15,8 +15,8 @@
 
 typedef struct FileInspection {
     DeviceCode code;
-    Symbols *symbols;
-    const Profile *device; // NULL unless one was asked about
+    bool is_summed_up;  // in the text, since it is large
+    bool lists_modules; // in the document
     json_t *findings, *unchecked;
 } FileInspection;
 
@@ -32,15 +32,15 @@ static json_t *json_of_profiles(ProfileSet set) {
 }
 
 static json_t *json_of_kernel(FileInspection *inspection, const FoundKernel *kernel) {
-    json_t *parameters = kernel->function ? json_array() : NULL;
-    for (size_t i = 0; parameters && i < kernel->function->parameter_count; i++) {
-        const PtxVariable *parameter = &kernel->function->parameters[i];
+    json_t *parameters = kernel->parameters ? json_array() : NULL;
+    for (size_t i = 0; parameters && i < kernel->parameter_count; i++) {
+        const FoundParameter *parameter = &kernel->parameters[i];
         json_array_append_new(parameters, json_pack("{so ss sI si si}", "name", json_of_text(parameter->name), "type",
                                                     ptx_type_name(parameter->type), "size", (json_int_t)parameter->size,
                                                     "alignment", parameter->align, "offset", parameter->offset));
     }
     return json_pack("{so so so*}", "name", json_of_text(kernel->name), "signature",
-                     json_of_text(symbols_signature(inspection->symbols, kernel->name)), "parameters", parameters);
+                     json_of_text(symbols_signature(inspection->code.symbols, kernel->name)), "parameters", parameters);
 }
 
 static json_t *json_of_entry(const ImageEntry *entry) {
@@ -64,10 +64,11 @@ static json_t *json_of_module(FileInspection *inspection, const FoundModule *mod
     }
     ARRAY_EACH (kernel, &module->kernels) json_array_append_new(kernels, json_of_kernel(inspection, kernel));
     json_t *json = json_pack(
-        "{so* sI so so* sb sb sb so so}", "source", json_of_text(source.bytes), "offset", (json_int_t)module->offset,
+        "{so* sI so so* sb sb sb so so so}", "source", json_of_text(source.bytes), "offset", (json_int_t)module->offset,
         "code", code, "address_bits", module->address_bits ? json_integer(module->address_bits) : NULL, "ptx_elsewhere",
         module_has_ptx_elsewhere(&inspection->code, module), "line_information", module->has_lines, "debug_information",
-        module->has_debug_info, "kernels", kernels, "runs_on", json_of_profiles(module->runs_on));
+        module->has_debug_info, "kernels", kernels, "runs_on", json_of_profiles(module->runs_on.card),
+        "runs_on_virtual_device", json_of_profiles(module->runs_on.virtual_device));
     text_free(&source);
     return json;
 }
@@ -84,19 +85,17 @@ static void judge_module(FileInspection *inspection, const FoundModule *module, 
     const DeviceCode *code = &inspection->code;
     const Profile *profiles;
     profile_list(&profiles);
-    ProfileSet met = module_needs_met(code, module);
-    Misfit misfit = {0};
+    ProfileSet met = module_needs_met(code, module).card;
     if (module->error.fault == PTX_FAULT_MALFORMED) {
         add_finding(inspection, number, module->error.message, NULL);
         return;
     }
     if (module->error.fault) json_array_append_new(inspection->unchecked, json_of_text(module->error.message));
     bool is_spare = module->is_string && met;
-    if ((!is_spare && address_size_misfits(module->address_bits, code->host_bits, &misfit)) ||
-        (inspection->device && !(met >> (inspection->device - profiles) & 1) &&
-         found_module_misfits(code, module, inspection->device, inspection->symbols, &misfit)))
-        add_finding(inspection, number, text_string(&misfit.reason), text_string(&misfit.hint));
-    misfit_free(&misfit);
+    const Misfit *misfit = &module->misfit;
+    if ((!is_spare && misfit->cause == MISFIT_ADDRESS_SIZE) ||
+        (misfit->cause && code->device && !(met >> (code->device - profiles) & 1)))
+        add_finding(inspection, number, text_string(&misfit->reason), text_string(&misfit->hint));
 }
 
 static json_t *json_of_file(FileInspection *inspection, const char *path) {
@@ -105,17 +104,19 @@ static json_t *json_of_file(FileInspection *inspection, const char *path) {
     inspection->findings = json_array();
     inspection->unchecked = json_array();
     for (size_t i = 0; i < code->modules.count; i++) {
-        json_array_append_new(modules, json_of_module(inspection, &code->modules.items[i]));
+        if (inspection->lists_modules)
+            json_array_append_new(modules, json_of_module(inspection, &code->modules.items[i]));
         judge_module(inspection, &code->modules.items[i], i + 1);
     }
-    return json_pack("{si ss so ss so* ss* so so so so}", "format", REPORT_FORMAT, "verdict",
+    return json_pack("{si ss so ss so* ss* so so so so so}", "format", REPORT_FORMAT, "verdict",
                      json_array_size(inspection->findings)    ? "errors"
                      : json_array_size(inspection->unchecked) ? "incomplete"
                                                               : "clean",
                      "file", json_of_text(path), "file_format", code->format, "host_bits",
                      code->host_bits ? json_integer(code->host_bits) : NULL, "device",
-                     inspection->device ? inspection->device->name : NULL, "modules", modules, "runs_on",
-                     json_of_profiles(code->runs_on), "unchecked", inspection->unchecked, "findings",
+                     code->device ? code->device->name : NULL, "modules", modules, "runs_on",
+                     json_of_profiles(code->runs_on.card), "runs_on_virtual_device",
+                     json_of_profiles(code->runs_on.virtual_device), "unchecked", inspection->unchecked, "findings",
                      inspection->findings);
 }
 
@@ -128,11 +129,14 @@ static void print_field(Text *out, const char *before, json_t *object, const cha
     append_printable(out, word_of(object, key));
 }
 
-static void print_profiles(Text *out, const char *indent, json_t *object) {
-    json_t *names = json_object_get(object, "runs_on"), *name;
-    text_printf(out, "%sruns on:%s", indent, json_array_size(names) ? "" : " no profile");
-    FOR_EACH_ITEM (name, names) text_printf(out, " %s", json_string_value(name));
-    text_printf(out, "\n");
+static void print_profiles(Text *out, const char *lead, json_t *object) {
+    static const char *const places[][2] = {{"runs_on", "a card"}, {"runs_on_virtual_device", "the virtual device"}};
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        json_t *names = json_object_get(object, places[i][0]), *name;
+        text_printf(out, "%sruns on %s:%s", lead, places[i][1], json_array_size(names) ? "" : " no profile");
+        FOR_EACH_ITEM (name, names) text_printf(out, " %s", json_string_value(name));
+        text_printf(out, "\n");
+    }
 }
 
 static void print_kernel(Text *out, json_t *kernel) {
@@ -186,9 +190,17 @@ static void print_module(Text *out, json_t *module, size_t number) {
     print_profiles(out, "  ", module);
 }
 
-static void print_file(Text *out, json_t *file) {
+// Gives whether to leave out this item of a list and the rest, and says so.
+static bool cuts_short(Text *out, const FileInspection *inspection, json_t *list, size_t index) {
+    enum { SHOWN_IN_SUMMARY = 3 };
+    if (!inspection->is_summed_up || index < SHOWN_IN_SUMMARY) return false;
+    text_printf(out, "\nand %zu more\n", json_array_size(list) - index);
+    return true;
+}
+
+static void print_file(Text *out, const FileInspection *inspection, json_t *file) {
     json_t *modules = json_object_get(file, "modules"), *findings = json_object_get(file, "findings"), *item;
-    size_t count = json_array_size(modules);
+    size_t count = inspection->code.modules.count;
     print_field(out, "", file, "file");
     text_printf(out, ": ");
     if (number_of(file, "host_bits")) text_printf(out, "%lld-bit ", number_of(file, "host_bits"));
@@ -198,14 +210,20 @@ static void print_file(Text *out, json_t *file) {
         return;
     }
     text_printf(out, " with %zu module%s\n", count, plural(count));
-    FOR_EACH_ITEM (item, modules) print_module(out, item, item_index + 1);
-    if (count > 1) print_profiles(out, "\nthe whole file ", file);
-    FOR_EACH_ITEM (item, json_object_get(file, "unchecked")) {
+    if (inspection->is_summed_up)
+        code_summary_print(out, &inspection->code);
+    else
+        FOR_EACH_ITEM (item, modules) print_module(out, item, item_index + 1);
+    if (count > 1) text_printf(out, "\n");
+    if (count > 1) print_profiles(out, "the whole file ", file);
+    FOR_EACH_ITEM (item, inspection->unchecked) {
+        if (cuts_short(out, inspection, inspection->unchecked, item_index)) break;
         text_printf(out, "\nnot checked: ");
         append_printable(out, json_string_value(item));
         text_printf(out, "\n");
     }
     FOR_EACH_ITEM (item, findings) {
+        if (cuts_short(out, inspection, findings, item_index)) break;
         text_printf(out, "\nmodule %lld", number_of(item, "module"));
         print_field(out, ": error: ", item, "message");
         text_printf(out, " [%s]", word_of(item, "kind"));
@@ -226,24 +244,25 @@ static bool save_json(const Options *options, json_t *document) {
 }
 
 static int inspect_bytes(const Options *options, const char *path, const uint8_t *bytes, size_t size) {
-    FileInspection inspection = {.symbols = symbols_create(),
-                                 .device = options->device_given ? profile_find(options->settings.device) : NULL};
-    json_t *document = inspection.symbols && device_code_read(&inspection.code, path, bytes, size)
-                           ? json_of_file(&inspection, path)
-                           : NULL;
+    FileInspection inspection = {
+        {options->device_given ? profile_find(options->settings.device) : NULL, symbols_create()}};
+    bool is_read = inspection.code.symbols && device_code_read(&inspection.code, path, bytes, size);
+    inspection.is_summed_up = code_summary_is_due(&inspection.code);
+    inspection.lists_modules = !inspection.is_summed_up || options->outputs[OUTPUT_JSON];
+    json_t *document = is_read ? json_of_file(&inspection, path) : NULL;
     int status = STATUS_OUR_FAILURE;
     if (!document) {
         complain("no memory to inspect %s", path);
     } else if (!options->outputs[OUTPUT_JSON] || save_json(options, document)) {
         Text out = {0};
         if (!options->outputs[OUTPUT_JSON] || strcmp(options->outputs[OUTPUT_JSON], "-") != 0)
-            print_file(&out, document);
+            print_file(&out, &inspection, document);
         status = print_output(&out);
         if (!status && json_array_size(inspection.findings)) status = (int)options->error_status;
     }
     json_decref(document);
     device_code_free(&inspection.code);
-    symbols_free(inspection.symbols);
+    symbols_free(inspection.code.symbols);
     return status;
 }
 
