@@ -1,7 +1,7 @@
 #include "check/known_causes.h"
 
 #include "base/map.h"
-#include "finding/finding.h"
+#include "finding/diversion.h"
 
 #include <pthread.h>
 
@@ -9,7 +9,8 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static Map noted;
 
 static uint64_t key_of(const char *kernel, KnownCause cause, uint64_t subject) {
-    return hash_mix(hash_string(cause, kernel), subject);
+    // What a run finds that may not count must not hide anything from the one that does.
+    return hash_mix(hash_string(cause * 2 + finding_is_diverted(), kernel), subject);
 }
 
 void known_cause_note(const char *kernel, KnownCause cause, uint64_t subject) {

@@ -26,6 +26,7 @@ static void read_options(void) {
                               .compile = named_by("WARPCHECK_COMPILE", modes, COUNT_OF(modes)),
                               .dumps_ir = getenv("WARPCHECK_DUMP_IR"),
                               .seed = chosen->seed,
+                              .explore = chosen->explore,
                               .jobs = chosen->jobs,
                               .checks = chosen->checks,
                               .strict = chosen->strict,

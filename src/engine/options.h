@@ -11,7 +11,7 @@ typedef struct EngineOptions {
     CompileMode compile; // WARPCHECK_COMPILE
     bool dumps_ir;       // WARPCHECK_DUMP_IR
     // The rest are as in finding/settings.h.
-    uint64_t seed;
+    uint64_t seed, explore;
     unsigned jobs, checks;
     bool strict, stats, progress;
     bool debugging; // every variable must stay as written

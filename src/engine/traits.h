@@ -23,7 +23,8 @@ typedef struct Traits {
     AddressMode mode : 2;
     uint32_t shift : 3;
     bool is_signed : 1, index_is_signed : 1;
-    bool is_global : 1; // the instruction says so
+    bool is_global : 1;   // the instruction says so
+    uint32_t polling : 2; // the IrPolling of a volatile load
 } Traits;
 
 typedef union PackedTraits {

@@ -2,6 +2,7 @@
 
 #include "base/map.h"
 #include "finding/advice.h"
+#include "finding/diversion.h"
 #include "finding/signals.h"
 #include "finding/wire.h"
 
@@ -23,6 +24,9 @@ enum { SENT_BUCKETS = 4096 };
 static SentEntry *sent[SENT_BUCKETS];
 static pthread_mutex_t adding = PTHREAD_MUTEX_INITIALIZER;
 static void (*observer)(const Finding *finding);
+
+static _Thread_local FindingList *diversion;
+static uint64_t total;
 
 static void reset_in_child(void) { pthread_mutex_init(&adding, NULL); }
 __attribute__((constructor)) static void register_fork_handler(void) { pthread_atfork(NULL, NULL, reset_in_child); }
@@ -167,7 +171,27 @@ static void free_texts(Finding *finding) {
     for (size_t i = 0; i < finding->location_count; i++) text_free(&finding->locations[i].label);
 }
 
+void finding_divert(FindingList *list) { diversion = list; }
+bool finding_is_diverted(void) { return diversion; }
+uint64_t finding_total(void) { return __atomic_load_n(&total, __ATOMIC_RELAXED); }
+
+void finding_list_free(FindingList *list) {
+    ARRAY_EACH (finding, list) free_texts(finding);
+    ARRAY_FREE(list);
+}
+
+static bool is_in_diversion(FindingKind kind, uint64_t key) {
+    ARRAY_EACH (finding, diversion)
+        if (finding->kind == kind && key_of(finding) == key) return true;
+    return false;
+}
+
 void finding_send(Finding *finding) {
+    if (diversion) {
+        if (is_in_diversion(finding->kind, key_of(finding)) || !ARRAY_PUSH(diversion, *finding)) free_texts(finding);
+        return;
+    }
+    __atomic_add_fetch(&total, 1, __ATOMIC_RELAXED);
     uint64_t key = hash_mix(key_of(finding), finding->kind);
     finding->count = max_u64(finding->count, 1);
     if (check_enabled(kind_checks[finding->kind]) && !count_repeat(key, finding->count)) {
@@ -193,7 +217,10 @@ void finding_send_provisional(Finding *finding) {
 void finding_withdraw_provisional(void) { channel_call(REQUEST_WITHDRAW, &(Text){0}, NULL); }
 
 bool finding_repeat(FindingKind kind, uint64_t key, uint64_t count) {
-    return count_repeat(hash_mix(key, kind), max_u64(count, 1));
+    if (diversion) return is_in_diversion(kind, key);
+    bool was_sent = count_repeat(hash_mix(key, kind), max_u64(count, 1));
+    if (was_sent) __atomic_add_fetch(&total, 1, __ATOMIC_RELAXED);
+    return was_sent;
 }
 
 uint64_t extent_shape(const FindingExtent *extent) {
@@ -202,7 +229,7 @@ uint64_t extent_shape(const FindingExtent *extent) {
 
 void finding_widen(FindingKind kind, uint64_t key, const FindingExtent *extent) {
     SentEntry *entry = find_sent(hash_mix(key, kind));
-    if (!entry || !entry->counters || entry->shape != extent_shape(extent)) return;
+    if (diversion || !entry || !entry->counters || entry->shape != extent_shape(extent)) return;
     __atomic_fetch_or(&entry->counters[FINDING_BLOCK_MAP], extent->block_map, __ATOMIC_RELAXED);
     __atomic_fetch_or(&entry->counters[FINDING_THREAD_MAP], extent->thread_map, __ATOMIC_RELAXED);
 }
@@ -224,6 +251,7 @@ static void tell_words(Request request, const char *format, va_list arguments) {
 }
 
 void finding_unchecked(const char *what, ...) {
+    if (diversion) return;
     va_list arguments;
     va_start(arguments, what);
     tell_words(REQUEST_UNCHECKED, what, arguments);
@@ -238,6 +266,7 @@ void finding_our_failure(const char *what, ...) {
 }
 
 static void tell_of_launch(Request request, const char *kernel, const uint64_t *numbers, size_t count) {
+    if (diversion) return;
     Text fields = {0};
     put_string(&fields, kernel);
     for (size_t i = 0; i < count; i++) put_number(&fields, numbers[i]);

@@ -18,6 +18,7 @@ Settings settings_default(void) {
                       .device_count = 1,
                       .checks = (1u << CHECK_COUNT) - 1,
                       .jobs = sched_getaffinity(0, sizeof cores, &cores) ? 1 : CPU_COUNT(&cores),
+                      .explore = EXPLORE_BY_BUDGET,
                       .capture_index = 1};
 }
 

@@ -10,14 +10,17 @@ enum { DEVICE_COUNT_LIMIT = 16, CHECKS_ON_GPU = 1 << CHECK_MEMORY | 1 << CHECK_A
 // A kernel is selected if no excluding glob matches it, and one of the other filters does, where there are any.
 typedef enum FilterKind { FILTER_GLOB = 'g', FILTER_EXCLUDING_GLOB = 'x', FILTER_REGEX = 'r' } FilterKind;
 
+#define EXPLORE_BY_BUDGET UINT64_MAX
+
 typedef struct Settings {
     const char *device;        // a profile's name, or "gpu"
     char card[CARD_NAME_SIZE]; // the card that was named in place of a profile, or empty
     unsigned device_count;
     unsigned checks; // bit n stands for Check n
     bool strict;
-    unsigned jobs; // at least 1
-    uint64_t seed; // 0 keeps blocks, warps and lanes in index order
+    unsigned jobs;    // at least 1
+    uint64_t explore; // further schedules for a launch whose threads signal; EXPLORE_BY_BUDGET unless it was given
+    uint64_t seed;    // 0 keeps blocks, warps and lanes in index order
     // The costly checks run only on the launches that these select.
     const char *kernel_filters; // a line for each: its FilterKind, then its pattern; ask settings_selects_kernel
     uint64_t launch_skip, launch_count;        // a count of 0 sets no limit

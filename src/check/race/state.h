@@ -21,8 +21,9 @@ typedef union ClockSet {
         // What a strong write of theirs would release. Their own block's part is apart, so that the rest keeps its
         // chain.
         VectorClock *fence_release[LEVEL_COUNT], *fence_release_own[LEVEL_COUNT];
+        VectorClock *unreleased; // done before them, by a weak arrival or wait, which does not make a write visible
     };
-    VectorClock *all[1 + 3 * LEVEL_COUNT];
+    VectorClock *all[2 + 3 * LEVEL_COUNT];
 } ClockSet;
 
 typedef struct ClockGroup {
@@ -47,6 +48,9 @@ typedef struct RaceWarp {
     Epoch for_writes;
     bool has_acted; // in its present epoch; if not, that epoch need not end
     bool has_fenced;
+    bool has_locked; // it has used the result of a compare-and-swap
+    LaneMask waited; // for the launch's prerequisites, themselves
+    Site idle_wait;  // see race_note_idle_wait
     WarpSyncs synced, gathered;
     WordFilter observed;      // the words that it has read with strong accesses
     ARRAY(ClockGroup) groups; // disjoint; a lane in none has only its block's clocks
@@ -113,6 +117,22 @@ typedef struct AgentRange {
     uint64_t count;
 } AgentRange;
 
+// The latest weak arrival in a phase that a block has waited for; the site is 0 if there was none.
+typedef struct WeakArrivalSite {
+    Site site;
+    bool is_relaxed;
+} WeakArrivalSite;
+
+// See early_launch.h.
+typedef struct EarlyLaunch {
+    Work work; // stands for the launch's own, with these prerequisites
+    Prerequisites prerequisites;
+    Epoch late_reads_from[MAX_PREREQUISITES]; // in each, the epoch from which a read is surely after its trigger
+    bool waits_first;                         // some block waited before it triggered
+    bool has_triggered;
+    uint64_t trigger_epoch; // the latest of any block
+} EarlyLaunch;
+
 enum { PREDECESSOR_COUNT = 4, CURSOR_COUNT = 16, REPEAT_COUNT = 16, ANSWER_COUNT = 128 };
 
 struct RaceBlock {
@@ -132,7 +152,8 @@ struct RaceBlock {
     uint64_t last_lines[CLASS_COUNT]; // that it judged whole in global memory; a hint
     RepeatedRace repeats[REPEAT_COUNT];
     uint64_t answers[ANSWER_COUNT]; // to the latest questions of the code: two sites, and then a bit for yes
-    bool has_repeats, has_aborted;
+    WeakArrivalSite weak_arrival;
+    bool has_repeats, has_aborted, has_triggered, has_waited_weakly;
     bool has_polled, has_signalled;             // it has made a strong load from global memory, or a strong store
     AgentGroup unordered_work;                  // the unordered work that it last came across
     AgentRange predecessors[PREDECESSOR_COUNT]; // and the latest that was ordered
@@ -175,6 +196,9 @@ struct RaceLaunch {
     // is put off, and dropped if the launch has a worse race.
     struct Race *deferred_warning;
     bool has_deferred_warning, has_error;
+    struct PhaseRace *suspicion;     // see phase.h; it changes under the lock
+    struct VolatileRaces *volatiles; // NULL unless the kernel has volatile accesses
+    EarlyLaunch early;
     _Alignas(64) pthread_mutex_t lock; // for the next two
     RaceBlock *block_list;
     ARRAY(struct RaceShadow *) freed; // by kernels, while other workers may still be looking

@@ -146,6 +146,8 @@ struct Block {
     // The latest exit since barrier 0 last completed.
     const Op *exit;
     ARRAY(CountedLanes) counted;
+    struct MbarrierLog *mbarriers; // see instructions/mbarrier_history.h; NULL until one is used
+    uint32_t refused_warps;        // they have seen clusterlaunchcontrol.try_cancel fail
     Warp *warps;
     Recent recent[RECENT_ACCESSES];
 };
@@ -186,6 +188,8 @@ struct Cluster {
     uint64_t spent;     // in this turn; see turn.c
     uint32_t looks;     // reads that could have been waits for another thread; it wraps
     bool was_preempted; // since it started
+    // These three are for cluster_order.c, and count from its start.
+    uint8_t cancelled, holds, rounds_held;
     uint32_t live_threads;
     const Op *early_exit, *early_exit_barrier; // the last pair found to be a plain early exit
     uint32_t arrived;                          // at the cluster barrier
@@ -217,7 +221,7 @@ typedef struct WorkerState {
     bool waits;                 // `current` is to be parked
     int64_t retries;            // parked clusters tried since it last started one; below zero, more are due
     uint64_t credit;            // what short clusters may spend before a preempted one runs again
-    uint8_t started;            // a bit for each cluster of the latest window that a seed or a trace may reorder
+    uint64_t started;           // a bit for each cluster of the latest window that a seed or a trace may reorder
 } WorkerState;
 
 // See stall.c. It starts afresh when the launch changes memory, or acts on a change.
@@ -261,6 +265,8 @@ struct Launch {
     bool is_wide;        // the other workers have joined in
     bool is_speculative; // a copy that runs ahead for the debugger, and reports nothing
     bool polls_host, reads_clock;
+    bool is_trial;                   // it runs in a sandbox, to try another schedule
+    struct Exploration *exploration; // what its trials found; see sched/explore.h
     bool is_child;                   // a kernel launched it
     bool yields;                     // its turn among the launches of its tree is over
     struct DeviceLaunches *children; // the launches that its threads have made
