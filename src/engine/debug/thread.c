@@ -1,5 +1,7 @@
 // Finds a thread of the launch, and reads and writes its registers and memory.
+#include "engine/checks/taint.h"
 #include "engine/debug/state.h"
+#include "engine/inspect_origin.h"
 #include "engine/rows.h"
 
 #include <string.h>
@@ -113,6 +115,14 @@ bool inspect_register(const LiveThread *thread, uint32_t depth, uint32_t index, 
     return true;
 }
 
+bool inspect_origin_of_register(const LiveThread *thread, uint32_t depth, uint32_t index, Text *words,
+                                OriginPlace *place) {
+    const Frame *frame = frame_at(thread, depth, &(const Op *){0});
+    const RowInfo *value = value_of(frame, index);
+    Undefined undefined = value ? frame_taint(frame, value->place, value->class, thread->lane) : (Undefined){0};
+    return undefined.bits && origin_describe(undefined.taint, words, place);
+}
+
 bool inspect_register_row(const LiveThread *thread, uint32_t index, uint64_t row[restrict WARP_SIZE]) {
     const RowInfo *value = value_of(thread->frame, index);
     if (!value) return false;
@@ -201,6 +211,17 @@ size_t inspect_read(const LiveThread *thread, uint64_t address, void *bytes, siz
     size = locate(thread, address, size, &region, &offset);
     if (size) memcpy(bytes, region.data + offset, size);
     return size;
+}
+
+bool inspect_origin_at(const LiveThread *thread, uint64_t address, size_t size, Text *words, OriginPlace *place) {
+    Region region;
+    uint64_t offset;
+    size = locate(thread, address, size, &region, &offset);
+    for (size_t at = 0; at < size && region.shadow; at++) {
+        Taint taint = definedness_get(region.shadow, offset + at, 1, &(uint8_t){0});
+        if (taint) return origin_describe(taint, words, place);
+    }
+    return false;
 }
 
 static bool write_memory(const LiveThread *thread, const Edit *edit) {
