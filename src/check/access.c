@@ -20,6 +20,7 @@ Range access_scattered_bounds(const Access *access) {
 }
 
 bool access_writes_same(const Access *access, unsigned lane, uint64_t offset, unsigned size) {
+    if (!access->values) return false;
     size_t start = access->shape == SHAPE_BOX ? 0 : (size_t)lane * access->size;
     return !memcmp(access->data + offset, access->values + start + (offset - access_offset(access, lane)), size);
 }

@@ -34,8 +34,14 @@ typedef enum __attribute__((packed)) AccessShape {
     SHAPE_BOX,        // `box` says; in a kernel, the mask has one lane
 } AccessShape;
 
-// What ends an asynchronous operation. The first two are a thread's two queues of commit groups.
-typedef enum CompletionKind { COMPLETION_GROUP, COMPLETION_BULK_GROUP, COMPLETION_BARRIER } CompletionKind;
+// What ends an asynchronous operation. All but the last are queues.
+typedef enum CompletionKind {
+    COMPLETION_GROUP,      // a thread's commit groups of cp.async
+    COMPLETION_BULK_GROUP, // and of bulk copies
+    COMPLETION_WARPGROUP,  // a warpgroup's of wgmma
+    COMPLETION_COMMIT,     // a thread's tcgen05 operations, which tcgen05.commit passes to a barrier
+    COMPLETION_BARRIER,
+} CompletionKind;
 
 typedef struct Completion {
     CompletionKind kind;

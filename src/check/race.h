@@ -35,7 +35,8 @@ typedef struct RaceLaunchInfo {
     const SharedVariable *shared;
     size_t shared_count;
     uint32_t shared_size;
-    KernelCode code; // with no entry, each answer of check/dataflow.h is no
+    KernelCode code;       // with no entry, each answer of check/dataflow.h is no
+    bool uses_async_proxy; // it has bulk copies, wgmma or tcgen05; see check/async.h
 } RaceLaunchInfo;
 
 RaceLaunch *race_launch_begin(const RaceLaunchInfo *info); // NULL when it cannot be checked

@@ -109,7 +109,7 @@ struct Kernel {
     uint64_t last_nanoseconds; // that a launch of it took
     // It has a fence or a strong load or store outside shared memory, or has used the result of an atomic there.
     bool watches_memory;
-    bool uses_reserved_shared;
+    bool uses_reserved_shared, uses_async_proxy;
     bool is_selected; // by --kernel
 };
 

@@ -58,13 +58,14 @@
     X(EXIT, "exit", CONTROL, 10) X(TRAP, "trap", CONTROL, 10) X(BRKPT, "brkpt", CONTROL, 11) \
     X(BAR, "bar", BARRIER, 10) X(BARRIER, "barrier", BARRIER, 30) X(MEMBAR, "membar", BARRIER, 10) \
     X(FENCE, "fence", BARRIER, 70) X(MBARRIER, "mbarrier", ASYNC, 80) X(CP, "cp", ASYNC, 80) \
+    X(CLUSTERLAUNCHCONTROL, "clusterlaunchcontrol", ASYNC, 100) \
     X(SHFL, "shfl", COLLECTIVE, 30) X(VOTE, "vote", COLLECTIVE, 12) X(MATCH, "match", COLLECTIVE, 70) \
     X(REDUX, "redux", COLLECTIVE, 80) X(ELECT, "elect", COLLECTIVE, 90) X(ACTIVEMASK, "activemask", COLLECTIVE, 30) \
     X(WMMA, "wmma", MATRIX, 70) X(MMA, "mma", MATRIX, 70) X(LDMATRIX, "ldmatrix", MATRIX, 75) \
     X(STMATRIX, "stmatrix", MATRIX, 90) X(MOVMATRIX, "movmatrix", MATRIX, 75) \
     X(TEX, "tex", TEXTURE, 10) X(TLD4, "tld4", TEXTURE, 20) X(TXQ, "txq", TEXTURE, 10) X(SULD, "suld", TEXTURE, 10) \
     X(SUST, "sust", TEXTURE, 10) X(SURED, "sured", TEXTURE, 20) X(SUQ, "suq", TEXTURE, 10) \
-    X(WGMMA, "wgmma", NONE, 90) X(TENSORMAP, "tensormap", NONE, 90) X(MULTIMEM, "multimem", NONE, 90) \
+    X(WGMMA, "wgmma", NONE, 90) X(TENSORMAP, "tensormap", ASYNC, 90) X(MULTIMEM, "multimem", NONE, 90) \
     X(TCGEN05, "tcgen05", NONE, 100)
 
 #define PTX_FAMILIES(X) \
@@ -104,6 +105,18 @@
     X(ARRIVE_DROP, "arrive_drop") X(EXPECT_TX, "expect_tx") X(COMPLETE_TX, "complete_tx") \
     X(NO_COMPLETE, "noComplete") X(TEST_WAIT, "test_wait") X(TRY_WAIT, "try_wait") X(PARITY, "parity") \
     X(PENDING_COUNT, "pending_count") X(LAUNCH_DEPENDENTS, "launch_dependents") \
+    X(TRY_CANCEL, "try_cancel") X(QUERY_CANCEL, "query_cancel") X(IS_CANCELED, "is_canceled") \
+    X(FIRST_CTAID, "get_first_ctaid") X(FIRST_CTAID_X, "get_first_ctaid::x") X(FIRST_CTAID_Y, "get_first_ctaid::y") \
+    X(FIRST_CTAID_Z, "get_first_ctaid::z") X(MULTICAST_ALL, "multicast::cluster::all") \
+    X(RESTRICT_CTA, "sync_restrict::shared::cta") X(RESTRICT_CLUSTER, "sync_restrict::shared::cluster") \
+    X(ASYNC_GENERIC, "async::generic") X(TENSORMAP_GENERIC, "tensormap::generic") X(CP_FENCEPROXY, "cp_fenceproxy") \
+    X(4D, "4d") X(5D, "5d") X(TILE, "tile") X(GATHER4, "tile::gather4") X(SCATTER4, "tile::scatter4") \
+    X(IM2COL, "im2col") X(IM2COL_NO_OFFS, "im2col_no_offs") X(IM2COL_W, "im2col::w") X(IM2COL_W128, "im2col::w::128") \
+    X(CTA_GROUP_1, "cta_group::1") X(CTA_GROUP_2, "cta_group::2") X(CP_MASK, "cp_mask") X(REPLACE, "replace") \
+    X(B1024, "b1024") X(GLOBAL_ADDRESS, "global_address") X(RANK, "rank") X(BOX_DIM, "box_dim") \
+    X(GLOBAL_DIM, "global_dim") X(GLOBAL_STRIDE, "global_stride") X(ELEMENT_STRIDE, "element_stride") \
+    X(ELEMTYPE, "elemtype") X(INTERLEAVE_LAYOUT, "interleave_layout") X(SWIZZLE_MODE, "swizzle_mode") \
+    X(SWIZZLE_ATOMICITY, "swizzle_atomicity") X(FILL_MODE, "fill_mode") \
     X(FRACTIONAL, "fractional") X(RANGE, "range") X(CVT, "cvt") X(MASK, "mask") \
     X(LOAD, "load") X(STORE, "store") X(MMA, "mma") X(A, "a") X(B, "b") X(C, "c") X(D, "d") X(G, "g") X(P, "p") \
     X(ROW, "row") X(COL, "col") X(TRANS, "trans") X(X1, "x1") X(X2, "x2") X(X4, "x4") X(SP, "sp") \

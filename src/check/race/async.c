@@ -1,12 +1,15 @@
 #include "check/race/async.h"
 
+#include "check/race/async_global.h"
 #include "check/race/async_shadow.h"
 #include "check/race/order.h"
+#include "check/race/proxy.h"
 #include "check/race/shared.h"
+#include "check/race/unit_shadow.h"
 
 #include <string.h>
 
-enum { MAX_PENDING_COPIES = 4096 };
+enum { MAX_PENDING_COPIES = 4096, WARPGROUP_WARPS = 4, KEPT_GROUPS = 8 };
 
 // A copy of which only its own lanes can learn the end. They leave its mask as they wait, or pass it on.
 typedef struct PendingCopy {
@@ -19,65 +22,142 @@ typedef struct PendingCopy {
 typedef struct AsyncQueues {
     ARRAY(PendingCopy) pending;
     uint32_t committed[COMPLETION_BARRIER][WARP_SIZE];
-    Epoch epoch;        // of the copies that are issued now
-    bool has_issued;    // in that epoch
-    LaneMask passed_on; // these have passed copies on to a barrier, and have not waited since
-    LaneMask in_bulk;   // these have issued bulk copies
+    Epoch epoch;             // of the copies that are issued now
+    bool has_issued;         // in that epoch
+    LaneMask passed_on;      // these have passed copies on to a barrier, and have not waited since
+    LaneMask in_bulk;        // these have issued bulk copies
+    Epoch loads;             // how many boxes it has read from global memory
+    uint32_t ended_products; // how many groups of wgmma it has seen end
+    // In a warpgroup's first warp: what its warps had done when they committed each of the latest groups.
+    VectorClock *committers[KEPT_GROUPS];
 } AsyncQueues;
 
-void async_begin(RaceBlock *block) {
+static void release_clocks(RaceBlock *block) {
+    for (size_t i = 0; i < block->warp_count; i += WARPGROUP_WARPS)
+        for (size_t group = 0; group < KEPT_GROUPS; group++) vclock_unref(block->queues[i].committers[group]);
+}
+
+// What goes into global records counts from the launch's first epoch, which a rollback raises.
+static void queues_begin(RaceBlock *block) {
     for (AsyncQueues *queues = block->queues; queues < block->queues + block->warp_count; queues++) {
-        *queues = (AsyncQueues){queues->pending};
+        *queues = (AsyncQueues){queues->pending, .loads = block->launch->first_epoch};
         queues->pending.count = 0;
+        FOR_EACH_LANE (lane) queues->committed[COMPLETION_BULK_GROUP][lane] = block->launch->first_epoch;
     }
 }
 
+void async_begin(RaceBlock *block) {
+    proxy_reset(block);
+    if (!block->queues) return;
+    release_clocks(block);
+    queues_begin(block);
+}
+
 void async_destroy(RaceBlock *block) {
-    for (size_t i = 0; block->queues && i < block->warp_count; i++) ARRAY_FREE(&block->queues[i].pending);
+    proxy_reset(block);
+    if (!block->queues) return;
+    release_clocks(block);
+    for (size_t i = 0; i < block->warp_count; i++) ARRAY_FREE(&block->queues[i].pending);
     free(block->queues);
 }
 
 static AsyncQueues *queues_of(RaceBlock *block, unsigned warp) {
-    if (!block->queues) block->queues = calloc(block->warp_count, sizeof *block->queues);
+    if (!block->queues && (block->queues = calloc(block->warp_count, sizeof *block->queues))) queues_begin(block);
     return block->queues ? &block->queues[warp] : NULL;
 }
 
-typedef struct BoxIssue {
-    RaceBlock *block;
-    Access range;
-    AgentId agent;
-    Epoch epoch;
-} BoxIssue;
+static unsigned first_of_warpgroup(unsigned warp) { return warp - warp % WARPGROUP_WARPS; }
 
-static bool issue_range(void *context, uint64_t offset, uint64_t size) {
-    BoxIssue *issue = context;
-    Access range = issue->range;
-    range.origin = offset;
-    range.box = BOX_OF_BYTES(size);
-    shared_judge_range(issue->block, &range);
-    async_shadow_record(issue->block, &range, issue->agent, issue->epoch);
-    if (range.kind == ACCESS_WRITE) issue->range.values += size;
+static VectorClock *lanes_clock(AgentId agent, unsigned warp, LaneMask lanes, Epoch epoch) {
+    return vclock_of_block(agent, 0, &(LaneEpoch){epoch, lanes, warp}, 1);
+}
+
+// Takes over the reference.
+static void join_lanes(RaceBlock *block, unsigned warp, LaneMask lanes, VectorClock *clock) {
+    ClockSet ended = {.known = clock};
+    order_join(block, warp, lanes, &ended);
+    clocks_clear(&ended);
+}
+
+static Hazard hazard_of(const Access *access) {
+    if (access->kind != ACCESS_READ) return HAZARD_COPY_WRITES;
+    CompletionKind kind = access->completion->kind;
+    return kind == COMPLETION_WARPGROUP ? HAZARD_WGMMA_READS
+           : kind == COMPLETION_COMMIT  ? HAZARD_TCGEN05_READS
+                                        : HAZARD_COPY_READS;
+}
+
+void race_async_units(RaceBlock *block, const Access *access, const UnitSet *units) {
+    const Completion *completion = access->completion;
+    ASSERT(completion->kind != COMPLETION_GROUP && block->launch->info.uses_async_proxy);
+    AsyncQueues *queues = queues_of(block, access->warp);
+    if (!queues) return;
+    unsigned lane = __builtin_ctz(access->mask);
+    if (access->mask != 1u << lane) race_warp_sync(block, access->warp, access->mask);
+    Access issued = *access;
+    issued.values = NULL;
+    issued.mask = 1u << lane;
+    issued.size = UNIT_BYTES;
+    issued.proxy = PROXY_ASYNC;
+    issued.shape = SHAPE_BOX;
+    UnitRecord record = {.agent = async_agent(block, completion->kind, 0),
+                         .issuer = block->agent,
+                         .lanes = issued.mask,
+                         .site = access->site,
+                         .thread = access->warp * WARP_SIZE + lane,
+                         .warp = access->warp,
+                         .kind = access->kind,
+                         .hazard = hazard_of(access)};
+    if (completion->kind == COMPLETION_BARRIER) {
+        record.agent = async_agent(completion->owner, COMPLETION_BARRIER, completion->barrier);
+        record.epoch = order_barrier_phase(completion->owner, completion->barrier);
+    } else {
+        record.epoch = queues->committed[completion->kind][lane];
+    }
+    if (completion->kind == COMPLETION_WARPGROUP) {
+        record.warp = first_of_warpgroup(access->warp);
+        record.lanes = ALL_LANES;
+    }
+    if (completion->kind == COMPLETION_BULK_GROUP) queues->in_bulk |= access->mask;
+    unit_shadow_issue(block, &issued, units, &record);
+    // The operation started with its lane's clock, and hands that on.
+    if (completion->kind == COMPLETION_BARRIER)
+        race_barrier_arrive(block, access->warp, access->mask, completion->owner, completion->barrier);
+}
+
+// A read ends with a barrier, which a record has no room to name. So a lane's reads are taken to end in order.
+static void issue_global(RaceBlock *block, const Access *access) {
+    const Completion *completion = access->completion;
+    ASSERT(completion->kind == (access->kind == ACCESS_READ ? COMPLETION_BARRIER : COMPLETION_BULK_GROUP));
+    AsyncQueues *queues = queues_of(block, access->warp);
+    if (!queues) return;
+    Epoch epoch = access->kind == ACCESS_READ ? queues->loads++
+                                              : queues->committed[COMPLETION_BULK_GROUP][__builtin_ctz(access->mask)];
+    if (block->launch->is_speculating) block->latest = max_u64(block->latest, min_u64(epoch, LAST_EPOCH));
+    async_global_issue(block, access, epoch);
+    if (access->kind != ACCESS_READ) {
+        queues->in_bulk |= access->mask;
+        return;
+    }
+    VectorClock *ended = lanes_clock(async_global_agent(block, ACCESS_READ), access->warp, access->mask, epoch + 1);
+    order_barrier_join(completion->owner, completion->barrier, ended);
+    vclock_unref(ended);
+}
+
+static bool add_range(void *units, uint64_t offset, uint64_t size) {
+    units_add_range(units, offset, size);
     return true;
 }
 
 void async_issue_box(RaceBlock *block, const Access *access) {
-    const Completion *completion = access->completion;
-    ASSERT(completion->kind != COMPLETION_GROUP && access->kind != ACCESS_ATOMIC);
-    BoxIssue issue = {block, *access};
-    if (completion->kind == COMPLETION_BARRIER) {
-        issue.agent = async_agent(completion->owner, COMPLETION_BARRIER, completion->barrier);
-        issue.epoch = order_barrier_phase(completion->owner, completion->barrier);
-    } else {
-        AsyncQueues *queues = queues_of(block, access->warp);
-        if (!queues) return;
-        queues->in_bulk |= access->mask;
-        issue.agent = async_agent(block, COMPLETION_BULK_GROUP, 0);
-        issue.epoch = queues->committed[COMPLETION_BULK_GROUP][__builtin_ctz(access->mask)];
+    if (access->allocation) {
+        issue_global(block, access);
+        return;
     }
-    box_each_range(access->box, access->origin, EVERY_BYTE, issue_range, &issue);
-    // The operation started with its lane's clock, and hands that on.
-    if (completion->kind == COMPLETION_BARRIER)
-        race_barrier_arrive(block, access->warp, access->mask, completion->owner, completion->barrier);
+    UnitSet units;
+    units_clear(&units);
+    box_each_range(access->box, access->origin, EVERY_BYTE, add_range, &units);
+    race_async_units(block, access, &units);
 }
 
 void async_issue_lanes(RaceBlock *block, const Access *access) {
@@ -99,8 +179,17 @@ void async_issue_lanes(RaceBlock *block, const Access *access) {
 }
 
 void race_async_commit(RaceBlock *block, unsigned warp, LaneMask lanes, CompletionKind queue) {
-    if (!block->queues) return;
+    // A warpgroup's warps must count alike, whichever of them issues first.
+    if (!block->queues && (queue != COMPLETION_WARPGROUP || !queues_of(block, warp))) return;
     uint32_t *committed = block->queues[warp].committed[queue];
+    if (queue == COMPLETION_WARPGROUP) {
+        // A wgmma cannot end before all four warps have issued it, with the operands that they loaded.
+        VectorClock *own = order_own_clock(block, warp, lanes);
+        order_next_epoch(block, warp);
+        vclock_join(&block->queues[first_of_warpgroup(warp)].committers[committed[0] % KEPT_GROUPS], own);
+        vclock_unref(own);
+        lanes = ALL_LANES;
+    }
     FOR_EACH_BIT (lane, lanes) committed[lane]++;
 }
 
@@ -126,19 +215,53 @@ static void drop_settled(AsyncQueues *queues) {
 // What a queue of these lanes did before that epoch.
 static VectorClock *queue_clock(const RaceBlock *block, unsigned warp, LaneMask lanes, CompletionKind queue,
                                 Epoch epoch) {
-    return vclock_of_block(async_agent(block, queue, 0), 0, &(LaneEpoch){epoch, lanes, warp}, 1);
+    return lanes_clock(async_agent(block, queue, 0), warp, lanes, epoch);
 }
 
 static void join_queue(RaceBlock *block, unsigned warp, LaneMask lanes, CompletionKind queue, Epoch epoch) {
-    ClockSet ended = {.known = queue_clock(block, warp, lanes, queue, epoch)};
-    order_join(block, warp, lanes, &ended);
-    clocks_clear(&ended);
+    join_lanes(block, warp, lanes, queue_clock(block, warp, lanes, queue, epoch));
+}
+
+static void wait_for_products(RaceBlock *block, unsigned warp, LaneMask lanes, uint32_t spared) {
+    AsyncQueues *queues = &block->queues[warp];
+    uint32_t committed = queues->committed[COMPLETION_WARPGROUP][0];
+    if (committed - queues->ended_products <= spared) return;
+    queues->ended_products = committed - spared;
+    unsigned first = first_of_warpgroup(warp);
+    VectorClock *ended = queue_clock(block, first, ALL_LANES, COMPLETION_WARPGROUP, queues->ended_products);
+    vclock_join(&ended, block->queues[first].committers[(queues->ended_products - 1) % KEPT_GROUPS]);
+    join_lanes(block, warp, lanes, ended);
+}
+
+void race_async_wait_for_writes(RaceBlock *block, unsigned warp, LaneMask lanes, uint32_t spared) {
+    if (!block->queues) return;
+    race_async_wait(block, warp, lanes, COMPLETION_BULK_GROUP, spared);
+    const uint32_t *committed = block->queues[warp].committed[COMPLETION_BULK_GROUP];
+    FOR_EACH_BIT (lane, lanes & block->queues[warp].in_bulk)
+        if (committed[lane] > spared)
+            join_lanes(
+                block, warp, 1u << lane,
+                lanes_clock(async_global_agent(block, ACCESS_WRITE), warp, 1u << lane, committed[lane] - spared));
+}
+
+void race_async_commit_to_barrier(RaceBlock *block, unsigned warp, unsigned lane, RaceBlock *owner, uint32_t barrier) {
+    AsyncQueues *queues = queues_of(block, warp);
+    if (!queues) return;
+    VectorClock *ended =
+        queue_clock(block, warp, 1u << lane, COMPLETION_COMMIT, ++queues->committed[COMPLETION_COMMIT][lane]);
+    order_barrier_join(owner, barrier, ended);
+    vclock_unref(ended);
+    race_barrier_arrive(block, warp, 1u << lane, owner, barrier);
 }
 
 void race_async_wait(RaceBlock *block, unsigned warp, LaneMask lanes, CompletionKind queue, uint32_t spared) {
     if (!block->queues) return;
     AsyncQueues *queues = &block->queues[warp];
     const uint32_t *committed = queues->committed[queue];
+    if (queue == COMPLETION_WARPGROUP) {
+        wait_for_products(block, warp, lanes, spared);
+        return;
+    }
     if (queue == COMPLETION_BULK_GROUP) {
         FOR_EACH_BIT (lane, lanes & queues->in_bulk)
             if (committed[lane] > spared) join_queue(block, warp, 1u << lane, queue, committed[lane] - spared);

@@ -1,8 +1,8 @@
-// Asynchronous operations on shared memory, as agents.
+// Asynchronous operations, as agents.
 //
-// Operations that end together are one agent. A barrier's operations have its phase for their epoch; a thread's bulk
-// copies have their commit group; its other copies have the number of times that its warp has passed copies on to a
-// barrier. An agent ticks when its operations end, and whoever waits joins its clock.
+// Operations that end together are one agent. A barrier's operations have its phase for their epoch; bulk copies, wgmma
+// and tcgen05 have their commit group; a thread's other copies have the number of times that its warp has passed copies
+// on to a barrier. An agent ticks when its operations end, and whoever waits joins its clock.
 //
 // Most copies are waited for by their own lanes before anyone else could know of them. That wait need touch no clock:
 // the copy's records are made anew as the lanes' own, in their present epoch, which orders them just the same.

@@ -2,6 +2,8 @@
 
 #include "check/race/order.h"
 #include "check/race/report.h"
+#include "check/race/shared.h"
+#include "check/race/unit_shadow.h"
 
 #include <string.h>
 
@@ -17,30 +19,33 @@ static const AsyncSource *source_of(const AsyncShadow *shadow, AsyncRecord recor
 }
 
 // A widened read may end a little past the memory.
-static size_t layer_bytes(const SharedShadow *shadow) {
+static size_t record_bytes(const SharedShadow *shadow) {
     return (shadow->tables.size / ASYNC_WORD + 1) * sizeof(AsyncRecord);
 }
 
-void async_shadow_clear(SharedShadow *shadow) {
-    AsyncShadow *async = &shadow->async;
+void async_shadow_clear(RaceBlock *block) {
+    AsyncShadow *async = &block->shared.async;
     async->sources.count = 0;
-    if (!async->regions) return;
-    for (size_t i = 0; i < ASYNC_LAYERS; i++)
-        if (async->layers[i]) memset(async->layers[i], 0, layer_bytes(shadow));
+    async->regions = async->always = block->launch->info.uses_async_proxy ? UINT64_MAX : 0;
+    if (async->chunks) unit_shadow_clear(async);
+    if (!async->counted) return;
+    memset(async->words, 0, record_bytes(&block->shared));
     memset(async->counts, 0, sizeof async->counts);
-    async->regions = 0;
+    async->counted = 0;
 }
 
 void async_shadow_free(AsyncShadow *shadow) {
-    for (size_t i = 0; i < ASYNC_LAYERS; i++) free(shadow->layers[i]);
+    free(shadow->words);
     ARRAY_FREE(&shadow->sources);
+    unit_shadow_free(shadow);
 }
 
 static void count_records(AsyncShadow *shadow, unsigned region, int32_t change) {
     ASSERT(change >= 0 || shadow->counts[region] >= (uint32_t)-change);
     shadow->counts[region] += change;
-    shadow->regions &= ~((Regions)1 << region);
-    shadow->regions |= (Regions)(shadow->counts[region] != 0) << region;
+    shadow->counted &= ~((Regions)1 << region);
+    shadow->counted |= (Regions)(shadow->counts[region] != 0) << region;
+    shadow->regions = shadow->counted | shadow->always;
 }
 
 static uint32_t lane_bytes(const Access *access) {
@@ -48,7 +53,7 @@ static uint32_t lane_bytes(const Access *access) {
 }
 
 // Gives each lane's words the record `first` plus the lane, or with a `first` of 0, clears them.
-static ALWAYS_INLINE void set_records(const Access *access, AsyncRecord *restrict layer, AsyncRecord first) {
+static ALWAYS_INLINE void set_records(const Access *access, AsyncRecord *restrict records, AsyncRecord first) {
     SharedShadow *shadow = &access->owner->shared;
     unsigned words_log = shadow->region_log - __builtin_ctz(ASYNC_WORD), region = 0;
     uint32_t words = lane_bytes(access) / ASYNC_WORD;
@@ -61,8 +66,8 @@ static ALWAYS_INLINE void set_records(const Access *access, AsyncRecord *restric
                 region = word >> words_log;
                 change = 0;
             }
-            change += (first != 0) - (layer[word] != 0);
-            layer[word] = first ? first + lane : 0;
+            change += (first != 0) - (records[word] != 0);
+            records[word] = first ? first + lane : 0;
         }
     }
     count_records(&shadow->async, region, change);
@@ -75,32 +80,23 @@ static uint64_t number_of(AsyncShadow *shadow, AsyncSource source) {
     return shadow->sources.count < MAX_SOURCES && ARRAY_PUSH(&shadow->sources, source) ? shadow->sources.count : 0;
 }
 
-// A thread's read takes the place of its own earlier one, which ends no later. Another thread's is kept beside it.
-static unsigned layer_for(const AsyncShadow *shadow, const Access *access) {
-    if (access->kind != ACCESS_READ) return ASYNC_WRITES;
-    unsigned lane = __builtin_ctz(access->mask);
-    const AsyncRecord *reads = shadow->layers[ASYNC_READS];
-    AsyncRecord old = reads ? reads[access_offset(access, lane) / ASYNC_WORD] : 0;
-    return old && thread_of(old) != access->warp * WARP_SIZE + lane ? ASYNC_OTHER_READS : ASYNC_READS;
-}
-
 void async_shadow_record(RaceBlock *block, const Access *access, AgentId agent, Epoch epoch) {
     SharedShadow *shadow = &access->owner->shared;
     ASSERT(!shadow->only_read);
-    AsyncRecord **layer = &shadow->async.layers[layer_for(&shadow->async, access)];
+    AsyncRecord **records = &shadow->async.words;
     uint64_t source = number_of(&shadow->async, (AsyncSource){agent, block->agent});
-    if (!source || (!*layer && !(*layer = calloc(1, layer_bytes(shadow))))) {
+    if (!source || (!*records && !(*records = calloc(1, record_bytes(shadow))))) {
         finding_unchecked("races with some asynchronous copies: there was no room to track them");
         return;
     }
     // Past the last epoch that a record can hold, operations seem earlier than they are, and so ended.
-    set_records(access, *layer,
+    set_records(access, *records,
                 source << SOURCE_SHIFT | min_u64(epoch, LAST_EPOCH) << ASYNC_EPOCH_SHIFT |
                     (uint64_t)access->site << THREAD_BITS | (uint64_t)access->warp * WARP_SIZE);
 }
 
 void async_shadow_drop_writes(const Access *access) {
-    AsyncRecord *writes = access->owner->shared.async.layers[ASYNC_WRITES];
+    AsyncRecord *writes = access->owner->shared.async.words;
     if (writes) set_records(access, writes, 0);
 }
 
@@ -118,22 +114,21 @@ static NOINLINE KnownEnds known_ends(const RaceBlock *block, const Access *acces
                        block->launch->clustered ? 0 : vclock_lanes(block->clocks.known, agent, warp, epoch_of(record))};
 }
 
-static NOINLINE bool report(RaceBlock *block, const Access *access, unsigned lane, uint64_t offset, unsigned layer) {
+static NOINLINE bool report(RaceBlock *block, const Access *access, unsigned lane, uint64_t offset) {
     const AsyncShadow *shadow = &access->owner->shared.async;
-    AsyncRecord record = shadow->layers[layer][offset / ASYNC_WORD];
+    AsyncRecord record = shadow->words[offset / ASYNC_WORD];
     unsigned size = min_u64(access->size, ASYNC_WORD);
     if (access->kind == ACCESS_WRITE && access_writes_same(access, lane, offset, size)) return false;
     RacingAccess operation = {source_of(shadow, record)->issuer, thread_of(record),
-                              record >> THREAD_BITS & ((1u << SITE_BITS) - 1),
-                              layer == ASYNC_WRITES ? ACCESS_WRITE : ACCESS_READ};
+                              record >> THREAD_BITS & ((1u << SITE_BITS) - 1), ACCESS_WRITE};
     report_in_kernel(block, &(Race){side_of_lane(block, access, lane), operation, NULL, offset, size, CAUSE_IN_FLIGHT});
     return true;
 }
 
 // For lanes that have the same clock.
-static void judge_lanes(RaceBlock *block, const Access *access, LaneMask lanes, unsigned layer) {
+static void judge_lanes(RaceBlock *block, const Access *access, LaneMask lanes) {
     SharedShadow *shadow = &access->owner->shared;
-    AsyncRecord *records = shadow->async.layers[layer];
+    AsyncRecord *records = shadow->async.words;
     uint32_t size = lane_bytes(access);
     KnownEnds ends = {0};
     FOR_EACH_BIT (lane, lanes) {
@@ -145,7 +140,7 @@ static void judge_lanes(RaceBlock *block, const Access *access, LaneMask lanes, 
             if (ends.to_block >> record % WARP_SIZE & 1) {
                 records[offset / ASYNC_WORD] = 0;
                 count_records(&shadow->async, offset >> shadow->region_log, -1);
-            } else if (!(ends.to_lanes >> record % WARP_SIZE & 1) && report(block, access, lane, offset, layer)) {
+            } else if (!(ends.to_lanes >> record % WARP_SIZE & 1) && report(block, access, lane, offset)) {
                 break;
             }
         }
@@ -153,9 +148,13 @@ static void judge_lanes(RaceBlock *block, const Access *access, LaneMask lanes, 
 }
 
 void async_shadow_judge(RaceBlock *block, const Access *access) {
+    const SharedShadow *shadow = &access->owner->shared;
+    if (shadow->async.always && access->proxy == PROXY_GENERIC) unit_shadow_access(block, access);
+    if (shadow->async.always &&
+        !(shadow->async.counted && shadow->async.counted & regions_in(shadow, access_bounds(access))))
+        return;
     for (LaneMask rest = access->mask, lanes; rest; rest &= ~lanes) {
         lanes = order_lanes_alike(block, access->warp, rest);
-        for (unsigned layer = 0; layer < (access->kind == ACCESS_READ ? ASYNC_READS : ASYNC_LAYERS); layer++)
-            if (access->owner->shared.async.layers[layer]) judge_lanes(block, access, lanes, layer);
+        judge_lanes(block, access, lanes);
     }
 }

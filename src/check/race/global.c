@@ -35,7 +35,7 @@ static AllocationUse *enter_locked(RaceShadow *shadow, const RaceLaunch *launch,
     bool returns = use != NULL;
     set_mode(shadow, MODE_CHANGING);
     if (!use && !(use = shadow_add_use_locked(shadow, access->allocation, work))) return NULL;
-    use->agents = (AgentRange){launch->first, launch->blocks};
+    use->agents = (AgentRange){launch->first, launch->agents};
     shadow->use = use->number;
     shadow->ready = 0;
     shadow->has_unordered_work = returns;
@@ -119,18 +119,13 @@ void global_prepare(RaceBlock *block, const Access *access) {
 }
 
 void global_access(RaceBlock *block, const Access *access) {
-    const RaceLaunch *launch = block->launch;
     RaceShadow *shadow = NULL;
     ShadowTable *table = table_for(block, access, &shadow);
     if (!table) {
         if (access->kind == ACCESS_WRITE) access_store(access, access->mask);
         return;
     }
-    RecordWindow window = {launch->first, launch->blocks, 0, block->barrier};
-    if (UNLIKELY(__atomic_load_n(&shadow->has_unordered_work, __ATOMIC_RELAXED))) {
-        window.first = 1;
-        window.agents = UINT64_MAX - 1;
-    }
+    RecordWindow window = global_window(block, shadow);
     judge_access(block, access, &shadow->tables, table, &window);
 }
 

@@ -16,6 +16,12 @@ static inline bool global_may_compact(const RaceBlock *block, const Access *acce
                       __atomic_load_n(&shadow->tables.live, __ATOMIC_RELAXED) & tables_of_class(CLASS_READ));
 }
 
+static ALWAYS_INLINE RecordWindow global_window(const RaceBlock *block, const RaceShadow *shadow) {
+    if (UNLIKELY(__atomic_load_n(&shadow->has_unordered_work, __ATOMIC_RELAXED)))
+        return (RecordWindow){1, UINT64_MAX - 1, 0, block->barrier};
+    return (RecordWindow){block->launch->first, block->launch->agents, 0, block->barrier};
+}
+
 // A write is carried out too.
 void global_access(RaceBlock *block, const Access *access);
 

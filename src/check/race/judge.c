@@ -178,7 +178,7 @@ static NOINLINE bool examine(void *context, unsigned table, uint64_t line, Acces
     const RaceLaunch *launch = block->launch;
     AccessRecord own = query->piece->record;
     if (plainly_harmless(query, own, old)) return true;
-    bool is_other_work = record_agent(old) - launch->first >= launch->blocks;
+    bool is_other_work = record_agent(old) - launch->first >= launch->agents;
     bool is_old_read = table_class(table) == CLASS_READ;
     AccessRecord store = is_old_read ? own : old;
     bool is_silent = false;

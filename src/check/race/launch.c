@@ -2,6 +2,7 @@
 #include "check/quirks.h"
 #include "check/race/agents.h"
 #include "check/race/async.h"
+#include "check/race/async_global.h"
 #include "check/race/global.h"
 #include "check/race/order.h"
 #include "check/race/report.h"
@@ -11,7 +12,8 @@
 enum { SHARED_JOURNAL_BUDGET = 32 << 20 };
 
 RaceLaunch *race_launch_begin(const RaceLaunchInfo *info) {
-    AgentGroup group = {.count = dim3_volume(info->config.grid),
+    uint64_t blocks = dim3_volume(info->config.grid);
+    AgentGroup group = {.count = blocks * (info->uses_async_proxy ? AGENTS_PER_ASYNC_BLOCK : 1),
                         .serial = info->work->serial,
                         .grid = info->config.grid,
                         .block = info->config.block};
@@ -24,7 +26,8 @@ RaceLaunch *race_launch_begin(const RaceLaunchInfo *info) {
     unsigned threads = dim3_volume(info->config.block);
     *launch = (RaceLaunch){.info = *info,
                            .first = group.first,
-                           .blocks = group.count,
+                           .blocks = blocks,
+                           .agents = group.count,
                            .threads = threads,
                            .warps = (threads + WARP_SIZE - 1) / WARP_SIZE,
                            .clustered = dim3_volume(info->config.cluster) > 1,
@@ -77,7 +80,7 @@ void race_block_begin(RaceBlock *block, uint64_t index, uint64_t cluster UNUSED)
     block->agent = block->launch->first + index;
     block->barrier = block->latest = block->launch->first_epoch;
     shared_begin(block);
-    if (UNLIKELY(block->queues)) async_begin(block);
+    if (UNLIKELY(block->queues || block->launch->info.uses_async_proxy)) async_begin(block);
 }
 
 // Other blocks of its cluster may still use its barriers, so what it knows is kept until it is used again.
@@ -179,9 +182,9 @@ static bool read_units(void *context, uint64_t offset, uint64_t size) {
     return true;
 }
 
-// An asynchronous operation is followed in shared memory only. Elsewhere its lane makes the accesses, there and then.
+// With no completion, its lane makes the accesses, there and then.
 static NOINLINE void access_box(RaceBlock *block, const Access *access) {
-    if (access->completion && !access->allocation) {
+    if (access->completion) {
         async_issue_box(block, access);
         return;
     }

@@ -74,8 +74,8 @@ static void describe_place(Text *text, const RacedObject *object) {
 }
 
 static void describe_accessor(Text *text, const AgentGroup *launch, const RacingAccess *side) {
-    describe_thread(text, &(LaunchShape){.config = {launch->grid, launch->block}}, side->agent - launch->first,
-                    side->thread);
+    describe_thread(text, &(LaunchShape){.config = {launch->grid, launch->block}},
+                    (side->agent - launch->first) % dim3_volume(launch->grid), side->thread);
 }
 
 static AgentGroup agents_of(const RaceLaunch *launch) {
@@ -219,15 +219,8 @@ static void explain(Finding *finding, const RaceLaunch *launch, const Race *race
                         : "cluster scope is atomic only within one cluster");
         break;
     case CAUSE_IN_FLIGHT:
-        text_printf(message, "%s of %s races with an asynchronous copy that has not been waited for", noun, object);
-        if (b->kind == ACCESS_READ)
-            text_printf(hint, "the copy may still be reading it; the thread that issued it must commit it and wait "
-                              "(cp.async.bulk.wait_group.read), and then synchronise with the writers");
-        else
-            text_printf(
-                hint,
-                "commit the copy and wait for it (__pipeline_wait_prior, cp.async.wait_group or its barrier), then "
-                "synchronise; if it refills a buffer that is still being read, put __syncthreads() before the copy");
+        text_printf(message, "%s of %s %s", noun, object, hazard_words(race->hazard)->message);
+        text_printf(hint, "%s", hazard_words(race->hazard)->hint);
         break;
     case CAUSE_NO_ACQUIRE:
         text_printf(message, "%s of %s lacks an acquire fence after %s %s by another %s", noun, object,
@@ -323,7 +316,9 @@ static uint64_t send_data_race(RaceLaunch *launch, const Race *race) {
         finding_at_site(&finding, ROLE_ACCESS, race->later.site, "the %s, by %s", noun_of(&race->later),
                         text_string(&one));
         finding_at_site(&finding, ROLE_OTHER_ACCESS, race->earlier.site, "the %s, by %s",
-                        race->cause == CAUSE_IN_FLIGHT ? "copy" : noun_of(&race->earlier), text_string(&other));
+                        (race->cause == CAUSE_IN_FLIGHT ? hazard_words(race->hazard)->other : NULL)
+                            ?: noun_of(&race->earlier),
+                        text_string(&other));
         text_free(&one);
         text_free(&other);
         if (race->allocation) finding_at_allocation(&finding, race->allocation);
@@ -436,8 +431,23 @@ void report_deferred_warning(RaceLaunch *launch) {
     launch->deferred_warning = NULL;
 }
 
+// The earlier party is a bulk copy in global memory. If nothing could have told of it, it is just its thread's access.
+static Race blame_issuer(const RaceBlock *block, Race race) {
+    const RaceLaunch *launch = block->launch;
+    race.earlier.agent = launch->first + (race.earlier.agent - launch->first) % launch->blocks;
+    if (race.cause != CAUSE_UNORDERED || (race.earlier.agent != block->agent && !block->observed)) return race;
+    race.cause = CAUSE_IN_FLIGHT;
+    race.hazard = race.earlier.kind == ACCESS_READ ? HAZARD_COPY_READS_GLOBAL : HAZARD_COPY_WRITES_GLOBAL;
+    return race;
+}
+
 void report_in_kernel(RaceBlock *block, const Race *race) {
     RaceLaunch *launch = block->launch;
+    Race of_issuer;
+    if (race->earlier.agent - launch->first - launch->blocks < launch->agents - launch->blocks) {
+        of_issuer = blame_issuer(block, *race);
+        race = &of_issuer;
+    }
     if ((block->has_aborted = launch->is_speculating)) return;
     if (race->cause == CAUSE_BESIDE_MATRIX && !race->allocation) {
         if (first_time(&launch->has_deferred_warning) && (launch->deferred_warning = malloc(sizeof *race)))

@@ -1,6 +1,7 @@
 // Words races as findings, one for each bug.
 #pragma once
 
+#include "check/race/async_words.h"
 #include "check/race/state.h"
 
 typedef enum RaceCause {
@@ -41,6 +42,7 @@ typedef struct Race {
     RaceCause cause;
     SyncAttempt attempt;
     bool is_silent; // one party reads, and the other stores the value that is there
+    Hazard hazard;  // for CAUSE_IN_FLIGHT
 } Race;
 
 static inline RacingAccess side_of_lane(const RaceBlock *block, const Access *access, unsigned lane) {

@@ -41,6 +41,7 @@ JournalChunk *shadow_add_chunk_locked(AllocationUse *use, size_t room) {
 
 static void use_free(AllocationUse *use) {
     free(use->box);
+    ARRAY_FREE(&use->boxes);
     if (!use->chunks) return;
     __atomic_sub_fetch(&journal_total, use->journal_bytes, __ATOMIC_RELAXED);
     for (JournalChunk *chunk = use->chunks, *next; chunk; chunk = next) {
@@ -63,40 +64,54 @@ void race_release(Allocation *allocation) {
     shadow_free(__atomic_exchange_n(&allocation->races, NULL, __ATOMIC_ACQ_REL));
 }
 
+typedef struct BoxRecording {
+    ShadowTables *tables;
+    const BoxRecord *record;
+    const RecordWindow *window;
+} BoxRecording;
+
 // Records that the bytes from `start` up to `end` were touched, in elements that fit them exactly.
-static void record_bytes(ShadowTables *tables, AccessClass class, AccessRecord stamp, unsigned size_log, uint64_t start,
-                         uint64_t end) {
-    ShadowTable *table = start < end ? tables_open(tables, table_number(class, size_log)) : NULL;
+static void record_bytes(const BoxRecording *to, unsigned size_log, uint64_t start, uint64_t end) {
+    AccessClass class = to->record->class;
+    ShadowTable *table = start < end ? tables_open(to->tables, table_number(class, size_log)) : NULL;
     if (!table) return;
     for (uint64_t line = (start >> size_log) / WARP_SIZE; line * WARP_SIZE << size_log < end; line++) {
-        AccessRecord record = record_from_stamp(stamp, MAPPING_SOLO, 0, line_elements(line, size_log, start, end - 1));
-        table_note(table, line, record, class == CLASS_WRITE || record_elements(record) == UINT32_MAX, &everything);
+        AccessRecord record = record_from_stamp(to->record->stamp, MAPPING_SOLO, to->record->lane,
+                                                line_elements(line, size_log, start, end - 1));
+        table_note(table, line, record, class == CLASS_WRITE || record_elements(record) == UINT32_MAX, to->window);
     }
 }
 
-typedef struct BoxRecording {
-    ShadowTables *tables;
-    AccessClass class;
-    AccessRecord stamp;
-} BoxRecording;
-
 static bool record_range(void *context, uint64_t start, uint64_t size) {
-    const BoxRecording *to = context;
     uint64_t end = start + size, widest = 1u << WIDEST_LOG;
     uint64_t wide_start = min_u64(round_up(start, widest), end), wide_end = max_u64(end / widest * widest, wide_start);
     unsigned edge_log = (start | end) % sizeof(uint32_t) ? 0 : 2;
-    record_bytes(to->tables, to->class, to->stamp, edge_log, start, wide_start);
-    record_bytes(to->tables, to->class, to->stamp, WIDEST_LOG, wide_start, wide_end);
-    record_bytes(to->tables, to->class, to->stamp, edge_log, wide_end, end);
+    record_bytes(context, edge_log, start, wide_start);
+    record_bytes(context, WIDEST_LOG, wide_start, wide_end);
+    record_bytes(context, edge_log, wide_end, end);
     return true;
+}
+
+void shadow_record_box(ShadowTables *tables, const BoxRecord *record, const RecordWindow *window) {
+    box_each_range(&record->box, record->origin, EVERY_BYTE, record_range, &(BoxRecording){tables, record, window});
 }
 
 static void record_box(ShadowTables *tables, const AllocationUse *use) {
     ASSERT(__builtin_popcount(use->deferred) == 1 && use->bytes.high <= tables->size);
     AgentGroup group = {.count = 1, .serial = use->serial};
     if (!agents_allocate(&group)) return;
-    use_each_range(use, EVERY_BYTE, record_range,
-                   &(BoxRecording){tables, __builtin_ctz(use->deferred), {group.first << AGENT_SHIFT, 0}});
+    BoxRecord record = {.stamp = {group.first << AGENT_SHIFT, 0}, .class = __builtin_ctz(use->deferred)};
+    use_each_range(use, EVERY_BYTE, record_range, &(BoxRecording){tables, &record, &everything});
+}
+
+bool shadow_defer_box(RaceShadow *shadow, uint64_t serial, const BoxRecord *record) {
+    enum { MAX_BOXES = 1 << 15 };
+    pthread_mutex_lock(&shadow->lock);
+    AllocationUse *use = shadow_find_use_locked(shadow, serial);
+    bool defers = use && use->number == shadow->use && shadow->mode == record->class;
+    if (defers && (use->boxes.count == MAX_BOXES || !ARRAY_PUSH(&use->boxes, *record))) use->has_forgotten = true;
+    pthread_mutex_unlock(&shadow->lock);
+    return defers;
 }
 
 static void replay_chunks(RaceShadow *shadow, JournalChunk *chunks, const RecordWindow *window) {
@@ -114,6 +129,8 @@ void shadow_flush_locked(RaceShadow *shadow, AllocationUse *use, const Allocatio
     if (use_is_box(use)) record_box(&shadow->tables, use);
     bool is_alone = use->agents.first == shadow->current_launch && !shadow->has_unordered_work;
     replay_chunks(shadow, use->chunks, is_alone ? &(RecordWindow){use->agents.first, use->agents.count} : &everything);
+    ARRAY_EACH (box, &use->boxes) shadow_record_box(&shadow->tables, box, &everything);
+    ARRAY_FREE(&use->boxes);
     use->recorded |= use->deferred;
     use->deferred = 0;
     if (!use->has_forgotten) return;

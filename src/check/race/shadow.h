@@ -16,6 +16,15 @@ typedef struct JournalChunk {
     _Alignas(8) uint8_t entries[];
 } JournalChunk;
 
+// One lane's box, or a stream's, that is yet to be cut into records.
+typedef struct BoxRecord {
+    uint64_t origin;
+    Box box;
+    AccessRecord stamp;
+    uint8_t lane;
+    AccessClass class;
+} BoxRecord;
+
 // Bit n stands for AccessClass n.
 typedef uint8_t AccessClasses;
 
@@ -28,8 +37,9 @@ typedef struct AllocationUse {
     bool has_released, has_forgotten;
     JournalChunk *chunks;
     size_t journal_bytes;
-    Range bytes; // of a copy, fill or library call: the bounds of its box; empty for a launch
-    Box *box;    // owned; NULL when it touched all of those
+    ARRAY(BoxRecord) boxes; // that its bulk copies have read; a part of its journal
+    Range bytes;            // of a copy, fill or library call: the bounds of its box; empty for a launch
+    Box *box;               // owned; NULL when it touched all of those
 } AllocationUse;
 
 enum { MODE_JUDGING = CLASS_COUNT, MODE_CHANGING };
@@ -60,6 +70,10 @@ AllocationUse *shadow_find_use_locked(RaceShadow *shadow, uint64_t serial);
 
 JournalChunk *shadow_add_chunk_locked(AllocationUse *use, size_t room); // NULL when memory runs out
 size_t shadow_journal_total(void);                                      // in the whole process
+
+// Keeps a read for later, if the allocation is still deferring those of this launch; else gives false.
+bool shadow_defer_box(RaceShadow *shadow, uint64_t serial, const BoxRecord *record);
+void shadow_record_box(ShadowTables *tables, const BoxRecord *record, const RecordWindow *window);
 
 // Enters in the tables what this use has deferred.
 void shadow_flush_locked(RaceShadow *shadow, AllocationUse *use, const Allocation *allocation);

@@ -32,7 +32,7 @@ void shared_after_barrier(RaceBlock *block) {
 
 void shared_begin(RaceBlock *block) {
     SharedShadow *shadow = &block->shared;
-    async_shadow_clear(shadow);
+    async_shadow_clear(block);
     if (block->launch->clustered) tables_clear(&shadow->tables);
     shared_after_barrier(block);
 }
@@ -51,10 +51,7 @@ static RecordWindow window_for(const RaceBlock *block) {
 }
 
 static ALWAYS_INLINE Regions regions_of(const SharedShadow *shadow, const Access *access) {
-    Range bytes = access_bounds(access);
-    ASSERT(bytes.low < bytes.high && (bytes.high - 1) >> shadow->region_log < 64);
-    return UINT64_MAX << (bytes.low >> shadow->region_log) &
-           UINT64_MAX >> (63 - ((bytes.high - 1) >> shadow->region_log));
+    return regions_in(shadow, access_bounds(access));
 }
 
 // Works out the regions of the reads that were deferred without a look at them.
@@ -214,6 +211,13 @@ void shared_judge_range(RaceBlock *block, const Access *range) {
     }
     RecordWindow window = window_for(block);
     judge_range(block, range, &shadow->tables, shadow->tables.live & tables_against(class), &window, false);
+}
+
+bool shared_may_be_written(const RaceBlock *owner, Range bytes) {
+    const SharedShadow *shadow = &owner->shared;
+    Regions written = regions_against(shadow->touched, CLASS_READ, false) | shadow->async.counted;
+    return owner->launch->clustered ||
+           written & regions_in(shadow, (Range){bytes.low, min_u64(bytes.high, shadow->tables.size)});
 }
 
 void shared_record(RaceBlock *block, const Access *access) {

@@ -4,6 +4,12 @@
 #include "check/race/journal.h"
 #include "check/race/state.h"
 
+static ALWAYS_INLINE Regions regions_in(const SharedShadow *shadow, Range bytes) {
+    ASSERT(bytes.low < bytes.high && (bytes.high - 1) >> shadow->region_log < 64);
+    return UINT64_MAX << (bytes.low >> shadow->region_log) &
+           UINT64_MAX >> (63 - ((bytes.high - 1) >> shadow->region_log));
+}
+
 void shared_create(RaceBlock *block);
 void shared_begin(RaceBlock *block);
 void shared_after_barrier(RaceBlock *block);
@@ -14,6 +20,8 @@ void shared_access(RaceBlock *block, const Access *access);
 
 // Judges a range of bytes for an asynchronous operation, whose record is kept apart.
 void shared_judge_range(RaceBlock *block, const Access *range);
+// Whether that could find anything for a read of these bytes.
+bool shared_may_be_written(const RaceBlock *owner, Range bytes);
 // Records an access that has been judged before.
 void shared_record(RaceBlock *block, const Access *access);
 

@@ -68,13 +68,15 @@ typedef struct AsyncSource {
     AgentId agent, issuer;
 } AsyncSource;
 
-// The latest asynchronous write of each word, and two reads. Unlike the other records, these outlive a barrier.
-enum { ASYNC_WRITES, ASYNC_READS, ASYNC_OTHER_READS, ASYNC_LAYERS };
+// Unlike the other records, these outlive a barrier.
 typedef struct AsyncShadow {
-    Regions regions;                   // those with a count
-    AsyncRecord *layers[ASYNC_LAYERS]; // NULL until used
+    Regions regions; // where accesses must go to async_shadow_judge: all, if the launch uses the asynchronous proxy
+    Regions always, counted;
+    AsyncRecord *words; // the latest cp.async to each; NULL until used
     ARRAY(AsyncSource) sources;
-    uint32_t counts[64]; // of the records in each region
+    uint32_t counts[64];      // of the words' records in each region
+    struct UnitChunk *chunks; // see unit_shadow.h; NULL until used
+    size_t chunk_count;
 } AsyncShadow;
 
 // The journal, the owner filter, the regions and the live tables are about the time since the last barrier.
@@ -146,6 +148,7 @@ struct RaceBlock {
     ClockSet clocks;               // of every thread
     SharedShadow shared;
     struct AsyncQueues *queues; // for each warp; NULL until a lane issues a copy into a group
+    VectorClock *fenced[4];     // what it knew of other blocks at each kind of proxy fence
     Map barriers;
     Map sync_vars; // what its threads have released to one another, and all releases in its shared memory
     JournalCursor cursors[CURSOR_COUNT];
@@ -181,6 +184,7 @@ struct RaceLaunch {
     RaceLaunchInfo info;
     AgentId first; // block n has agent first + n
     uint64_t blocks;
+    uint64_t agents;         // from `first`: the blocks, and then those of async_global.h
     unsigned threads, warps; // of a block
     bool clustered, strict, is_speculating;
     bool knows_definedness; // without it, memory that was never written looks like zeros

@@ -246,6 +246,17 @@ static const VectorClock *leaf_of(const VectorClock *clock, AgentId block) {
     return clock && clock->prefix == block ? clock : NULL;
 }
 
+VectorClock *vclock_renamed(const VectorClock *clock, AgentId from, AgentId to) {
+    if (clock == &everything) return &everything;
+    if (!(clock = leaf_of(clock, from))) return NULL;
+    VectorClock *node = node_create(to, 0, clock->count);
+    if (!node) return vclock_top();
+    node->barrier = clock->barrier;
+    node->count = clock->count;
+    memcpy(node->progress, clock->progress, clock->count * sizeof(LaneEpoch));
+    return node;
+}
+
 bool vclock_has_agent(const VectorClock *clock, AgentId block) { return leaf_of(clock, block) != NULL; }
 
 LaneMask vclock_lanes(const VectorClock *clock, AgentId block, unsigned warp, Epoch epoch) {

@@ -19,6 +19,8 @@ typedef struct LaneEpoch {
 
 // What a whole block did before `barrier`, and what some of its lanes did later. It may reorder `progress`.
 VectorClock *vclock_of_block(AgentId block, Epoch barrier, LaneEpoch *progress, size_t count);
+// What a clock holds of one agent, as if it were another's.
+VectorClock *vclock_renamed(const VectorClock *clock, AgentId from, AgentId to);
 VectorClock *vclock_top(void);
 
 VectorClock *vclock_ref(VectorClock *clock);

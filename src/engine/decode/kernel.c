@@ -73,6 +73,8 @@ static void reach_instruction(Reachable *reach, const PtxInstruction *instructio
     else if (instruction->operation == PTX_OP_CALL)
         reach->calls_indirectly = true;
     PtxOperation operation = instruction->operation;
+    reach->kernel->uses_async_proxy |= operation == PTX_OP_WGMMA || operation == PTX_OP_TCGEN05 ||
+                                       (operation == PTX_OP_CP && ptx_has(instruction, PTX_MOD_BULK));
     Order order = order_of(instruction, ORDER_WEAK);
     Order plainest = ptx_operation_family(operation) == PTX_FAMILY_ATOMIC ? ORDER_RELAXED : ORDER_WEAK;
     reach->kernel->watches_memory |= operation == PTX_OP_MEMBAR || operation == PTX_OP_FENCE ||

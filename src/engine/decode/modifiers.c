@@ -37,7 +37,8 @@ static const char *const understood[PTX_OP_COUNT] = {
     [PTX_OP_BAR] = BARRIER "warp ",
     [PTX_OP_BARRIER] = BARRIER ORDERS "cluster wait ",
     [PTX_OP_MEMBAR] = "cta gl sys proxy alias async global " SHARED,
-    [PTX_OP_FENCE] = SCOPES ORDERS SHARED "sc proxy alias async global mbarrier_init ",
+    [PTX_OP_FENCE] = SCOPES ORDERS SHARED "sc proxy alias async global mbarrier_init tensormap::generic async::generic "
+                                          "sync_restrict::shared::cta sync_restrict::shared::cluster ",
     [PTX_OP_MBARRIER] = SHARED SCOPES ORDERS "init inval arrive arrive_drop expect_tx complete_tx noComplete test_wait "
                                              "try_wait parity pending_count ",
     [PTX_OP_CP] = SHARED REMOTE UPDATES "global bulk reduce prefetch commit_group wait_group wait_all read bulk_group "

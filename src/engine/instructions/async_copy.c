@@ -4,6 +4,7 @@
 // complete it, and the race check holds it to last until then.
 
 #include "engine/instructions/async_copy.h"
+#include "check/async.h"
 #include "engine/checks/faults.h"
 #include "engine/instructions/atomic.h"
 #include "engine/instructions/mbarrier.h"
@@ -196,7 +197,11 @@ static const Op *run_commit(const Op *op, Warp *warp, UNUSED uint8_t *registers,
 
 // `detail` is how many of the latest groups are spared.
 static const Op *run_wait(const Op *op, Warp *warp, UNUSED uint8_t *registers, LaneMask mask) {
-    if (warp->block->races) race_async_wait(warp->block->races, warp->index, mask, queue_of(op), op->detail);
+    RaceBlock *races = warp->block->races;
+    if (races && queue_of(op) == COMPLETION_BULK_GROUP && !ptx_has(op->info->written, PTX_MOD_READ))
+        race_async_wait_for_writes(races, warp->index, mask, op->detail);
+    else if (races)
+        race_async_wait(races, warp->index, mask, queue_of(op), op->detail);
     return op + 1;
 }
 
@@ -258,8 +263,10 @@ void lower_async(Builder *builder, const PtxInstruction *instruction) {
     bool is_bulk = ptx_has(instruction, PTX_MOD_BULK);
     if (instruction->operation == PTX_OP_MBARRIER) {
         lower_mbarrier(builder, instruction);
-    } else if (instruction->operation != PTX_OP_CP) {
+    } else if (instruction->operation == PTX_OP_ST || instruction->operation == PTX_OP_RED) {
         lower_remote_write(builder, instruction);
+    } else if (instruction->operation != PTX_OP_CP) {
+        ir_refuse(&builder->ir, "");
     } else if (ptx_has(instruction, PTX_MOD_COMMIT_GROUP)) {
         lower_op(builder, IR_EFFECT, run_commit, 0, NULL, 0, 0);
     } else if (ptx_has(instruction, PTX_MOD_WAIT_ALL)) {

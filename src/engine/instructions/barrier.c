@@ -9,6 +9,7 @@
 #include "engine/checks/faults.h"
 #include "engine/instructions/collective.h"
 #include "engine/instructions/memory.h"
+#include "engine/instructions/proxy_fence.h"
 #include "engine/options.h"
 #include "engine/rows.h"
 #include "engine/state/warp.h"
@@ -373,8 +374,10 @@ static void lower_block_barrier(Builder *builder, const PtxInstruction *instruct
 
 void lower_barrier(Builder *builder, const PtxInstruction *instruction) {
     if (instruction->operation == PTX_OP_MEMBAR || instruction->operation == PTX_OP_FENCE) {
-        // Copies here are made at once, by the issuing thread, so there are no proxies to order.
-        if (ptx_has(instruction, PTX_MOD_PROXY)) return;
+        if (ptx_has(instruction, PTX_MOD_PROXY)) {
+            lower_proxy_fence(builder, instruction);
+            return;
+        }
         lower_op(builder, IR_EFFECT, run_fence, 0, NULL, 0, 0)->traits =
             lower_traits(instruction, ORDER_ACQ_REL, SCOPE_SYSTEM, PTX_NONE);
     } else if (ptx_has(instruction, PTX_MOD_WARP)) {

@@ -1,5 +1,6 @@
 #include "engine/instructions/control.h"
 
+#include "check/async.h"
 #include "check/fault_text.h"
 #include "engine/checks/faults.h"
 #include "engine/instructions/barrier.h"
@@ -47,6 +48,9 @@ static void warp_exit(Warp *warp, const Op *op, LaneMask lanes) {
 // Of a block's exits, the one furthest on tells most of whether threads went around a barrier.
 static void leave(Warp *warp, const Op *op, LaneMask lanes) {
     const Op *earlier = warp->block->exit;
+    if (warp->block->races && warp->block->live_threads == (uint32_t)__builtin_popcount(lanes) &&
+        !warp_launch(warp)->result)
+        race_block_exit(warp->block->races, warp_thread(warp, __builtin_ctz(lanes)), op->site);
     warp_exit(warp, (uintptr_t)earlier > (uintptr_t)op ? earlier : op, lanes);
 }
 

@@ -11,6 +11,7 @@ static int set_up(void **state UNUSED) {
 
 static int tear_down(void **state UNUSED) {
     settings()->strict = false;
+    run_uses_async_proxy = false;
     work_host_sees(&stream);
     work_host_sees(&other_stream);
     free_memory(memory);
@@ -139,6 +140,12 @@ static void a_look_back_orders_reads_but_not_writes(void **state UNUSED) {
         expect(kind == ACCESS_WRITE, 0, NULL);
         run_end(&run);
     }
+}
+
+static int set_up_async(void **state) {
+    int status = set_up(state);
+    run_uses_async_proxy = true;
+    return status;
 }
 
 // Lane 0 of a warp touches four rows of 64 bytes, 128 apart.
@@ -343,9 +350,10 @@ int main(void) {
         TEST(the_last_ticket_may_reset_the_counter),
         TEST(a_look_back_orders_reads_but_not_writes),
         TEST(a_copy_in_flight_outlasts_a_barrier),
-        TEST(a_box_lasts_until_each_thread_knows_of_its_phase),
-        TEST(a_box_races_with_a_read_that_it_overtakes),
-        TEST(a_source_is_read_until_every_readers_group_is_waited_for),
+        cmocka_unit_test_setup_teardown(a_box_lasts_until_each_thread_knows_of_its_phase, set_up_async, tear_down),
+        cmocka_unit_test_setup_teardown(a_box_races_with_a_read_that_it_overtakes, set_up_async, tear_down),
+        cmocka_unit_test_setup_teardown(a_source_is_read_until_every_readers_group_is_waited_for, set_up_async,
+                                        tear_down),
         TEST(a_free_races_with_an_unordered_read),
         TEST(many_blocks_pass_through_one_atomic),
         TEST(streams_race_only_on_the_same_bytes),

@@ -67,6 +67,8 @@ static void open_work(OpenWork *work, Clock *stream, bool is_kernel) {
     work_open(work, stream);
 }
 
+static bool run_uses_async_proxy; // for the runs that begin from now on
+
 static void run_begin(Run *run, Clock *stream, unsigned blocks, unsigned threads, unsigned cluster) {
     static const SharedVariable tile = {"tile", 0, MEMORY_BYTES, 4};
     *run = (Run){0};
@@ -76,7 +78,8 @@ static void run_begin(Run *run, Clock *stream, unsigned blocks, unsigned threads
                                                       {{blocks, 1, 1}, {threads, 1, 1}, {cluster, 1, 1}},
                                                       &tile,
                                                       1,
-                                                      MEMORY_BYTES});
+                                                      MEMORY_BYTES,
+                                                      .uses_async_proxy = run_uses_async_proxy});
     assert_non_null(run->launch);
     for (unsigned i = 0; i < blocks && i < MAX_BLOCKS; i++) {
         run->blocks[i] = race_block_create(run->launch);

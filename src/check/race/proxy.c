@@ -1,0 +1,44 @@
+#include "check/race/proxy.h"
+
+#include "check/race/order.h"
+
+_Static_assert(PROXY_FENCES == COUNT_OF(((RaceBlock *)0)->fenced), "a clock for each kind of fence");
+
+// Past every barrier's number; see async_agent.
+static AgentId fenced_agent(AgentId block, ProxyFence fence) {
+    return ((AgentId)1 << 25 | fence) << AGENT_BITS | block;
+}
+
+void proxy_reset(RaceBlock *block) {
+    for (ProxyFence fence = 0; fence < PROXY_FENCES; fence++) {
+        vclock_unref(block->fenced[fence]);
+        block->fenced[fence] = NULL;
+    }
+}
+
+static void join_renamed(VectorClock **into, const VectorClock *clock, AgentId from, AgentId to) {
+    VectorClock *renamed = vclock_renamed(clock, from, to);
+    vclock_join(into, renamed);
+    vclock_unref(renamed);
+}
+
+void race_proxy_fence(RaceBlock *block, unsigned warp, LaneMask lanes, ProxyFence fence) {
+    if (!block->launch->info.uses_async_proxy) return;
+    AgentId agent = fenced_agent(block->agent, fence);
+    ClockSet before = order_clocks_of(block, warp, lanes), news = {0};
+    VectorClock *own = order_own_clock(block, warp, lanes);
+    order_next_epoch(block, warp);
+    join_renamed(&news.known, own, block->agent, agent);
+    join_renamed(&news.known, before.known, block->agent, agent);
+    order_join(block, warp, lanes, &news);
+    if (block->launch->clustered || block->observed) vclock_join(&block->fenced[fence], before.known);
+    vclock_unref(own);
+    clocks_clear(&before);
+    clocks_clear(&news);
+}
+
+LaneMask proxy_fenced_lanes(const RaceBlock *block, unsigned warp, unsigned lane, ProxyFence fence, AgentId writer,
+                            unsigned writer_warp, Epoch epoch) {
+    return order_clock_lanes(block, warp, lane, fenced_agent(writer, fence), writer_warp, epoch) |
+           (writer == block->agent ? 0 : vclock_lanes(block->fenced[fence], writer, writer_warp, epoch));
+}

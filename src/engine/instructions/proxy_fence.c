@@ -1,0 +1,26 @@
+// All proxies see the same bytes here, so these fences matter only to the race check.
+#include "engine/instructions/proxy_fence.h"
+
+#include "check/async.h"
+#include "engine/state/state.h"
+
+// `detail` has a bit for each ProxyFence.
+static const Op *run_proxy_fence(const Op *op, Warp *warp, UNUSED uint8_t *registers, LaneMask mask) {
+    FOR_EACH_BIT (fence, warp->block->races ? op->detail : 0)
+        race_proxy_fence(warp->block->races, warp->index, mask, fence);
+    return op + 1;
+}
+
+static unsigned fences_of(const PtxInstruction *instruction) {
+    if (ptx_has(instruction, PTX_MOD_TENSORMAP_GENERIC))
+        return 1u << (ptx_has(instruction, PTX_MOD_ACQUIRE) ? FENCE_MAP_ACQUIRE : FENCE_MAP_RELEASE);
+    if (ptx_has(instruction, PTX_MOD_ASYNC_GENERIC)) return 1u << FENCE_SHARED;
+    if (!ptx_has(instruction, PTX_MOD_ASYNC)) return 0;
+    PtxSpace space = ptx_space(instruction);
+    return (space != PTX_SPACE_GLOBAL) << FENCE_SHARED | (space != PTX_SPACE_SHARED) << FENCE_GLOBAL;
+}
+
+void lower_proxy_fence(Builder *builder, const PtxInstruction *instruction) {
+    unsigned fences = fences_of(instruction);
+    if (fences) lower_op(builder, IR_EFFECT, run_proxy_fence, fences, NULL, 0, 0);
+}

@@ -1,0 +1,6 @@
+// fence.proxy and membar.proxy.
+#pragma once
+
+#include "engine/lower/operands.h"
+
+Lowering lower_proxy_fence;
