@@ -11,5 +11,5 @@ void *device_allocate(size_t bytes);
 void device_free(void *buffer);
 void device_upload(void *buffer, size_t offset, const void *from, size_t bytes);
 void device_download(void *to, void *buffer, size_t offset, size_t bytes);
-void device_launch(const char *kernel, Shape shape, void *a, void *b, void *out, int size);
+void device_launch(const char *kernel, Shape shape, void *a, void *b, void *out, int size, int number);
 void device_wait();

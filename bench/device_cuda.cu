@@ -1,6 +1,7 @@
 #include "check.h"
 #include "device.h"
 #include "kernels.h"
+#include "workloads.h"
 
 #include <map>
 #include <string>
@@ -21,13 +22,11 @@ void device_download(void *to, void *buffer, size_t offset, size_t bytes) {
     CHECK(cudaMemcpy(to, (char *)buffer + offset, bytes, cudaMemcpyDeviceToHost));
 }
 
-void device_launch(const char *kernel, Shape shape, void *a, void *b, void *out, int size) {
-#define NAMED(name) \
-    { #name, (const void *)name }
-    static const std::map<std::string, const void *> kernels = {NAMED(streaming), NAMED(stencil),  NAMED(matmul),
-                                                                NAMED(reduction), NAMED(atomics),  NAMED(gather),
-                                                                NAMED(compute),   NAMED(divergent)};
-    void *arguments[] = {&a, &b, &out, &size};
+void device_launch(const char *kernel, Shape shape, void *a, void *b, void *out, int size, int number) {
+#define X(name, ...) {#name, (const void *)name},
+    static const std::map<std::string, const void *> kernels = {WORKLOADS(X)};
+#undef X
+    void *arguments[] = {&a, &b, &out, &size, &number};
     CHECK(cudaLaunchKernel(kernels.at(kernel), dim3(shape.blocks_x, shape.blocks_y),
                            dim3(shape.threads_x, shape.threads_y), arguments));
 }

@@ -65,13 +65,16 @@ void device_download(void *to, void *buffer, size_t offset, size_t bytes) {
     CHECK(clEnqueueReadBuffer(device().queue, (cl_mem)buffer, CL_TRUE, offset, bytes, to, 0, nullptr, nullptr));
 }
 
-void device_launch(const char *name, Shape shape, void *a, void *b, void *out, int size) {
+void device_launch(const char *name, Shape shape, void *a, void *b, void *out, int size, int number) {
     cl_int status;
     cl_kernel kernel = clCreateKernel(device().program, name, &status);
     CHECK(status);
     void *buffers[] = {a, b, out};
     for (cl_uint i = 0; i < 3; i++) CHECK(clSetKernelArg(kernel, i, sizeof(cl_mem), &buffers[i]));
     CHECK(clSetKernelArg(kernel, 3, sizeof size, &size));
+    cl_uint count;
+    CHECK(clGetKernelInfo(kernel, CL_KERNEL_NUM_ARGS, sizeof count, &count, nullptr));
+    if (count > 4) CHECK(clSetKernelArg(kernel, 4, sizeof number, &number));
     size_t local[] = {shape.threads_x, shape.threads_y};
     size_t global[] = {local[0] * shape.blocks_x, local[1] * shape.blocks_y};
     CHECK(clEnqueueNDRangeKernel(device().queue, kernel, 2, nullptr, global, local, 0, nullptr, nullptr));

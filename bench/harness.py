@@ -5,7 +5,7 @@ import math
 import os
 import subprocess
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,7 +44,7 @@ class Harness:
     folder: Path
     repeats: int
     cpu_time: bool
-    scale: str  # multiplies the work of the eight kernels
+    scale: str  # multiplies the work of the suite's kernels
 
     def program(self, name: str) -> str:
         """Builds a program, unless its sources are as they were."""
@@ -108,14 +108,23 @@ class Table:
 
     def _print(self, label: str, cells: Sequence[str]) -> None:
         padded = (cell.rjust(max(len(heading), 8) + 2) for heading, cell in zip(self.columns, cells, strict=True))
-        print(f"  {label:<14}{''.join(padded)}", flush=True)
+        print(f"  {label:<17}{''.join(padded)}", flush=True)
 
     def add(self, label: str, *values: float) -> None:
         self.rows.append(values)
         self._print(label, [form.format(value) for form, value in zip(self.columns.values(), values, strict=True)])
 
-    def add_means(self) -> None:
-        columns = zip(self.columns.values(), zip(*self.rows, strict=True), strict=False)
-        cells = [form.format(geometric_mean(values)) if form.endswith("x") else "" for form, values in columns]
+    def add_summary(
+        self,
+        label: str,
+        summary: Callable[[Sequence[float]], float],
+        counts: Callable[[Sequence[float]], bool] = lambda _: True,
+    ) -> None:
+        """Sums up the ratios of the rows that count."""
+        columns = zip(self.columns.values(), zip(*filter(counts, self.rows), strict=True), strict=False)
+        cells = [form.format(summary(values)) if form.endswith("x") else "" for form, values in columns]
         if cells:
-            self._print("geometric mean", cells)
+            self._print(label, cells)
+
+    def add_means(self) -> None:
+        self.add_summary("geometric mean", geometric_mean)

@@ -6,18 +6,20 @@ Each time is the best of several runs, on new buffers, and leaves out compiling 
 
 import argparse
 import os
+import re
 import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import fmean
 
-from harness import RECIPES, SOURCES, BenchError, Harness, Table, require_agreement
+from harness import RECIPES, SOURCES, BenchError, Harness, Table, geometric_mean, require_agreement
 
 from debugger import debugger
 
-# For each kernel, the share of its work that Oclgrind is given.
-KERNELS = {
+KERNELS = re.findall(r"^    X\((\w+),", (SOURCES / "workloads.h").read_text(), re.MULTILINE)
+# The kernels that Oclgrind is given, and the share of their work.
+SHARES = {
     "streaming": 1 / 512,
     "stencil": 1 / 512,
     "matmul": 1 / 1024,
@@ -48,7 +50,7 @@ Chooser = Callable[[Sequence[str]], list[str]]
 def against_pocl(bench: Harness, choose: Chooser, title: str, program: str, environment: dict[str, str]) -> None:
     columns = {"PoCL ms": MILLISECONDS, "memory ms": MILLISECONDS, "all ms": MILLISECONDS}
     table = Table(title, {**columns, "memory/PoCL": RATIO, "all/PoCL": RATIO})
-    for kernel in choose(list(KERNELS)):
+    for kernel in choose(KERNELS):
         pocl = bench.best(kernel, [bench.program("suite-opencl"), bench.scale, kernel])
         memory = bench.best(kernel, [*bench.checked(program, *MEMORY_ONLY), bench.scale, kernel], environment)
         full = bench.best(kernel, [*bench.checked(program), bench.scale, kernel], environment)
@@ -56,6 +58,8 @@ def against_pocl(bench: Harness, choose: Chooser, title: str, program: str, envi
         times = [1e3 * result.seconds for result in (pocl, memory, full)]
         table.add(kernel, *times, memory.seconds / pocl.seconds, full.seconds / pocl.seconds)
     table.add_means()
+    table.add_summary("where PoCL leads", geometric_mean, lambda row: row[-1] >= 1)
+    table.add_summary("worst", max)
 
 
 def speed(bench: Harness, choose: Chooser) -> None:
@@ -74,8 +78,8 @@ def debug(bench: Harness, choose: Chooser) -> None:
 def oclgrind(bench: Harness, choose: Chooser) -> None:
     title = "How many times faster than Oclgrind, per element: it gets a small input, and we get the full one"
     table = Table(title, {"its share": "1/{:.0f}", "memory vs plain": WHOLE_RATIO, "all vs checking": WHOLE_RATIO})
-    for kernel in choose(list(KERNELS)):
-        small = [str(KERNELS[kernel]), kernel]
+    for kernel in choose(list(SHARES)):
+        small = [str(SHARES[kernel]), kernel]
         opencl = [bench.program("suite-opencl"), *small]
         plain = bench.once(["oclgrind", *opencl])[kernel]
         checking = bench.once(["oclgrind", "--data-races", "--uninitialized", *opencl])[kernel]
@@ -132,7 +136,7 @@ def cores(bench: Harness, choose: Chooser) -> None:
     table = Table(
         "Speed-up over one core, with all checks", {"1 core ms": MILLISECONDS} | dict.fromkeys(columns, RATIO)
     )
-    for kernel in choose(list(KERNELS)):
+    for kernel in choose(KERNELS):
         commands = [[*bench.checked("suite-cuda", "--jobs", str(n)), bench.scale, kernel] for n in (1, *counts)]
         one, *more = (bench.best(kernel, command).seconds for command in commands)
         with ThreadPoolExecutor(most) as pool:
@@ -148,13 +152,14 @@ def racecheck(bench: Harness, choose: Chooser) -> None:
         "All checks on the processor's cores, against compute-sanitizer's racecheck on the GPU",
         {"warpcheck ms": MILLISECONDS, "racecheck ms": MILLISECONDS, "racecheck/ours": RATIO},
     )
-    for kernel in choose(list(KERNELS)):
+    for kernel in choose(KERNELS):
         ours, theirs = (
             bench.best(kernel, [*run, bench.scale, kernel]) for run in (bench.checked("suite-cuda"), sanitizer)
         )
         require_agreement(kernel, ours, theirs)
         table.add(kernel, 1e3 * ours.seconds, 1e3 * theirs.seconds, theirs.seconds / ours.seconds)
     table.add_means()
+    table.add_summary("worst", min)
 
 
 def real(bench: Harness, choose: Chooser) -> None:
@@ -204,7 +209,7 @@ def main() -> int:
         help=f"{', '.join(PARTS)}, all, racecheck or build (default: speed oclgrind)",
     )
     parser.add_argument("--only", nargs="+", choices=names, metavar="ROW", help=f"run only these: {', '.join(names)}")
-    parser.add_argument("--scale", default="1", help="multiplies the work of the eight kernels (default: 1)")
+    parser.add_argument("--scale", default="1", help="multiplies the work of the suite's kernels (default: 1)")
     parser.add_argument("--repeats", type=int, default=3, help="runs to take the best of (default: 3)")
     parser.add_argument(
         "--cpu-time", action="store_true", help="count processor time, which a busy machine disturbs less"

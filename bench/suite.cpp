@@ -4,10 +4,12 @@
 // one launch. Before that each kernel runs once, untimed, on other buffers, so that no compiler's time counts.
 #include "clocks.h"
 #include "device.h"
-#include "shapes.h"
+#include "workloads.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <cstdint>
 #include <cstdlib>
 #include <cstring>
 #include <string>
@@ -15,89 +17,102 @@
 
 namespace {
 
-enum Type { FLOATS, INDICES };
-enum Output { EACH_ELEMENT, EACH_BLOCK, EACH_BIN };
-
-struct Workload {
-    const char *name;
-    int size;   // the elements, or the side of a square
-    int growth; // the work is the size to this power; above 1 the data is a square
-    int launches;
-    Type a, b, out;
-    Output output;
-};
-
-const Workload workloads[] = {
-    {"streaming", 1 << 24, 1, 16, FLOATS, FLOATS, FLOATS, EACH_ELEMENT},
-    {"stencil", 4096, 2, 4, FLOATS, FLOATS, FLOATS, EACH_ELEMENT},
-    {"matmul", 576, 3, 1, FLOATS, FLOATS, FLOATS, EACH_ELEMENT},
-    {"reduction", 1 << 24, 1, 2, FLOATS, FLOATS, FLOATS, EACH_BLOCK},
-    {"atomics", 1 << 23, 1, 1, INDICES, INDICES, INDICES, EACH_BIN},
-    {"gather", 1 << 24, 1, 2, INDICES, FLOATS, FLOATS, EACH_ELEMENT},
-    {"compute", 1 << 21, 1, 1, FLOATS, FLOATS, FLOATS, EACH_ELEMENT},
-    {"divergent", 1 << 20, 1, 1, INDICES, INDICES, INDICES, EACH_ELEMENT},
-};
-
-union Word {
-    float real;
-    int index;
-};
+#define X(name, size, growth, unit, launches, ...) \
+    {#name, size, growth, unit, launches, [](double n) { return Layout{__VA_ARGS__}; }},
+const Workload workloads[] = {WORKLOADS(X)};
+#undef X
 
 // The host holds this many words at a time, so that a run's memory is the device's.
 constexpr size_t WINDOW = 1 << 18;
 
-template <class Make> void *upload(size_t count, Make make) {
-    void *buffer = device_allocate(count * sizeof(Word));
-    std::vector<Word> window(std::min(count, WINDOW));
-    for (size_t start = 0; start < count; start += WINDOW) {
+size_t words_of(Buffer buffer) { return size_t(buffer.bytes) / sizeof(uint32_t); }
+
+// Applies a one-to-one mixing of all numbers of so many bits, until the result is in range.
+uint32_t permute(uint32_t i, size_t count) {
+    unsigned bits = std::bit_width(count);
+    do {
+        for (int round = 0; round < 3; round++) {
+            i = (i * 0x9e3779b1u + 1) & ((1u << bits) - 1);
+            i ^= i >> (bits + 1) / 2;
+        }
+    } while (i >= count);
+    return i;
+}
+
+uint32_t make_word(Type type, size_t i, size_t count, unsigned seed) {
+    unsigned random = scramble(2 * i + seed);
+    switch (type) {
+    case FLOATS: return std::bit_cast<uint32_t>(random % 256 / 256.0f);
+    case DOUBLES: return i % 2 ? std::bit_cast<uint64_t>(random % 256 / 256.0) >> 32 : 0;
+    case HALVES: return (random & 0x07ff07ff) | 0x38003800;
+    case BYTES: return random;
+    case SORTED: return i;
+    case PERMUTATION: return permute(i, count);
+    default: return random % count;
+    }
+}
+
+void *upload(Buffer contents, unsigned seed) {
+    size_t count = words_of(contents);
+    void *buffer = device_allocate(count * sizeof(uint32_t));
+    std::vector<uint32_t> window(std::min(count, WINDOW));
+    for (size_t start = 0; start < count && contents.start != UNWRITTEN; start += WINDOW) {
         size_t length = std::min(count - start, WINDOW);
-        for (size_t i = 0; i < length; i++) window[i] = make(start + i);
-        device_upload(buffer, start * sizeof(Word), window.data(), length * sizeof(Word));
+        for (size_t i = 0; i < length && contents.start == RANDOM; i++)
+            window[i] = make_word(contents.type, start + i, count, seed);
+        device_upload(buffer, start * sizeof(uint32_t), window.data(), length * sizeof(uint32_t));
     }
     return buffer;
 }
 
-void *upload_random(size_t count, Type type, unsigned seed) {
-    return upload(count, [=](size_t i) {
-        unsigned random = scramble(2 * i + seed);
-        return type == FLOATS ? Word{.real = random % 256 / 256.0f} : Word{.index = int(random % count)};
-    });
+double value_of(Type type, uint32_t word, size_t i) {
+    if (type == DOUBLES) return i % 2 ? std::bit_cast<double>(uint64_t(word) << 32) : 0;
+    return type == FLOATS ? double(std::bit_cast<float>(word)) : word;
 }
 
-double checksum(void *buffer, size_t count, Type type) {
+double checksum(void *buffer, Buffer contents) {
     double sum = 0;
-    std::vector<Word> window(std::min(count, WINDOW));
+    size_t count = words_of(contents);
+    std::vector<uint32_t> window(std::min(count, WINDOW));
     for (size_t start = 0; start < count; start += WINDOW) {
         size_t length = std::min(count - start, WINDOW);
-        device_download(window.data(), buffer, start * sizeof(Word), length * sizeof(Word));
+        device_download(window.data(), buffer, start * sizeof(uint32_t), length * sizeof(uint32_t));
         for (size_t i = 0; i < length; i++)
-            sum += (type == FLOATS ? double(window[i].real) : window[i].index) * (scramble(start + i) % 16 + 1);
+            sum += value_of(contents.type, window[i], i) * (contents.type == SET ? 1 : scramble(start + i) % 16 + 1);
     }
     return sum;
 }
 
-void run(const Workload &workload, double scale, int launches, bool print) {
-    bool square = workload.growth > 1;
-    unsigned unit = square ? TILE : THREADS;
-    unsigned blocks = std::max(1l, std::lround(workload.size * std::pow(scale, 1.0 / workload.growth) / unit));
-    int size = blocks * unit;
-    Shape shape = square ? Shape{blocks, blocks, TILE, TILE} : Shape{blocks, 1, THREADS, 1};
-    size_t count = square ? size_t(size) * size : size;
-    size_t results = workload.output == EACH_BIN ? BINS : workload.output == EACH_BLOCK ? blocks : count;
+int scaled_size(const Workload &workload, double scale) {
+    double size = workload.size * std::pow(scale, 1.0 / workload.growth);
+    return std::max(1l, std::lround(size / workload.unit)) * workload.unit;
+}
 
-    void *a = upload_random(count, workload.a, 0), *b = upload_random(count, workload.b, 1);
-    void *out = workload.output == EACH_BIN ? upload(BINS, [](size_t) { return Word{}; })
-                                            : device_allocate(results * sizeof(Word));
+void run(const Workload &workload, int size, int launches, bool print) {
+    Layout layout = workload.layout(size);
+    void *a = upload(layout.a, 0), *b = upload(layout.b, 1), *out = upload(layout.out, 2);
     Stopwatch watch;
     watch.start();
-    for (int launch = 0; launch < launches; launch++) device_launch(workload.name, shape, a, b, out, size);
+    for (int launch = 0; launch < launches; launch++)
+        device_launch(workload.name, layout.shape, a, b, out, size, launch);
     device_wait();
     watch.stop();
-    double sum = checksum(out, results, workload.out);
+    double sum = checksum(out, layout.out);
     if (print)
-        watch.print(workload.name, std::pow(size, workload.growth) * launches, (2 * count + results) * sizeof(Word),
-                    sum);
+        watch.print(workload.name, std::pow(size, workload.growth) * launches,
+                    layout.a.bytes + layout.b.bytes + layout.out.bytes, sum);
     for (void *buffer : {a, b, out}) device_free(buffer);
+}
+
+// PoCL compiles a kernel anew for small grids, so the rehearsal is on the same side of that limit.
+int rehearsal_size(const Workload &workload, int size) {
+    auto is_small = [&](int n) {
+        Shape shape = workload.layout(n).shape;
+        return shape.blocks_x * shape.threads_x < 65535;
+    };
+    int least = workload.unit * (workload.unit < TILE ? TILE : 1);
+    while (least < size && is_small(least) != is_small(size)) least *= 2;
+    return std::min(least, size);
 }
 
 } // namespace
@@ -107,9 +122,8 @@ int main(int argc, char **argv) {
     std::vector<std::string> wanted(argv + std::min(argc, 2), argv + argc);
     for (const Workload &workload : workloads) {
         if (!wanted.empty() && !std::count(wanted.begin(), wanted.end(), workload.name)) continue;
-        // PoCL compiles a kernel anew for small grids, so the rehearsal is on the same side of that limit.
-        double rehearsal = workload.growth > 1 ? 0 : std::min(scale, 65536.0 / workload.size);
-        run(workload, rehearsal, 1, false);
-        run(workload, scale, scale < 1 ? 1 : workload.launches, true);
+        int size = scaled_size(workload, scale);
+        run(workload, rehearsal_size(workload, size), 1, false);
+        run(workload, size, scale < 1 ? 1 : workload.launches, true);
     }
 }
