@@ -10,7 +10,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { WIDEST_SHARED_SHIFT = 22, WIDEST_SHARED_ACCESS = 32 };
+enum { WIDEST_SHARED_SHIFT = 22, WIDEST_SHARED_ACCESS = 32, LEAST_DYNAMIC_ALIGNMENT = 16 };
 
 typedef struct Reachable {
     Kernel *kernel;
@@ -134,8 +134,9 @@ typedef struct SharedExtent {
 static void place_shared(Kernel *kernel, const PtxVariable *variable, const char *name, uint32_t size,
                          uint32_t alignment, SharedExtent *used) {
     size_t index = kernel->shared_count++;
-    used->packed = round_up(used->packed, PAGES_ALIGNMENT);
     used->on_card = round_up(used->on_card, alignment);
+    used->packed =
+        round_up(used->packed, PAGES_ALIGNMENT) + (kernel->uses_async_proxy ? used->on_card % PAGES_ALIGNMENT : 0);
     uint32_t gap = 1u << kernel->shared_shift, place = gap / 2;
     if (kernel->shared_shift >= SHARED_OFFSET_BITS)
         place = (place >> SHARED_OFFSET_BITS << SHARED_OFFSET_BITS) + used->on_card;
@@ -147,8 +148,10 @@ static void place_shared(Kernel *kernel, const PtxVariable *variable, const char
 }
 
 // Across functions, the assembler may order variables otherwise than we do. So that no access is misaligned by our
-// order alone, each is aligned for the widest access that it can hold.
-static uint32_t shared_alignment(const PtxVariable *variable) {
+// order alone, each is aligned for the widest access that it can hold. But swizzles and tensor copies depend on
+// higher bits of an address, which any padding would change.
+static uint32_t shared_alignment(const Kernel *kernel, const PtxVariable *variable) {
+    if (kernel->uses_async_proxy) return max_u64(variable->align, 1);
     uint32_t alignment = WIDEST_SHARED_ACCESS;
     while (alignment > max_u64(variable->size, 1)) alignment /= 2;
     return max_u64(alignment, variable->align);
@@ -173,10 +176,13 @@ static bool lay_out_shared(Kernel *kernel, const Reachable *reach, PtxError *err
             return false;
         }
         kernel->usage.shared_bytes = round_up(kernel->usage.shared_bytes, max_u64(variable->align, 1)) + variable->size;
-        place_shared(kernel, variable, shared_name(variable), variable->size, shared_alignment(variable), &used);
+        place_shared(kernel, variable, shared_name(variable), variable->size, shared_alignment(kernel, variable),
+                     &used);
     }
-    place_shared(kernel, reach->dynamic, reach->dynamic ? shared_name(reach->dynamic) : NULL, 0,
-                 max_u64(reach->dynamic_alignment, WIDEST_SHARED_ACCESS), &used);
+    place_shared(
+        kernel, reach->dynamic, reach->dynamic ? shared_name(reach->dynamic) : NULL, 0,
+        max_u64(reach->dynamic_alignment, kernel->uses_async_proxy ? LEAST_DYNAMIC_ALIGNMENT : WIDEST_SHARED_ACCESS),
+        &used);
     return true;
 }
 

@@ -42,7 +42,12 @@ static const char *const understood[PTX_OP_COUNT] = {
     [PTX_OP_MBARRIER] = SHARED SCOPES ORDERS "init inval arrive arrive_drop expect_tx complete_tx noComplete test_wait "
                                              "try_wait parity pending_count ",
     [PTX_OP_CP] = SHARED REMOTE UPDATES "global bulk reduce prefetch commit_group wait_group wait_all read bulk_group "
-                                        "mbarrier arrive noinc multicast::cluster noftz L2::cache_hint ",
+                                        "mbarrier arrive noinc multicast::cluster noftz L2::cache_hint cp_mask "
+                                        "tensor 1d 2d 3d 4d 5d tile tile::gather4 tile::scatter4 im2col im2col_no_offs "
+                                        "im2col::w im2col::w::128 cta_group::1 cta_group::2 ",
+    [PTX_OP_TENSORMAP] = SHARED SCOPES
+    "global replace tile b1024 global_address rank box_dim global_dim global_stride element_stride elemtype "
+    "interleave_layout swizzle_mode swizzle_atomicity fill_mode cp_fenceproxy tensormap::generic release sync aligned ",
     [PTX_OP_SHFL] = "sync up down bfly idx ",
     [PTX_OP_VOTE] = "sync all any uni ballot ",
     [PTX_OP_MATCH] = "sync all any ",
