@@ -90,6 +90,8 @@ static void save_unwritten(Saving *saving, const Definedness *shadow, uint64_t s
             definedness_get(shadow, offset, length, undefined);
         else if (!run)
             continue;
+        for (size_t i = 0; shadow->has_faults && i < length; i++)
+            if (taint_is_fault(shadow->taints[(offset + i) / WORD_BYTES])) undefined[i] = 0;
         for (size_t i = 0; i < length; i++) {
             if (run && undefined[i] != UINT8_MAX) writer_unwritten(&saving->writer, offset + i - run, run);
             run = undefined[i] == UINT8_MAX ? run + 1 : 0;

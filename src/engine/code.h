@@ -53,15 +53,18 @@ typedef struct Code {
     const Op *preamble;
     uint8_t *constants;
     IrFunction ir;
-    RowInfo *rows;          // by value
-    const Op **first_reads; // for each live value of the first block that is a register of the body; else NULL
-    bool reads_unset;       // some of those are not NULL
+    RowInfo *rows;            // by value
+    const Op **first_reads;   // for each live value of the first block that is a register of the body; else NULL
+    const char **unset_names; // for each of those, the source's name for it, or NULL
+    bool reads_unset;         // some of those are not NULL
     uint32_t register_bytes;
     const LocalVariable *locals;
     size_t local_count;
-    uint32_t local_bytes; // for each lane
-    uint64_t local_span;  // of the window
-    uint32_t stack_bytes; // the least that a frame takes on hardware
+    uint32_t local_bytes;                  // for each lane
+    uint64_t local_span;                   // of the window
+    uint32_t stack_bytes;                  // the least that a frame takes on hardware
+    const struct TypedStore *typed_stores; // see checks/writers.h
+    size_t typed_store_count;
     const struct Code *next_uncompiled;
 } Code;
 

@@ -343,8 +343,8 @@ PtxModule *ptx_parse(const char *name, const char *text, size_t size, PtxError *
 void ptx_module_free(PtxModule *module) {
     if (!module) return;
     PtxModuleState *state = module->state;
-    Map *maps[] = {&state->symbols,        &state->files,  &state->spellings,    &state->sections,
-                   &state->section_labels, &state->frames, &state->inlined_calls};
+    Map *maps[] = {&state->symbols,        &state->files,  &state->spellings,     &state->sections,
+                   &state->section_labels, &state->frames, &state->inlined_calls, &state->source_variables};
     for (size_t i = 0; i < COUNT_OF(maps); i++) map_free(maps[i]);
     ARRAY_FREE(&state->registers);
     ARRAY_FREE(&state->functions);

@@ -46,10 +46,11 @@ typedef struct PtxModuleState {
     uint64_t initialized_bytes;
     bool is_complete; // `variables` no longer grows
     ARRAY(SectionText) section_texts;
-    Map sections;       // name -> what is assembled of it
-    Map section_labels; // name -> its offset
-    Map frames;         // the name of a local depot -> its variables
-    Map inlined_calls;  // a label -> the outermost InlinedCall that starts there
+    Map sections;         // name -> what is assembled of it
+    Map section_labels;   // name -> its offset
+    Map frames;           // the name of a local depot -> its variables
+    Map inlined_calls;    // a label -> the outermost InlinedCall that starts there
+    Map source_variables; // by source_home_key
     bool has_read_frames;
 } PtxModuleState;
 

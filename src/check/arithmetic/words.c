@@ -52,8 +52,10 @@ void birth_describe_operation(Text *text, const Birth *birth) {
         text_printf(text, "0x%llx, read as %s,", (unsigned long long)birth->operands[0], ptx_type_name(birth->type));
     } else if (is_product_of_matrices(birth)) {
         text_printf(text, "a product of matrices, summed in %s,", ptx_type_name(birth->type));
-    } else if (birth->operation == PTX_OP_SELP || is_outside_domain(birth)) {
-        text_printf(text, "a maths function of ");
+    } else if (birth->operation == PTX_OP_SELP) {
+        text_printf(text, birth->class == FAULT_NAN ? "a fractional power of a negative number" : "the logarithm of 0");
+    } else if (is_outside_domain(birth) || (birth->operation == PTX_OP_ADD && birth->operand_count == 1)) {
+        text_printf(text, birth->operation == PTX_OP_ADD ? "the exponential of " : "the logarithm of ");
         print_number(text, birth, birth->operands[0]);
     } else if (birth->operation == PTX_OP_CVT) {
         print_operands(text, birth, commas);

@@ -1,5 +1,7 @@
 #include "check/uninit/defined.h"
 
+#include "base/ranges.h"
+#include "check/arithmetic/fault.h"
 #include "check/uninit/definedness.h"
 #include "finding/settings.h"
 
@@ -10,15 +12,33 @@
 enum { RUN_BYTES = 4096 };
 
 void defined_begin(Allocation *allocation) {
-    if (!check_enabled(CHECK_UNINIT) || allocation->definedness) return;
+    if (!(check_enabled(CHECK_UNINIT) || check_enabled(CHECK_ARITHMETIC)) || allocation->definedness) return;
     Definedness *shadow = malloc(sizeof *shadow);
     if (shadow && definedness_init(shadow, allocation->size)) {
         if (allocation->kind == ALLOCATION_MANAGED) shadow->host_view = allocation->address;
-        allocation->definedness = shadow;
+        shadow->whole = !check_enabled(CHECK_UNINIT);
+        __atomic_store_n(&allocation->definedness, shadow, __ATOMIC_RELEASE);
         return;
     }
     free(shadow);
     finding_unchecked("never-written values in some allocations: out of memory");
+}
+
+Definedness *defined_make_shadow(Allocation *allocation) {
+    Definedness *shadow = __atomic_load_n(&allocation->definedness, __ATOMIC_ACQUIRE), *other = NULL;
+    if (shadow || allocation->kind != ALLOCATION_VARIABLE || !(shadow = malloc(sizeof *shadow))) return shadow;
+    bool is_ready = definedness_init(shadow, allocation->size);
+    shadow->whole = true;
+    if (is_ready && __atomic_compare_exchange_n(&allocation->definedness, &other, shadow, false, __ATOMIC_ACQ_REL,
+                                                __ATOMIC_ACQUIRE))
+        return shadow;
+    definedness_free(shadow);
+    free(shadow);
+    return other;
+}
+
+void defined_note_ones(const Allocation *allocation) {
+    if (allocation->definedness) allocation->definedness->was_filled_with_ones = true;
 }
 
 void defined_release(Allocation *allocation) {
@@ -29,13 +49,14 @@ void defined_release(Allocation *allocation) {
 
 void defined_write(Allocation *allocation, uint64_t offset, uint64_t size) {
     Definedness *shadow = allocation->definedness;
+    if (shadow) shadow->writer = 0;
     if (!shadow || shadow->whole) return;
     if (size < shadow->size) {
         definedness_set_range(shadow, offset, size);
         return;
     }
     shadow->whole = true;
-    shadow->has_computed = false;
+    shadow->has_computed = shadow->has_faults = false;
 }
 
 void defined_settle(Allocation *allocation) {
@@ -77,7 +98,9 @@ static bool is_blank(const Definedness *shadow, uint64_t offset, uint64_t size) 
 }
 
 void defined_copy(Allocation *to, uint64_t to_offset, const Allocation *from, uint64_t from_offset, uint64_t size) {
+    if (from->definedness && from->definedness->has_faults) defined_make_shadow(to);
     if (!to->definedness) return;
+    to->definedness->writer = 0;
     if (!from->definedness || definedness_test_range(from->definedness, from_offset, size)) {
         defined_write(to, to_offset, size);
         return;
@@ -102,21 +125,50 @@ static uint64_t next_gap(const Definedness *shadow, uint64_t offset, uint64_t en
     return offset;
 }
 
-void defined_fetch(const Allocation *allocation, uint64_t offset, uint64_t size, const char *call, HostStack stack) {
+// A word has one taint, and atomics may leave it behind. So the bytes must bear it out.
+static bool is_still_nonfinite(const Allocation *allocation, uint64_t first, uint64_t end) {
+    uint64_t last = min_u64(round_up(first + 1, WORD_BYTES), end) - 1;
+    while (last > first && definedness_test(allocation->definedness, last, 1)) last--;
+    return byte_may_lead_nonfinite(allocation->data[last]);
+}
+
+static void report_computed(const Allocation *allocation, uint64_t offset, uint64_t size, bool with_faults, Use use) {
     const Definedness *shadow = allocation->definedness;
-    if (!shadow || !shadow->has_computed) return;
-    Use use = {USE_FETCH, .call = call, .stack = stack, .fetched = allocation};
     Taint counted = 0;
     uint64_t end = offset + size;
     for (uint64_t at = next_gap(shadow, offset, end); at < end;
          at = next_gap(shadow, round_up(at + 1, WORD_BYTES), end)) {
         Taint taint = shadow->taints[at / WORD_BYTES];
-        if (!(taint & TAINT_COMPUTED)) continue;
+        if (!(taint & TAINT_COMPUTED) || (taint_is_fault(taint) && !with_faults) ||
+            (taint_is_nonfinite(taint) && !is_still_nonfinite(allocation, at, end)))
+            continue;
         if (taint != counted && use.count) origin_report(counted, &use);
         use.count = taint == counted ? use.count + 1 : 1;
         counted = taint;
     }
     if (use.count) origin_report(counted, &use);
+}
+
+static void fetch(const Allocation *allocation, Range bytes, bool with_faults, const char *call, HostStack stack) {
+    Definedness *shadow = allocation->definedness;
+    if (!shadow || !shadow->has_computed) return;
+    shadow->was_fetched = true;
+    report_computed(allocation, bytes.low, bytes.high - bytes.low, with_faults,
+                    (Use){USE_FETCH, .call = call, .stack = stack, .fetched = allocation});
+}
+
+void defined_fetch(const Allocation *allocation, uint64_t offset, uint64_t size, const char *call, HostStack stack) {
+    fetch(allocation, (Range){offset, offset + size}, true, call, stack);
+}
+
+void defined_operate(const Allocation *allocation, uint64_t offset, uint64_t size, const char *call, HostStack stack) {
+    fetch(allocation, (Range){offset, offset + size}, false, call, stack);
+}
+
+void defined_check_unfetched(const Allocation *allocation) {
+    const Definedness *shadow = allocation->definedness;
+    if (shadow && shadow->has_computed && !shadow->was_fetched)
+        report_computed(allocation, 0, allocation->size, false, (Use){USE_UNFETCHED, .fetched = allocation});
 }
 
 bool defined_find_gap(const Allocation *allocation, uint64_t offset, uint64_t size, uint64_t *first) {
@@ -125,8 +177,9 @@ bool defined_find_gap(const Allocation *allocation, uint64_t offset, uint64_t si
         *first = next_gap(allocation->definedness, *first, offset + size);
         if (*first == offset + size) return false;
         uint8_t undefined; // a close look learns of what the host wrote to managed memory
-        definedness_get(allocation->definedness, *first, 1, &undefined);
-        if (undefined) return true;
+        Taint taint = definedness_get(allocation->definedness, *first, 1, &undefined);
+        if (undefined && !taint_is_fault(taint)) return true;
+        ++*first;
     }
 }
 

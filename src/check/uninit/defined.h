@@ -7,6 +7,16 @@
 void defined_begin(Allocation *allocation);
 void defined_release(Allocation *allocation);
 
+// Its shadow. A module's variable has none until a bad value is stored there. Thread-safe; NULL if there can be none.
+struct Definedness *defined_make_shadow(Allocation *allocation);
+
+// A fill may have put NaNs in it on purpose, as one that sets every bit does.
+void defined_note_ones(const Allocation *allocation);
+
+// The allocation is about to be freed, or the run ends. Warns of results in it that were computed from never-written
+// values, unless the host has fetched what it wanted of it.
+void defined_check_unfetched(const Allocation *allocation);
+
 // The host, a fill or a library wrote these bytes.
 void defined_write(Allocation *allocation, uint64_t offset, uint64_t size);
 
@@ -18,6 +28,9 @@ void defined_copy(Allocation *to, uint64_t to_offset, const Allocation *from, ui
 
 // The host fetches these bytes through `call`. Reports those that were computed from never-written values.
 void defined_fetch(const Allocation *allocation, uint64_t offset, uint64_t size, const char *call, HostStack stack);
+
+// The same for an operator that computes on the host. Bad values go on through it, so they are not reported.
+void defined_operate(const Allocation *allocation, uint64_t offset, uint64_t size, const char *call, HostStack stack);
 
 // Whether any of these bytes is not wholly defined; if so, *first is its offset.
 bool defined_find_gap(const Allocation *allocation, uint64_t offset, uint64_t size, uint64_t *first);

@@ -6,6 +6,8 @@
 #include "check/arithmetic/fault.h"
 #include "check/known_causes.h"
 #include "check/quirks.h"
+#include "check/uninit/namesakes.h"
+#include "finding/settings.h"
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -21,7 +23,7 @@ enum { FIRST_TAINT = TAINT_EXCUSED + 1 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static Arena arena;
-static Map by_key;
+static Map by_key, with_errors; // the second by finding_key
 static ARRAY(KeptOrigin *) origins;
 
 static Taint keep(const Origin *origin, uint64_t key) {
@@ -62,7 +64,10 @@ Taint origin_intern(const Origin *origin) {
     if (cached->key == key) return cached->taint;
 
     Taint taint = 0;
-    if (!is_library_scratch(origin)) {
+    const Allocation *allocation = origin->object.allocation;
+    if (allocation && (allocation->kind == ALLOCATION_VARIABLE || allocation->kind == ALLOCATION_CONSTANT)) {
+        namesakes_report(origin);
+    } else if (check_enabled(CHECK_UNINIT) && !is_library_scratch(origin)) {
         pthread_mutex_lock(&lock);
         const KeptOrigin *kept = map_get(&by_key, key);
         taint = kept ? kept->taint : keep(origin, key);
@@ -152,6 +157,17 @@ static bool is_explained(const Origin *origin) {
     return origin->kind == ORIGIN_MEMORY && known_cause_holds(kernel, KNOWN_UNFILLED, object_family(&origin->object));
 }
 
+// For a result that was never fetched.
+static bool deserves_warning(const Origin *origin) {
+    pthread_mutex_lock(&lock);
+    bool has_error = map_get(&with_errors, finding_key(origin));
+    pthread_mutex_unlock(&lock);
+    const SourcePoint *frames;
+    size_t count = site_frames(origin->site, &frames);
+    return !has_error && origin->kind != ORIGIN_ABSENT_LANE &&
+           !(count && quirk_matches(QUIRK_CUB_KERNEL, frames[count - 1].function));
+}
+
 static const Origin *origin_of(Taint taint) {
     size_t index = (size_t)(taint & ~TAINT_COMPUTED) - FIRST_TAINT;
     pthread_mutex_lock(&lock);
@@ -174,11 +190,22 @@ void origin_report(Taint taint, const Use *use) {
     const Origin *origin = taint_is_fault(taint) ? NULL : origin_of(taint);
     if (!origin) return;
     FindingKind kind = origin->kind == ORIGIN_ABSENT_LANE ? KIND_INVALID_WARP_SYNC : KIND_UNINITIALIZED_READ;
-    if (finding_repeat(kind, finding_key(origin), use->count)) return;
-    if (is_explained(origin)) return;
+    // An error must not be taken for a repeat of the warning.
+    bool is_likely = use->kind == USE_UNFETCHED;
+    uint64_t key = finding_key(origin) + is_likely;
+    if (is_likely && !deserves_warning(origin)) return;
+    if (finding_repeat(kind, key, use->count) || is_explained(origin)) return;
+    pthread_mutex_lock(&lock);
+    if (!is_likely && !map_put(&with_errors, key, &with_errors)) finding_our_failure("no memory for a finding");
+    pthread_mutex_unlock(&lock);
 
-    Finding finding = {kind, SEVERITY_ERROR, finding_key(origin), use->count};
+    Finding finding = {kind, is_likely ? SEVERITY_WARNING : SEVERITY_ERROR, key, use->count};
     word_origin(&finding, origin, use->kind);
+    if (is_likely) {
+        text_printf(&finding.details, "the result is left in ");
+        allocation_describe(&finding.details, use->fetched);
+        text_printf(&finding.details, ", which the host never fetched\n");
+    }
     finding_at_site(&finding, ROLE_ACCESS, origin->site, "%s", "");
     if (use->site && site_line_key(use->site) != site_line_key(origin->site))
         finding_at_site(&finding, ROLE_OTHER_ACCESS, use->site, "the value is used here");

@@ -2,6 +2,7 @@
 #include "cuda/driver/driver.h"
 
 #include "base/spare_stack.h"
+#include "check/uninit/defined.h"
 #include "cuda/driver/guard/guard.h"
 #include "cuda/driver/memory/memory.h"
 #include "finding/channel.h"
@@ -61,10 +62,15 @@ static void check_redzone_at_exit(Allocation *allocation, UNUSED void *unused) {
     if (allocation->memory) redzone_check(allocation, NULL, 0);
 }
 
+static void check_unfetched_at_exit(Allocation *allocation, UNUSED void *unused) {
+    defined_check_unfetched(allocation);
+}
+
 static void check_what_is_left(UNUSED void *unused) {
     device_pause();
     virtual_flush_output();
     allocation_each(check_redzone_at_exit, NULL);
+    allocation_each(check_unfetched_at_exit, NULL);
     // After a fault every free fails, so what is left is no leak of the program's.
     if (!schedule_has_faulted()) report_leaks();
 }

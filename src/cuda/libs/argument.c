@@ -84,11 +84,16 @@ bool argument_check(const LibraryWork *work, const LibraryArgument *argument) {
     return false;
 }
 
-void library_work_end(LibraryWork *work) {
+static void send_members(LibraryWork *work) {
     if (!work->members.allocation) return;
     box_repeat(&work->member_box, work->spacing.count, work->spacing.stride / work->member_box.element_size);
     race_stream_access(work->members);
     work->members.allocation = NULL;
+}
+
+void library_work_end(LibraryWork *work) {
+    send_members(work);
+    call_faults_end(&work->faults, work->work);
 }
 
 static void touch(LibraryWork *work, Access access) {
@@ -102,7 +107,7 @@ static void touch(LibraryWork *work, Access access) {
             return;
         }
     }
-    library_work_end(work);
+    send_members(work);
     work->member_box = *access.box;
     work->members = access;
     work->members.box = &work->member_box;
@@ -151,6 +156,7 @@ void argument_take_input(LibraryWork *work, const LibraryArgument *argument) {
     Access read = access_of(work, argument, ACCESS_READ);
     if (!argument->reads || !read.allocation) return;
     if (!argument->writes) touch(work, read);
+    call_faults_read(&work->faults, read.allocation, read.origin, read.box);
     GapSearch search = {read.allocation};
     if (read.allocation->definedness && !argument->only_moves &&
         !box_each_range(read.box, read.origin, EVERY_BYTE, range_is_defined, &search))
@@ -161,6 +167,7 @@ void argument_take_output(LibraryWork *work, const LibraryArgument *argument) {
     Access write = access_of(work, argument, ACCESS_WRITE);
     if (!argument->writes || !write.allocation) return;
     touch(work, write);
+    call_faults_write(&work->faults, write.allocation, write.origin, write.box);
     box_each_range(write.box, write.origin, EVERY_BYTE, define_range, write.allocation);
 }
 

@@ -1,6 +1,7 @@
 // A pointer that a library call is given, the box that the call touches through it, and their checks.
 #pragma once
 
+#include "check/arithmetic/calls.h"
 #include "check/race.h"
 
 typedef struct LibraryArgument {
@@ -25,12 +26,14 @@ typedef struct LibraryWork {
     Access members;
     Box member_box;
     BoxAxis spacing; // in bytes
+    CallFaults faults;
 } LibraryWork;
 
 // Reports an argument that does not lie in one live allocation, and gives whether it does.
 bool argument_check(const LibraryWork *work, const LibraryArgument *argument);
 
-// The rest is for those that passed. Take all of a call's inputs before any of its outputs, then end the work.
+// The rest is for those that passed. Take all of a call's inputs before any of its outputs, compute, and then
+// end the work.
 void argument_take_input(LibraryWork *work, const LibraryArgument *argument);
 void argument_take_output(LibraryWork *work, const LibraryArgument *argument);
 void library_work_end(LibraryWork *work);

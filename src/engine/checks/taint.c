@@ -10,6 +10,7 @@
 
 #include "check/quirks.h"
 #include "check/uninit/known_bits.h"
+#include "engine/checks/bad_values.h"
 #include "engine/rows.h"
 #include "engine/state/warp.h"
 #include "engine/traits.h"
@@ -98,6 +99,7 @@ void frame_taint_row(Warp *warp, Frame *frame, const RowInfo *value, LaneMask la
 
 Taint taint_from(Warp *warp, unsigned lane, Origin origin) {
     origin.shape = warp_launch(warp)->shape;
+    origin.launch = warp_launch(warp)->serial;
     origin.block = warp->block->index;
     origin.thread = warp_thread(warp, lane);
     return origin_intern(&origin);
@@ -156,6 +158,10 @@ LaneMask taint_check_use(Warp *warp, const Op *op, unsigned operand, LaneMask ma
     FOR_EACH_BIT (lane, frame_tainted(warp->frame, op->info->operands[operand]) & mask) {
         Undefined undefined = taint_get(warp, op, operand, lane);
         if (!undefined.bits) continue;
+        if (taint_is_fault(undefined.taint)) {
+            lanes |= (LaneMask)bad_value_use(warp, op, lane, undefined.taint, kind) << lane;
+            continue;
+        }
         lanes |= 1u << lane;
         if (kind == USE_ADDRESS && is_safe_lookup(warp, op, operand, lane)) {
             for (unsigned i = 0; i < op->info->outputs; i++)
@@ -173,14 +179,20 @@ void taint_check_address(Warp *warp, const Op *op, unsigned operand, LaneMask ma
     taint_check_use(warp, op, operand, mask, USE_ADDRESS);
 }
 
-// The undefined bits of the chosen inputs together, with the first one's taint, unless one is excused.
+// The undefined bits of the chosen inputs together, with the first one's taint, unless one is excused. Arithmetic
+// on never-written bits matters more than a bad value does; where both are only moved, the bad value must not pass for
+// such bits.
 static Undefined join_inputs(const Warp *warp, const Op *op, unsigned lane, uint32_t operands) {
     Undefined joined = {0};
     for (unsigned i = op->info->outputs; i < op->info->count; i++) {
         Undefined input = i >= 32 || operands >> i & 1 ? taint_get(warp, op, i, lane) : (Undefined){0};
         if (!input.bits) continue;
-        if (!joined.bits || taint_is_excused(input.taint)) joined.taint = input.taint;
-        joined.taint |= input.taint & TAINT_COMPUTED;
+        bool is_fault = taint_is_fault(input.taint),
+             moves = op->info->flow == FLOW_MOVE || op->info->flow == FLOW_LOGIC;
+        bool prevails =
+            is_fault != taint_is_fault(joined.taint) && is_fault == moves && !taint_is_excused(joined.taint);
+        if (!joined.bits || prevails || taint_is_excused(input.taint)) joined.taint = input.taint;
+        if (!is_fault) joined.taint |= input.taint & TAINT_COMPUTED;
         joined.bits |= input.bits;
     }
     return joined;
@@ -389,6 +401,7 @@ static const Op *run_with_taints(const Op *op, Warp *warp) {
     const OpInfo *info = op->info;
     Frame *frame = warp->frame;
     LaneMask mask = warp->mask, lanes = info->flow == FLOW_OWN ? 0 : tainted_inputs(frame, info) & mask;
+    size_t earlier = warp->block->cluster->pending.count;
     if (lanes && (info->flow == FLOW_MOVE || info->flow == FLOW_LOGIC) && info->count <= OP_OPERANDS)
         flow_by_evaluation(warp, op, lanes);
     else if (lanes)
@@ -399,6 +412,7 @@ static const Op *run_with_taints(const Op *op, Warp *warp) {
     warp->op_is_tainted = true;
     const Op *next = op->info->run(op, warp, warp->registers, mask);
     warp->op_is_tainted = false;
+    if (ir_has(info->ir, IR_COMPUTES)) bad_values_settle(warp, op, earlier);
     // Lanes that wait or call get their outputs, and those outputs' taints, from whatever lets them go on.
     if (next == op + 1 && warp->frame == frame)
         for (unsigned i = 0; i < info->outputs; i++) frame_clear_taint(warp, frame, info->operands[i], mask);

@@ -2,6 +2,7 @@
 #include "engine/decode/decode.h"
 #include "engine/decode/instruction_set.h"
 #include "engine/instructions/control.h"
+#include "ptx/source_variables.h"
 
 #include <string.h>
 
@@ -80,16 +81,37 @@ static bool assemble_preamble(Builder *builder) {
     return true;
 }
 
+// The register that is unset is often one that the compiler made up, and copies to the variable's own.
+static const char *source_name(const Code *code, IrValue value) {
+    enum { MAX_COPIES = 4 };
+    const PtxBody *body = code->body;
+    for (unsigned copies = 0; code->function->module->has_debug_info && copies < MAX_COPIES; copies++) {
+        const PtxSourceVariable *variable =
+            ptx_source_variable(code->function->module, (PtxHome){code->function->name, body->registers[value].name});
+        if (variable) return variable->name;
+        const PtxInstruction *copy = body->instructions, *end = copy + body->instruction_count;
+        while (copy < end && !(copy->operation == PTX_OP_MOV && copy->operand_count == 2 &&
+                               copy->operands[0].kind == PTX_OPERAND_REGISTER &&
+                               copy->operands[1].kind == PTX_OPERAND_REGISTER && copy->operands[1].index == value))
+            copy++;
+        if (copy == end) break;
+        value = copy->operands[0].index;
+    }
+    return NULL;
+}
+
 // A register that is live on entry is read before it is set, on some path.
 static bool find_unset_reads(Code *code, Arena *arena) {
     const IrBlock *entry = code->ir.blocks.items;
     code->first_reads = ARENA_NEW(arena, const Op *, entry->live_count);
-    if (!code->first_reads) return false;
+    code->unset_names = ARENA_NEW(arena, const char *, entry->live_count);
+    if (!code->first_reads || !code->unset_names) return false;
     for (size_t i = 0; i < entry->live_count; i++) {
         if (entry->live[i] >= code->body->register_count) continue;
         for (const Op *op = code->ops; op < code->ops + code->op_count && !code->first_reads[i]; op++)
             IR_EACH_INPUT (input, op->info->ir)
                 if (*input == entry->live[i]) code->first_reads[i] = op;
+        code->unset_names[i] = source_name(code, entry->live[i]);
         code->reads_unset = true;
     }
     return true;

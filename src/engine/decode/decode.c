@@ -11,6 +11,7 @@
 #include "engine/instructions/forms.h"
 #include "engine/instructions/memory.h"
 #include "engine/instructions/space.h"
+#include "engine/instructions/subscripts.h"
 #include "engine/lower/local_layout.h"
 #include "engine/lower/truncation.h"
 #include "engine/options.h"
@@ -43,6 +44,7 @@ static void lower_instruction(IrBuilder *ir, const PtxInstruction *instruction) 
     };
     Builder *builder = (Builder *)ir;
     builder->conversions.count = 0;
+    lower_subscript_tests(builder, instruction);
     bool writes_remotely = ptx_has(instruction, PTX_MOD_ASYNC) &&
                            (instruction->operation == PTX_OP_ST || instruction->operation == PTX_OP_RED);
     Lowering *lower = writes_remotely ? lower_async : lowerings[ptx_operation_family(instruction->operation)];
@@ -62,7 +64,7 @@ static bool lower_body(Builder *builder) {
 
 // The preamble's ops have no warp to speak of.
 static bool can_hoist(const IrInstruction *instruction) {
-    return instruction->count <= OP_OPERANDS &&
+    return instruction->count <= OP_OPERANDS && watch_allows_hoisting(instruction) &&
            !(ir_has(instruction, IR_COMPUTES) && info_of(instruction)->flow == FLOW_OWN);
 }
 
@@ -88,13 +90,13 @@ static void dump_if_asked(const IrFunction *function) {
 static bool decode(Builder *builder) {
     IrFunction *function = &builder->code->ir;
     bool is_debugged = builder->ir.is_debugged;
-    if (!lower_body(builder) || (!is_debugged && !simplify(builder)) ||
+    if (!lower_body(builder) || !choose_watches(builder) || (!is_debugged && !simplify(builder)) ||
         !ir_order_blocks(function, engine_options()->seed, is_debugged))
         return false;
     if (!is_debugged) gather_batches(function);
     if (!ir_find_liveness(function)) return false;
     dump_if_asked(function);
-    return allocate_rows(builder) && assemble_ops(builder);
+    return allocate_rows(builder) && assemble_ops(builder) && install_watches(builder);
 }
 
 Code *decode_function(Kernel *kernel, const PtxFunction *function, PtxError *error) {

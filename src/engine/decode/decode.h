@@ -7,8 +7,11 @@
 Code *decode_function(Kernel *kernel, const PtxFunction *function, PtxError *error);
 
 // The passes after lowering, in order. Those that give a bool give false when memory runs out.
+bool choose_watches(Builder *builder);
+bool watch_allows_hoisting(const IrInstruction *instruction);
 void select_fused_ops(Builder *builder);
 void gather_batches(IrFunction *function);
 bool allocate_rows(Builder *builder);
 bool assemble_ops(Builder *builder);
 void fuse_batches(Code *code);
+bool install_watches(Builder *builder);

@@ -1,4 +1,5 @@
 // Loads a program, and gives its variables memory.
+#include "check/uninit/namesakes.h"
 #include "engine/code.h"
 #include "engine/decode/kernel.h"
 #include "engine/state/hooks.h"
@@ -31,8 +32,9 @@ static bool create_variable(Program *program, const PtxVariable *variable) {
     if (!allocation) return false;
     if (variable->initial_size)
         memcpy(allocation->data, variable->initial, min_u64(variable->initial_size, variable->size));
+    if (!variable->initial_size && !variable->relocation_count) namesakes_add(allocation);
     if (map_put(&program->variables, (uintptr_t)variable, allocation)) return true;
-    allocation_free(allocation);
+    allocation_discard(allocation);
     return false;
 }
 

@@ -1,6 +1,7 @@
 // atom and red. The operands are the old value's elements (unless it is red), the address, and the inputs' elements.
 #include "engine/instructions/atomic.h"
 
+#include "check/arithmetic/fault.h"
 #include "engine/checks/faults.h"
 #include "engine/instructions/alu/float_format.h"
 #include "engine/instructions/memory.h"
@@ -219,6 +220,11 @@ static void track_lane(Transfer *transfer, Update update, unsigned lane) {
         new = old;
     if (update.operation == PTX_MOD_OR) new.bits = (old.bits & ~operand) | input.bits;
     if (update.operation == PTX_MOD_AND) new.bits = (old.bits & operand) | input.bits;
+    // A NaN or an infinity that loses a comparison is gone.
+    if (taint_is_nonfinite(new.taint) && update.operation == PTX_MOD_CAS)
+        new = taint_get(transfer->warp, op, outputs + 2, lane);
+    else if (taint_is_nonfinite(new.taint) && !old.taint && update.operation == PTX_MOD_MIN)
+        return;
     for (size_t at = 0; at < size; at++) bytes[at] = new.bits >> at % sizeof new.bits * 8;
     transfer_put_undefined(transfer, lane, bytes, new.bits &low_bits(size * 8) ? new.taint : 0);
 }

@@ -4,6 +4,7 @@
 
 void graph_reset(JitGraph *graph) {
     graph->nodes.count = graph->spill_bytes = 0;
+    graph->verdict = graph->wide_verdicts[0] = graph->wide_verdicts[1] = 0;
     graph->failed = !ARRAY_PUSH(&graph->nodes, (NodeInfo){0});
 }
 

@@ -84,7 +84,8 @@ typedef struct NodeInfo {
     JitNode inputs[NODE_INPUTS];
     int16_t immediate;
     MemoryOperand memory;
-    bool is_flushed; // no lane is a subnormal float
+    uint16_t overwritten; // by a store: so many bytes of an input, which watch.c keeps
+    bool is_flushed;      // no lane is a subnormal float
     // graph_allocate fills in the rest.
     uint8_t vector;     // its register
     JitNode last_use;   // 0 if it is not needed
@@ -98,6 +99,8 @@ typedef struct JitGraph {
     unsigned vector_bytes;
     ARRAY(NodeInfo) nodes;
     uint32_t spill_bytes;
+    JitNode verdict, wide_verdicts[2]; // these and the next belong to watch.c; with no verdict, nothing is tested
+    uint32_t inputs_at;
     bool failed;
 } JitGraph;
 

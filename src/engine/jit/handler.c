@@ -1,5 +1,6 @@
 // How a sequence's code begins and ends. Its body comes twice: for a whole warp, and for some lanes of one.
 #include "engine/jit/emit.h"
+#include "engine/jit/watch.h"
 #include "engine/state/hooks.h"
 
 enum { VECTOR_ALIGNMENT = 64 };
@@ -12,6 +13,7 @@ typedef struct HandlerEmitter {
     size_t whole;           // where that body starts
     size_t to_partial[3];   // jumps to the other
     unsigned partial_jumps;
+    size_t to_undo[2]; // from each body
 } HandlerEmitter;
 
 static _Alignas(VECTOR_ALIGNMENT) uint32_t literals[LITERAL_COUNT][WARP_SIZE];
@@ -108,7 +110,9 @@ static void take_branch(HandlerEmitter *self, bool is_whole, int32_t last_predic
 }
 
 static void emit_version(HandlerEmitter *self, bool is_whole) {
+    if (self->graph->verdict) watch_emit_start(self->code, self->graph, is_whole);
     int32_t last_predicate = emit_body(self->code, self->graph, is_whole);
+    if (self->graph->verdict) self->to_undo[is_whole] = watch_emit_test(self->code);
     count_ops(self, self->next - self->first - !self->runs_next);
     if (!self->runs_next) {
         return_op(self, self->next);
@@ -118,6 +122,18 @@ static void emit_version(HandlerEmitter *self, bool is_whole) {
     if ((kind == IR_BRANCH || kind == IR_EXIT_IF) && self->next->operands[0] >= 0)
         take_branch(self, is_whole, last_predicate);
     pass_on_to_next(self);
+}
+
+// The register that held the running lanes takes a fifth argument.
+static void emit_second_run(const HandlerEmitter *self) {
+    Text *code = self->code;
+    for (size_t i = 0; i < COUNT_OF(self->to_undo); i++) aim_jump(code, self->to_undo[i], code->length);
+    watch_emit_undo(code, self->graph);
+    end_with(self, OP_POINTER, self->first);
+    PUT(code, MOV, ENTERING_LANES, RUNNING_LANES);
+    PUT(code, MOV, RUNNING_LANES, immediate(self->next - self->first));
+    PUT(code, MOV, in_register(SPARE_POINTER), immediate((intptr_t)watch_run_again));
+    PUT(code, JMP, in_register(SPARE_POINTER));
 }
 
 void emit_handler(Text *code, const JitGraph *graph, const Code *function, uint32_t first, uint32_t end) {
@@ -132,4 +148,5 @@ void emit_handler(Text *code, const JitGraph *graph, const Code *function, uint3
     size_t partial = code->length;
     emit_version(&self, false);
     for (unsigned i = 0; i < self.partial_jumps; i++) aim_jump(code, self.to_partial[i], partial);
+    if (graph->verdict) emit_second_run(&self);
 }

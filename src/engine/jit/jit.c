@@ -7,6 +7,7 @@
 #include "engine/decode/instruction_set.h"
 #include "engine/jit/emit.h"
 #include "engine/jit/translate.h"
+#include "engine/jit/watch.h"
 #include "engine/options.h"
 #include "engine/state/hooks.h"
 
@@ -51,6 +52,7 @@ static void compile_sequence(Compilation *self, uint32_t first, uint32_t end) {
         compile_sequence(self, (first + end) / 2, end);
         return;
     }
+    watch_reserve(&self->graph);
     assemble_padding(&self->code, ENTRY_ALIGNMENT);
     self->code.failed |= !ARRAY_PUSH(&self->entries, (EntryPoint){first, self->code.length});
     emit_handler(&self->code, &self->graph, code, first, end);

@@ -35,6 +35,7 @@ static unsigned evict(Allocator *self, JitNode node) {
         if (nodes[self->in_vector[other]].last_use > nodes[self->in_vector[vector]].last_use) vector = other;
     JitNode victim = self->in_spill[row] = nodes[node].evicts = self->in_vector[vector];
     nodes[victim].evicted_at = node;
+    row += self->graph->verdict != 0;
     nodes[victim].spill = (MemoryOperand){BASE_SPILLS, 1, .offset = row * ROW_BYTES};
     self->graph->spill_bytes = max_u64(self->graph->spill_bytes, (row + 1) * ROW_BYTES);
     return vector;

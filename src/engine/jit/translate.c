@@ -1,6 +1,7 @@
 #include "engine/jit/translate.h"
 
 #include "engine/jit/patterns.h"
+#include "engine/jit/watch.h"
 #include "engine/options.h"
 #include "engine/state/state.h"
 
@@ -9,6 +10,7 @@ typedef struct KnownValue {
     uint32_t sequence; // the one that it holds for
     JitNode halves[2]; // the second only for 64 bits
     JitNode number;    // the same as the first, but for which NaN it is
+    bool is_untested;  // it may be a NaN or an infinity that the sequence has made, or a copy of one
 } KnownValue;
 
 typedef struct Translation {
@@ -31,7 +33,7 @@ void translator_free(Translator *translator) {
 bool can_translate(const OpInfo *info) {
     IrOpcode opcode = info->ir->opcode;
     return opcode == IR_THREAD_ID || opcode == IR_BLOCK_ID || opcode == IR_LAUNCH_SIZE || opcode == IR_GLOBAL_ID ||
-           jit_pattern_for(info);
+           (jit_pattern_for(info) && watch_can_translate(info));
 }
 
 static const RowInfo *value_of(const Translation *self, unsigned operand) {
@@ -58,6 +60,29 @@ static KnownValue read_input(const Translation *self, unsigned operand) {
     return read;
 }
 
+static void test_value(const Translation *self, unsigned operand) {
+    KnownValue *known = &self->translator->known[self->op->info->ir->operands[operand]];
+    if (known->sequence != self->translator->sequence || !known->is_untested) return;
+    RowClass class = value_of(self, operand)->class;
+    watch_test_value(self->graph, class,
+                     (JitNode[]){class == ROW_32 ? known->number : known->halves[0], known->halves[1]});
+    known->is_untested = false;
+}
+
+// As in checks/bad_values.c, a bad value lives on in a float that is not finite, or in bits that are moved.
+static bool may_give_nonfinite(const Translation *self) {
+    const OpInfo *info = self->op->info;
+    bool is_copy = opcode_of(self->op) == IR_MOVE || opcode_of(self->op) == IR_SELECT, has_untested = false;
+    bool takes_apart = !is_copy && (info->flow == FLOW_MOVE || info->flow == FLOW_LOGIC);
+    for (unsigned i = info->outputs; i < info->count; i++) {
+        const KnownValue *known = &self->translator->known[info->ir->operands[i]];
+        if (takes_apart) test_value(self, i);
+        has_untested |= known->sequence == self->translator->sequence && known->is_untested;
+    }
+    return info->watch == WATCH_FLOAT || info->watch == WATCH_POLE ||
+           (has_untested && (is_copy || ptx_type_class(info->types[0]) == PTX_CLASS_FLOAT));
+}
+
 static void write_output(const Translation *self, unsigned operand, KnownValue result, uint32_t end) {
     const Translator *translator = self->translator;
     RowClass class = value_of(self, operand)->class;
@@ -65,6 +90,7 @@ static void write_output(const Translation *self, unsigned operand, KnownValue r
     translator->known[self->op->info->ir->operands[operand]] = result;
     // A breakpoint's condition may read a variable after its last use.
     if (translator->last_uses[self->op - translator->code->ops][operand] < end && !engine_options()->debugging) return;
+    test_value(self, operand);
     for (unsigned half = 0; half <= (class == ROW_64); half++)
         graph_add(self->graph, (NodeInfo){class == ROW_PREDICATE ? NODE_STORE_PREDICATE : NODE_STORE,
                                           .inputs = {result.halves[half]}, .memory = memory_of(self, operand, half)});
@@ -160,6 +186,8 @@ void translate(Translator *translator, JitGraph *graph, uint32_t first, uint32_t
         KnownValue results[COUNT_OF(*translator->last_uses)];
         unsigned count = pattern ? pattern->outputs : 1;
         for (unsigned at = 0; at < count; at++) results[at] = pattern ? build(&self, pattern, at) : read_id(&self);
+        results->is_untested = pattern && may_give_nonfinite(&self);
         for (unsigned at = 0; at < count; at++) write_output(&self, at, results[at], end);
     }
+    watch_end_graph(graph);
 }

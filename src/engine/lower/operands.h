@@ -30,8 +30,9 @@ typedef struct Builder {
     Arena scratch;
     bool *depot_registers; // which registers hold the start of the split __local_depot
     const struct VariableStorage *depot;
-    IrFunction as_written; // only if the function makes generic addresses of shared memory
-    OpInfo spare;          // handed out when memory runs out
+    IrFunction as_written;                   // only if the function makes generic addresses of shared memory
+    const PtxInstruction **only_definitions; // of each register, once instructions/subscripts.c has needed them
+    OpInfo spare;                            // handed out when memory runs out
 } Builder;
 
 static inline OpInfo *info_of(const IrInstruction *instruction) { return instruction->selection; }

@@ -55,7 +55,8 @@ static void taint_unset_registers(Warp *warp, Frame *frame, LaneMask lanes) {
         const RowInfo *value = &code->rows[code->ir.blocks.items->live[i]];
         Site site = code->first_reads[i]->site;
         if (frame->site) site = frame_site_within(warp->block->cluster, frame, site);
-        Taint taint = taint_from(warp, __builtin_ctz(lanes), (Origin){ORIGIN_VARIABLE, site});
+        Taint taint =
+            taint_from(warp, __builtin_ctz(lanes), (Origin){ORIGIN_VARIABLE, site, {.name = code->unset_names[i]}});
         if (taint) frame_taint_row(warp, frame, value, lanes, taint);
     }
 }

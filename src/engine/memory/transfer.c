@@ -1,7 +1,10 @@
 // The general way to access memory: any lanes, any objects, any faults.
 #include "engine/memory/transfer.h"
 
+#include "check/arithmetic/fault.h"
+#include "check/uninit/defined.h"
 #include "engine/checks/faults.h"
+#include "engine/memory/pool.h"
 #include "engine/memory/region.h"
 #include "engine/state/hooks.h"
 #include "engine/state/warp.h"
@@ -26,7 +29,8 @@ static bool lane_fits(const Transfer *transfer, unsigned lane) {
            !(address & (access->size - 1));
 }
 
-static void report_lane(Transfer *transfer, unsigned lane) {
+// `meant` points into the object that the lane has left, if that is known.
+static void report_lane(Transfer *transfer, unsigned lane, uint64_t meant) {
     transfer->bad |= 1u << lane;
     transfer->rest &= ~(1u << lane);
     if (transfer->quiet >> lane & 1) return;
@@ -37,8 +41,8 @@ static void report_lane(Transfer *transfer, unsigned lane) {
     enum { SAME_OBJECT = 1 << 16 };
     bool is_near_last = cluster->last_bad_access.address / SAME_OBJECT == address / SAME_OBJECT &&
                         cluster->last_bad_access.op == transfer->op;
-    Object object =
-        is_near_last && !allocation_at(address) ? cluster->last_bad_access.object : object_at(transfer->warp, address);
+    Object object = is_near_last && !allocation_at(address) ? cluster->last_bad_access.object
+                                                            : object_at(transfer->warp, meant ?: address);
     cluster->last_bad_access.op = transfer->op;
     cluster->last_bad_access.address = address;
     cluster->last_bad_access.object = object;
@@ -54,7 +58,12 @@ bool transfer_next(Transfer *transfer) {
         unsigned first = __builtin_ctz(transfer->rest);
         if (!region_find(transfer->warp, transfer->addresses[first], access->kind != ACCESS_READ, region) ||
             !lane_fits(transfer, first)) {
-            if (!space_explains_miss(transfer, first)) report_lane(transfer, first);
+            if (!space_explains_miss(transfer, first)) report_lane(transfer, first, 0);
+            continue;
+        }
+        uint64_t meant = region->allocation && region->allocation->has_pool ? pool_pointer_left(transfer) : 0;
+        if (meant) {
+            report_lane(transfer, first, meant);
             continue;
         }
         // Offsets are 32 bits, so a larger object is taken in parts.
@@ -127,6 +136,10 @@ void transfer_put_undefined(Transfer *transfer, unsigned lane, const uint8_t *un
         // The host reads such memory without a call, so this is the last moment at which we see the value.
         origin_report(taint, &(Use){USE_HOST_MEMORY, access->site, .count = 1});
         taint = 0;
+    }
+    if (taint_is_fault(taint) && access->allocation) {
+        taint = fault_stored(taint, access->site, access->allocation);
+        shadow = defined_make_shadow(access->allocation);
     }
     if (shadow && taint && !taint_is_excused(taint))
         definedness_put(shadow, offset, access->size, undefined, taint);

@@ -33,6 +33,7 @@ static bool block_create(Block *block, Cluster *cluster, uint32_t rank) {
         block->warps[i].block = block;
         block->warps[i].thread_ids = &launch->thread_ids[0][i * WARP_SIZE];
         block->warps[i].index = i;
+        block->warps[i].tainted_rows = launch->watches_indices;
         block->warps[i].has_trace = launch->trace;
     }
     block->shared = pages_alloc(launch->shared_bytes);

@@ -2,7 +2,9 @@
 #include "engine/sched/launch.h"
 
 #include "base/pages.h"
+#include "engine/checks/arguments.h"
 #include "engine/checks/faults.h"
+#include "engine/checks/writers.h"
 #include "engine/decode/instruction_set.h"
 #include "engine/instructions/builtins/builtins.h"
 #include "engine/options.h"
@@ -115,7 +117,8 @@ Launch *launch_begin(const LaunchRequest *request) {
         return NULL;
     }
     bool selected = is_selected(kernel);
-    launch->checks_definedness = selected && engine_checks(CHECK_UNINIT);
+    launch->checks_definedness = selected && (engine_checks(CHECK_UNINIT) || engine_checks(CHECK_ARITHMETIC));
+    launch->watches_indices = selected && engine_checks(CHECK_ARITHMETIC) && launch_has_huge_argument(launch);
     launch->race_info =
         (RaceLaunchInfo){.work = request->work,
                          .kernel = kernel->name,
@@ -245,6 +248,7 @@ CUresult launch_end(Launch *launch) {
                      !(engine_checks(CHECK_RACE) || engine_checks(CHECK_UNINIT)));
     if (debugger_hooks) debugger_hooks->ending(launch);
     faults_send(launch);
+    if (launch->finished) writers_note(launch);
     launch_release_workers(launch);
     device_launches_free(launch);
     if (launch->workspace) allocation_discard(launch->workspace);

@@ -1,5 +1,6 @@
 // Loads and stores whose lanes all lie well within one object.
 // Whatever is out of the ordinary goes to run_any_load or run_any_store before anything has been changed.
+#include "engine/memory/pool.h"
 #include "engine/simd/plan.h"
 
 // Each lane's distance from the first, in bytes. Gives false if one is too far to tell in 32 bits.
@@ -51,6 +52,9 @@ static ALWAYS_INLINE bool make_plan(AccessPlan *plan, const Op *op, Warp *warp, 
                                  : region_find(warp, address, writes, region)))
         return false;
     if (mode != ADDRESS_SHARED && !region->allocation && UNLIKELY(traits_of(op).is_global)) return false;
+    if (mode != ADDRESS_SHARED && region->allocation && UNLIKELY(region->allocation->has_pool) &&
+        pool_meant_pointer(warp, op, region))
+        return false;
     uint64_t offset = mode == ADDRESS_SHARED ? (uint32_t)(address - region->address) : address - region->address;
     Chunk distances[CHUNKS];
     if (region->size < size || offset > region->size - size || address & (size - 1) ||

@@ -5,6 +5,7 @@
 #include "base/pages.h"
 #include "check/race.h"
 #include "check/uninit/defined.h"
+#include "check/uninit/namesakes.h"
 #include "cuda/driver/core/context.h"
 #include "cuda/driver/guard/guard.h"
 #include "cuda/driver/memory/cuda_array.h"
@@ -119,6 +120,7 @@ static CUresult run_copy(Operation *operation, const Work *work) {
             carry_definedness(target, source, extent.width, work);
         }
     }
+    if (to) namesakes_note_copy(to, work);
     return CUDA_SUCCESS;
 }
 

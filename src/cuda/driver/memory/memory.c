@@ -114,6 +114,7 @@ void memory_release(Allocation *allocation, const char *call, HostStack stack) {
 
     redzone_check(allocation, call, stack);
     if (allocation->kind == ALLOCATION_REGISTERED) host_guard_suspend(allocation);
+    defined_check_unfetched(allocation);
     race_release(allocation);
     defined_release(allocation);
     if (memory->pool) pool_note_free(memory->pool, allocation);

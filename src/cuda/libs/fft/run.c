@@ -166,8 +166,8 @@ static CUresult run_transform(Operation *operation, const Work *work) {
     argument_take_input(&run, &input);
     argument_take_output(&run, &output);
     argument_take_output(&run, &area);
-    library_work_end(&run);
     device_compute(compute, &(FftRun){call, &input, &output, work});
+    library_work_end(&run);
     return CUDA_SUCCESS;
 }
 

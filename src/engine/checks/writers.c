@@ -1,0 +1,131 @@
+#include "engine/checks/writers.h"
+
+#include "engine/checks/arguments.h"
+#include "engine/checks/nonfinite.h"
+#include "engine/traits.h"
+#include "ir/definitions.h"
+
+enum { MAX_DEPTH = 4, MAX_TYPED_STORES = 32 };
+
+// Integers are all PTX_S32. Logic and shifts tell nothing, since programs use them on the bits of floats.
+static PtxType computed_type(const IrFunction *function, IrValue value, unsigned depth) {
+    for (uint32_t n = 0; depth < MAX_DEPTH && n < ir_value(function, value)->definition_count; n++) {
+        const IrInstruction *definition = ir_nth_definition(function, value, n);
+        IrOpcode opcode = definition->opcode;
+        PtxType type = PTX_NONE;
+        if (opcode == IR_MOVE || opcode == IR_SELECT || opcode == IR_RESIZE)
+            type = computed_type(function, ir_input(definition, 0), depth + 1);
+        if (opcode == IR_SELECT && !type) type = computed_type(function, ir_input(definition, 1), depth + 1);
+        if ((opcode >= IR_ADD && opcode <= IR_REM) || (opcode >= IR_BLOCK_ID && opcode <= IR_GLOBAL_ID)) type = PTX_S32;
+        if ((opcode == IR_COMPUTE || opcode == IR_CONVERT) &&
+            ptx_operation_family(definition->ptx->operation) != PTX_FAMILY_BITS)
+            type = float_layout_of(definition->ptx->types[0])->element ?: PTX_S32;
+        if (type) return type;
+    }
+    return PTX_NONE;
+}
+
+static bool is_write(const Op *op) { return opcode_of(op) == IR_STORE || opcode_of(op) == IR_ATOMIC; }
+
+// A vector whose elements differ is a struct, which has no one type.
+static PtxType stored_type(const Code *code, const Op *op) {
+    const IrInstruction *store = op->info->ir;
+    size_t end = store->count - store->outputs - (traits_of(op).mode == ADDRESS_INDEXED);
+    PtxType type = store->opcode == IR_STORE ? computed_type(&code->ir, ir_input(store, 1), 0) : PTX_NONE;
+    for (size_t i = 2; type && i < end; i++)
+        if (computed_type(&code->ir, ir_input(store, i), 0) != type) return PTX_NONE;
+    return type;
+}
+
+static bool is_alike(const TypedStore *a, const TypedStore *b) {
+    return a->type == b->type && !__builtin_memcmp(a->through.offsets, b->through.offsets, sizeof a->through.offsets);
+}
+
+bool writers_find(Code *code, Arena *arena) {
+    TypedStore stores[MAX_TYPED_STORES];
+    size_t count = 0;
+    for (const Op *op = code->ops; op < code->ops + code->op_count && count < MAX_TYPED_STORES; op++) {
+        TypedStore *store = &stores[count], *same = stores;
+        if (!is_write(op) || !access_find_arguments(code, op, &store->through)) continue;
+        *store = (TypedStore){store->through, stored_type(code, op), op->site};
+        while (!is_alike(same, store)) same++;
+        count += same == store;
+    }
+    code->typed_store_count = count;
+    return !count || (code->typed_stores = arena_copy(arena, stores, count * sizeof *stores));
+}
+
+void writers_note(const Launch *launch) {
+    const Code *code = launch->kernel->entry;
+    Definedness *shadows[MAX_TYPED_STORES];
+    for (size_t i = 0; i < code->typed_store_count; i++) {
+        const TypedStore *store = &code->typed_stores[i];
+        uint64_t pointer = launch_pointer_among(launch, &store->through);
+        const Allocation *allocation = pointer ? allocation_holding(pointer) : NULL;
+        // The host writes managed memory unseen.
+        Definedness *shadow = shadows[i] =
+            allocation && !allocation_on_host(allocation) ? allocation->definedness : NULL;
+        if (!shadow) continue;
+        size_t first = 0;
+        while (shadows[first] != shadow) first++;
+        if (first < i && shadow->written_as != store->type) shadow->writer = 0;
+        if (first < i) continue;
+        shadow->writer = store->type ? store->site : 0;
+        shadow->written_as = store->type;
+        shadow->written_from = pointer - allocation->address;
+    }
+}
+
+// What arithmetic gives, and what languages and libraries call NaN, with either sign.
+static bool is_usual_nan(PtxType type, uint64_t bits) {
+    const FloatLayout *layout = float_layout_of(type);
+    uint64_t magnitude = float_element_mask(layout) >> 1, quiet = ((magnitude & ~layout->infinity) + 1) / 2;
+    uint64_t fraction = bits & magnitude & ~layout->infinity;
+    return bits == magnitude || fraction == quiet || fraction == quiet / 2 || !layout->infinity;
+}
+
+// The load that gives a value unchanged, or NULL.
+static const Op *load_of(const Code *code, IrValue value) {
+    for (unsigned depth = 0; depth < MAX_DEPTH; depth++) {
+        const IrInstruction *definition = ir_definition(&code->ir, value);
+        if (!definition || ir_is_constant(&code->ir, value)) return NULL;
+        if (definition->opcode == IR_LOAD) return &code->ops[ir_index(&code->ir, definition)];
+        if (definition->opcode != IR_MOVE) return NULL;
+        value = ir_input(definition, 0);
+    }
+    return NULL;
+}
+
+static TypedStore writer_in_global(const Launch *launch, const Code *code, const Op *load, PtxType type) {
+    IrArguments arguments;
+    uint64_t pointer = access_find_arguments(code, load, &arguments) ? launch_pointer_among(launch, &arguments) : 0;
+    const Allocation *allocation = pointer ? allocation_holding(pointer) : NULL;
+    const Definedness *shadow = allocation ? allocation->definedness : NULL;
+    bool is_other = shadow && shadow->written_as != type && !shadow->was_filled_with_ones &&
+                    shadow->written_from <= pointer - allocation->address;
+    return is_other ? (TypedStore){.type = shadow->written_as, shadow->writer} : (TypedStore){0};
+}
+
+// The NaN may be one that was brought in from global memory, so each value that is only copied has to be ruled out.
+static TypedStore writer_in_shared(const Launch *launch, const Code *code, const Op *load, PtxType type) {
+    TypedStore other = {0};
+    bool copies = false;
+    for (const Op *op = code->ops; op < load; op++) {
+        if (opcode_of(op) != IR_STORE || traits_of(op).mode != ADDRESS_SHARED) continue;
+        const Op *source = load_of(code, ir_input(op->info->ir, 1));
+        TypedStore store = source ? writer_in_global(launch, code, source, type) : (TypedStore){0};
+        if (store.site) return store;
+        PtxType stored = stored_type(code, op);
+        copies |= source != NULL;
+        if (stored && stored != type) other = (TypedStore){.type = stored, op->site};
+    }
+    return copies ? (TypedStore){0} : other;
+}
+
+TypedStore writer_of_nan(const Warp *warp, const Op *op, unsigned operand, PtxType type, uint64_t bits) {
+    const Code *code = warp->frame->code;
+    const Op *load = is_usual_nan(type, bits) ? NULL : load_of(code, op->info->ir->operands[operand]);
+    if (!load) return (TypedStore){0};
+    return (traits_of(load).mode == ADDRESS_SHARED ? writer_in_shared : writer_in_global)(warp_launch(warp), code, load,
+                                                                                          type);
+}

@@ -1,0 +1,172 @@
+// Chooses the ops that are watched for bad values.
+#include "engine/instructions/watch.h"
+#include "engine/checks/arguments.h"
+#include "engine/checks/nonfinite.h"
+#include "engine/checks/writers.h"
+#include "engine/decode/decode.h"
+#include "engine/instructions/alu/float_format.h"
+#include "engine/instructions/matrix/fragment.h"
+#include "engine/options.h"
+#include "ir/definitions.h"
+
+enum { MAX_DEPTH = 16 };
+
+static bool is_immediate(const IrFunction *function, IrValue value, uint64_t bits) {
+    return ir_is_immediate(function, value) && ir_value(function, value)->bits == bits;
+}
+
+// The maths library works out a logarithm outside its domain as x * inf + inf.
+static bool may_be_outside_domain(const IrFunction *function, IrValue value, unsigned depth) {
+    for (uint32_t n = 0; depth && n < ir_value(function, value)->definition_count; n++) {
+        const IrInstruction *definition = ir_nth_definition(function, value, n);
+        if (definition->written->operation == PTX_OP_FMA && definition->count == 4 &&
+            ir_input(definition, 1) == ir_input(definition, 2) && ir_input(definition, 0) != ir_input(definition, 1))
+            return true;
+        unsigned copied = definition->opcode == IR_MOVE ? 1 : definition->opcode == IR_SELECT ? 2 : 0;
+        for (unsigned i = 0; i < copied; i++)
+            if (may_be_outside_domain(function, ir_input(definition, i), depth - 1)) return true;
+    }
+    return false;
+}
+
+static bool tests_for_fraction(const IrFunction *function, IrValue predicate) {
+    const IrInstruction *test = ir_definition(function, predicate);
+    if (!test || test->opcode != IR_COMPARE || !ptx_has(test->ptx, PTX_MOD_NEU)) return false;
+    IR_EACH_INPUT (input, test) {
+        const IrInstruction *rounding = ir_definition(function, *input);
+        if (rounding && rounding->opcode == IR_CONVERT) return true;
+    }
+    return false;
+}
+
+// The logarithm of 0, a fractional power of a negative number, and an exponential that overflows.
+static bool is_pole(const IrFunction *function, const IrInstruction *instruction, const FloatLayout *layout) {
+    uint64_t sign = (uint64_t)1 << (layout->bits - 1);
+    if (instruction->ptx->operation == PTX_OP_ADD)
+        return layout->bits == 64 && is_immediate(function, ir_input(instruction, 1), layout->infinity);
+    if (instruction->opcode != IR_SELECT) return false;
+    IrValue chosen = ir_input(instruction, 0);
+    return is_immediate(function, chosen, sign | layout->infinity)
+               ? may_be_outside_domain(function, ir_input(instruction, 1), 4)
+               : is_immediate(function, chosen, F32_NAN) && tests_for_fraction(function, ir_input(instruction, 2));
+}
+
+static Watch watch_for(const IrFunction *function, const IrInstruction *instruction) {
+    const OpInfo *info = info_of(instruction);
+    const PtxInstruction *ptx = instruction->ptx;
+    if (ptx->operation == PTX_OP_MMA || (ptx->operation == PTX_OP_WMMA && ptx_has(ptx, PTX_MOD_MMA)))
+        return instruction->outputs <= MAX_REGISTERS ? WATCH_PRODUCT : WATCH_NOTHING;
+    if (!ir_has(instruction, IR_COMPUTES) || instruction->outputs != 1 || instruction->count > 4) return WATCH_NOTHING;
+    const FloatLayout *layout = float_layout_of(info->types[0]);
+    if (!layout->count) {
+        bool divides = ptx->operation == PTX_OP_DIV || ptx->operation == PTX_OP_REM;
+        return divides && (!ir_is_immediate(function, ir_input(instruction, 1)) ||
+                           is_immediate(function, ir_input(instruction, 1), 0))
+                   ? WATCH_DIVISOR
+                   : WATCH_NOTHING;
+    }
+    if (is_pole(function, instruction, layout)) return WATCH_POLE;
+    if (!float_layout_of(info->types[1])->count || ptx_has(ptx, PTX_MOD_SAT)) return WATCH_NOTHING;
+    switch (ptx->operation) {
+    case PTX_OP_CVT: return info->types[0] != info->types[1] ? WATCH_FLOAT : WATCH_NOTHING;
+    case PTX_OP_MIN:
+    case PTX_OP_MAX:
+    case PTX_OP_ABS:
+    case PTX_OP_NEG:
+    case PTX_OP_COPYSIGN: return WATCH_NOTHING;
+    default: return ptx_operation_family(ptx->operation) == PTX_FAMILY_ARITHMETIC ? WATCH_FLOAT : WATCH_NOTHING;
+    }
+}
+
+// A large factor is a hash's.
+static bool is_scaling(const IrFunction *function, const IrInstruction *product) {
+    enum { LARGEST_FACTOR = 1 << 20 };
+    IR_EACH_INPUT (input, product)
+        if (ir_is_immediate(function, *input) && (uint32_t)ir_value(function, *input)->bits > LARGEST_FACTOR)
+            return false;
+    return product->opcode == IR_MUL || product->opcode == IR_MAD;
+}
+
+typedef struct IndexSearch {
+    const IrFunction *function;
+    uint8_t *watches; // the ones that each value has been searched for, a bit for each
+} IndexSearch;
+
+// Goes back from a 32-bit index through all that only adds, scales or divides.
+static void watch_index(const IndexSearch *search, IrValue value, Watch watch, bool is_signed, unsigned depth) {
+    const IrFunction *function = search->function;
+    if (depth == MAX_DEPTH || search->watches[value] >> watch & 1) return;
+    search->watches[value] |= 1u << watch;
+    for (uint32_t n = 0; n < ir_value(function, value)->definition_count; n++) {
+        const IrInstruction *definition = ir_nth_definition(function, value, n);
+        IrOpcode opcode = definition->opcode;
+        OpInfo *info = info_of(definition);
+        if (!ir_has(definition, IR_COMPUTES) || !definition->ptx || ptx_type_bits(definition->ptx->types[0]) != 32)
+            continue;
+        if (opcode == IR_COMPUTE && definition->ptx->operation == PTX_OP_DIV)
+            watch_index(search, ir_input(definition, 0), WATCH_SCALING, type_is_signed(info->types[0]), depth + 1);
+        bool wraps = (opcode == IR_ADD || opcode == IR_MUL || opcode == IR_MAD || opcode == IR_SHL) &&
+                     !ptx_has(definition->ptx, PTX_MOD_WIDE);
+        if (wraps && info->watch != WATCH_SCALING) {
+            info->watch = watch == WATCH_SCALING && is_scaling(function, definition) ? watch : WATCH_INDEX;
+            info->is_signed_index = is_signed;
+        }
+        unsigned followed = opcode == IR_SELECT ? 2 : wraps || opcode == IR_MOVE ? definition->count - 1 : 0;
+        for (unsigned i = 0; i < followed; i++)
+            watch_index(search, ir_input(definition, i), opcode == IR_MOVE || opcode == IR_ADD ? watch : WATCH_INDEX,
+                        is_signed, depth + 1);
+    }
+}
+
+// Each 32-bit number that is widened may be an index.
+static void watch_widened(const IndexSearch *search, const IrInstruction *instruction) {
+    const OpInfo *info = info_of(instruction);
+    IrOpcode opcode = instruction->opcode;
+    if ((opcode != IR_RESIZE && opcode != IR_MUL && opcode != IR_MAD) || ptx_type_bits(info->types[0]) != 64 ||
+        ptx_type_bits(info->types[1]) != 32)
+        return;
+    for (unsigned i = 0; i < (opcode == IR_RESIZE ? 1 : 2); i++)
+        watch_index(search, ir_input(instruction, i), WATCH_INDEX, type_is_signed(info->types[1]), 0);
+}
+
+static bool has_seen_huge;
+
+static void note_size(Allocation *allocation, UNUSED void *unused) {
+    if (allocation->size > HUGE_BUFFER) __atomic_store_n(&has_seen_huge, true, __ATOMIC_RELAXED);
+}
+
+bool choose_watches(Builder *builder) {
+    IrFunction *function = &builder->code->ir;
+    if (!engine_checks(CHECK_ARITHMETIC)) return true;
+    if (builder->function->is_kernel) allocation_each(note_size, NULL);
+    IndexSearch search = {function, ARENA_NEW(&builder->scratch, uint8_t, function->values.count)};
+    if (!search.watches || !ir_find_definitions(function)) return false;
+    ARRAY_EACH (instruction, &function->instructions)
+        if (instruction->ptx && info_of(instruction)) info_of(instruction)->watch = watch_for(function, instruction);
+    ARRAY_EACH (instruction, &function->instructions)
+        if (instruction->ptx && info_of(instruction)) watch_widened(&search, instruction);
+    return true;
+}
+
+// The preamble gives no taints. An index is worth keeping out of it only where a buffer is large enough for it to wrap.
+bool watch_allows_hoisting(const IrInstruction *instruction) {
+    Watch watch = info_of(instruction)->watch;
+    return !watch || (watch == WATCH_INDEX && !__atomic_load_n(&has_seen_huge, __ATOMIC_RELAXED));
+}
+
+bool install_watches(Builder *builder) {
+    Code *code = builder->code;
+    if (!engine_checks(CHECK_ARITHMETIC)) return true;
+    for (Op *op = code->ops; op < code->ops + code->op_count; op++) {
+        OpInfo *info = info_of(op->info->ir);
+        if (!info || !info->watch) continue;
+        if (opcode_of(op) == IR_GLOBAL_ID) {
+            info->watch = WATCH_NOTHING;
+            continue;
+        }
+        info->unwatched = info->run;
+        info->run = watch_handler(info->watch);
+        if (info->watch != WATCH_INDEX) op->run = info->run;
+    }
+    return writers_find(code, builder->arena);
+}

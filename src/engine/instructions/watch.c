@@ -1,0 +1,292 @@
+// Each test is a glance at one row. Only when that finds something are the lanes looked at, one by one. A lane whose
+// operands have a taint makes nothing: its result has that taint.
+#include "engine/instructions/watch.h"
+
+#include "engine/checks/bad_values.h"
+#include "engine/checks/nonfinite.h"
+#include "engine/checks/taint.h"
+#include "engine/checks/writers.h"
+#include "engine/instructions/alu/float_format.h"
+#include "engine/instructions/matrix/fragment.h"
+#include "engine/rows.h"
+
+typedef uint64_t RowPart __attribute__((vector_size(16), may_alias));
+
+// An op's first output as it was, since that may be one of its inputs.
+typedef struct Overwritten {
+    _Alignas(64) uint8_t row[2 * ROW_BYTES];
+} Overwritten;
+
+static ALWAYS_INLINE void keep_overwritten(Overwritten *kept, const Op *op, uint8_t *registers, bool is_wide) {
+    const int32_t *places = op->operands;
+    if (places[0] != places[1] && places[0] != places[2] && places[0] != places[3]) return;
+    memcpy(kept->row, registers + places[0], ROW_BYTES);
+    if (is_wide) memcpy(kept->row + ROW_BYTES, registers + places[0] + ROW_BYTES, ROW_BYTES);
+}
+
+static uint64_t input_before(const Overwritten *kept, const Op *op, uint8_t *registers, unsigned input, unsigned lane) {
+    const void *row = op->operands[input] == op->operands[0] ? kept->row : op_input(op, registers, input);
+    return row_read(row, row_class_of(op->info->types[input]), lane);
+}
+
+// An element's magnitude carries into its sign if it is above the largest finite one.
+static ALWAYS_INLINE bool has_nonfinite(const void *row, const FloatLayout *layout, bool is_wide) {
+    uint64_t ones = layout->count > 1 ? 1 | (uint64_t)1 << layout->bits : 1;
+    if (!is_wide) ones |= ones << 32;
+    uint64_t signs = ones << (layout->bits - 1), magnitudes = signs - ones, gaps = magnitudes - ones * layout->largest;
+    RowPart found = {0};
+    for (const RowPart *part = row, *end = part + (is_wide + 1) * ROW_BYTES / sizeof *part; part < end; part += 4)
+        found |= ((part[0] & magnitudes) + gaps) | ((part[1] & magnitudes) + gaps) | ((part[2] & magnitudes) + gaps) |
+                 ((part[3] & magnitudes) + gaps);
+    return (found[0] | found[1]) & signs;
+}
+
+static LaneMask untainted_lanes(const Warp *warp, const Op *op, LaneMask lanes) {
+    for (unsigned i = op->info->outputs; warp->tainted_rows && i < op->info->count; i++)
+        lanes &= ~frame_tainted(warp->frame, op->info->operands[i]);
+    return lanes;
+}
+
+static bool is_made_of_constants(const Warp *warp, const Op *op) {
+    IR_EACH_INPUT (input, op->info->ir)
+        if (!ir_is_immediate(&warp->frame->code->ir, *input)) return false;
+    return true;
+}
+
+// The operands of one element of a result.
+typedef struct FloatOperands {
+    unsigned count, places[FAULT_OPERANDS];
+    const FloatLayout *layout;
+    uint64_t bits[FAULT_OPERANDS];
+    Finiteness worst;
+    bool has_mask; // -FLT_MAX and its like stand for an infinity
+} FloatOperands;
+
+static FloatOperands operands_of(const Overwritten *kept, const Op *op, uint8_t *registers, unsigned lane,
+                                 unsigned part) {
+    const FloatLayout *layout = float_layout_of(op->info->types[1]);
+    FloatOperands found = {.layout = layout};
+    // A conversion that packs two numbers takes the high one first.
+    bool packs = float_layout_of(op->info->types[0])->count > layout->count;
+    unsigned end = op->info->watch == WATCH_POLE ? 2 : op->info->count;
+    for (unsigned at = packs ? 2 - part : 1; at < (packs ? 3 - part : end); at++) {
+        uint64_t bits = float_element(layout, input_before(kept, op, registers, at, lane), packs ? 0 : part);
+        found.worst = max_u64(found.worst, finiteness_of(layout, bits));
+        found.has_mask |= layout->bits >= 32 && (bits & float_element_mask(layout) >> 1) == layout->largest;
+        found.places[found.count] = at;
+        found.bits[found.count++] = bits;
+    }
+    return found;
+}
+
+static Birth birth_by_loading(const Warp *warp, const Op *op, const FloatOperands *operands) {
+    PtxType type = operands->layout->element;
+    for (unsigned i = 0; i < operands->count; i++) {
+        if (finiteness_of(operands->layout, operands->bits[i]) != IS_NAN) continue;
+        TypedStore writer = writer_of_nan(warp, op, operands->places[i], type, operands->bits[i]);
+        if (writer.site)
+            return (Birth){.type = type, 1, {operands->bits[i]}, .writer = writer.site, .written_as = writer.type};
+    }
+    return (Birth){0};
+}
+
+static Taint judge_element(Warp *warp, const Op *op, const Overwritten *kept, unsigned lane, unsigned part,
+                           uint64_t result) {
+    const FloatLayout *layout = float_layout_of(op->info->types[0]);
+    Finiteness finiteness = finiteness_of(layout, result);
+    Birth birth = {.type = layout->element};
+    if (opcode_of(op) != IR_SELECT) {
+        FloatOperands operands = operands_of(kept, op, warp->registers, lane, part);
+        if (operands.worst == IS_NAN) birth = birth_by_loading(warp, op, &operands);
+        if (!birth.writer && (finiteness <= operands.worst || (finiteness == IS_INFINITE && operands.has_mask) ||
+                              is_made_of_constants(warp, op)))
+            return 0;
+        for (; !birth.writer && birth.operand_count < operands.count; birth.operand_count++)
+            birth.operands[birth.operand_count] =
+                float_decode(operands.layout->element, operands.bits[birth.operand_count]);
+    }
+    birth.class = finiteness == IS_NAN ? FAULT_NAN : FAULT_INFINITY;
+    birth.result = float_decode(layout->element, result);
+    return bad_value_intern(warp, op, lane, birth);
+}
+
+static NOINLINE void judge_floats(const Op *op, Warp *warp, const Overwritten *kept, LaneMask mask) {
+    const FloatLayout *layout = float_layout_of(op->info->types[0]);
+    // The maths library's constant is the first choice of a selection.
+    LaneMask lanes = opcode_of(op) == IR_SELECT ? mask & *(const LaneMask *)op_input(op, warp->registers, 3) &
+                                                      ~frame_tainted(warp->frame, op->operands[3])
+                                                : untainted_lanes(warp, op, mask);
+    FOR_EACH_BIT (lane, lanes) {
+        uint64_t value = operand_read(op, warp->registers, 0, lane);
+        Undefined made = {0};
+        for (unsigned part = 0; part < layout->count; part++) {
+            uint64_t result = float_element(layout, value, part);
+            Taint taint = finiteness_of(layout, result) ? judge_element(warp, op, kept, lane, part, result) : 0;
+            if (taint) made = (Undefined){made.bits | float_element_mask(layout) << part * layout->bits, taint};
+        }
+        taint_set(warp, op, 0, lane, made);
+    }
+}
+
+static const Op *run_float(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
+    const OpInfo *info = op->info;
+    bool is_wide = row_class_of(info->types[0]) == ROW_64;
+    Overwritten kept;
+    keep_overwritten(&kept, op, registers, is_wide);
+    info->unwatched(op, warp, registers, mask);
+    // checks/taint.c tries selections on rows of its own.
+    if (UNLIKELY(has_nonfinite(op_output(op, registers, 0), float_layout_of(info->types[0]), is_wide)) &&
+        registers == warp->registers)
+        judge_floats(op, warp, &kept, mask);
+    return op + 1;
+}
+
+// A fragment's registers are full of elements.
+static FloatLayout layout_in_fragment(PtxType type) {
+    FloatLayout layout = *float_layout_of(type);
+    if (layout.count && layout.bits < 32) layout.count = 32 / layout.bits;
+    return layout;
+}
+
+static Finiteness worst_in(const void *row, const FloatLayout *layout, unsigned lane) {
+    Finiteness worst = IS_FINITE;
+    uint64_t value = row_read(row, layout->bits == 64 ? ROW_64 : ROW_32, lane);
+    for (unsigned part = 0; part < layout->count; part++)
+        worst = max_u64(worst, finiteness_of(layout, float_element(layout, value, part)));
+    return worst;
+}
+
+// A sum is taken to be made here only if it is worse than every element of every operand.
+static NOINLINE void judge_product(const Op *op, Warp *warp, const Overwritten *kept, LaneMask mask) {
+    MatrixMode mode = matrix_mode_of(op);
+    const OpInfo *info = op->info;
+    if (untainted_lanes(warp, op, mask) != mask) return;
+    Finiteness worst = IS_FINITE;
+    for (unsigned which = MATRIX_A, at = info->outputs; which <= MATRIX_C; which++) {
+        FloatLayout layout = layout_in_fragment(mode.types[which]);
+        for (unsigned end = at + fragment_of(mode, which).operands; at < end; at++) {
+            const void *row = op_row(op, warp->registers, at);
+            for (unsigned i = 0; i < info->outputs; i++) row = info->operands[i] == info->operands[at] ? &kept[i] : row;
+            FOR_EACH_LANE (lane) worst = max_u64(worst, worst_in(row, &layout, lane));
+        }
+    }
+    FloatLayout layout = layout_in_fragment(mode.types[MATRIX_D]);
+    for (unsigned i = 0; i < info->outputs; i++) {
+        FOR_EACH_BIT (lane, mask) {
+            Undefined made = {0};
+            for (unsigned part = 0; part < layout.count; part++) {
+                uint64_t sum = float_element(&layout, operand_read(op, warp->registers, i, lane), part);
+                if (finiteness_of(&layout, sum) <= worst) continue;
+                Birth birth = {finiteness_of(&layout, sum) == IS_NAN ? FAULT_NAN : FAULT_INFINITY,
+                               .type = layout.element, .result = float_decode(layout.element, sum)};
+                made.taint = bad_value_intern(warp, op, lane, birth);
+                made.bits |= made.taint ? float_element_mask(&layout) << part * layout.bits : 0;
+            }
+            if (made.taint) taint_set(warp, op, i, lane, made);
+        }
+    }
+}
+
+static const Op *run_product(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
+    const OpInfo *info = op->info;
+    FloatLayout layout = layout_in_fragment(matrix_mode_of(op).types[MATRIX_D]);
+    bool is_wide = layout.bits == 64, is_found = false;
+    Overwritten kept[MAX_REGISTERS];
+    for (unsigned i = 0; i < info->outputs; i++)
+        for (unsigned half = 0; half <= is_wide; half++)
+            memcpy(kept[i].row + (size_t)half * ROW_BYTES,
+                   (uint8_t *)op_row(op, registers, i) + (size_t)half * ROW_BYTES, ROW_BYTES);
+    const Op *next = info->unwatched(op, warp, registers, mask);
+    for (unsigned i = 0; layout.count && i < info->outputs; i++)
+        is_found |= has_nonfinite(op_row(op, registers, i), &layout, is_wide);
+    if (UNLIKELY(is_found)) judge_product(op, warp, kept, mask);
+    return next;
+}
+
+static long double integer_operand(const Op *op, uint8_t *registers, unsigned operand, unsigned lane) {
+    PtxType type = op->info->types[operand];
+    int64_t value = extend_bits(operand_read(op, registers, operand, lane), ptx_type_bits(type), type_is_signed(type));
+    return type_is_signed(type) ? (long double)value : (long double)(uint64_t)value;
+}
+
+static NOINLINE const Op *judge_division(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
+    long double dividends[WARP_SIZE];
+    LaneMask by_zero = 0;
+    FOR_EACH_BIT (lane, untainted_lanes(warp, op, mask)) {
+        if (operand_read(op, registers, 2, lane) & low_bits(ptx_type_bits(op->info->types[2]))) continue;
+        by_zero |= 1u << lane;
+        dividends[lane] = integer_operand(op, registers, 1, lane);
+    }
+    op->info->unwatched(op, warp, registers, mask);
+    FOR_EACH_BIT (lane, by_zero) {
+        Birth birth = {
+            FAULT_QUOTIENT, .type = op->info->types[0], 2, {dividends[lane]}, integer_operand(op, registers, 0, lane)};
+        Taint taint = bad_value_intern(warp, op, lane, birth);
+        if (taint) taint_set(warp, op, 0, lane, (Undefined){UINT64_MAX, taint});
+    }
+    return op + 1;
+}
+
+static const Op *run_division(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
+    PtxType type = op->info->types[2];
+    const uint32_t *words = op_input(op, registers, 2);
+    uint32_t used = type == PTX_S16 || type == PTX_U16 ? UINT16_MAX : UINT32_MAX, zeros = 0;
+    if (row_class_of(type) == ROW_64)
+        FOR_EACH_LANE (lane) zeros |= !(words[(size_t)2 * lane] | words[(size_t)2 * lane + 1]);
+    else
+        FOR_EACH_LANE (lane) zeros |= !(words[lane] & used);
+    return (UNLIKELY(zeros) ? judge_division : op->info->unwatched)(op, warp, registers, mask);
+}
+
+// Unsigned arithmetic subtracts by adding, so a number that is close to 2^32 counts as a negative one.
+static int64_t index_operand(const Op *op, uint8_t *registers, unsigned operand, unsigned lane) {
+    enum { NEGATIVES = 1 << 28 };
+    uint32_t bits = operand < op->info->count ? lane32(op, registers, operand, lane) : 0;
+    return op->info->is_signed_index ? (int32_t)bits : (int64_t)(uint32_t)(bits + NEGATIVES) - NEGATIVES;
+}
+
+static unsigned bits_needed(const Op *op, uint8_t *registers, unsigned operand) {
+    if (operand >= op->info->count) return 0;
+    const int32_t *lanes = op_input(op, registers, operand);
+    uint32_t all = 1;
+    FOR_EACH_LANE (lane) all |= lanes[lane] ^ lanes[lane] >> 31;
+    return 32 - __builtin_clz(all);
+}
+
+static bool may_wrap(const Op *op, uint8_t *registers) {
+    enum { SAFE_BITS = 27 };
+    unsigned a = bits_needed(op, registers, 1), b = bits_needed(op, registers, 2);
+    unsigned most = opcode_of(op) == IR_ADD ? max_u64(a, b) : a + (opcode_of(op) == IR_SHL ? 1u << min_u64(b, 5) : b);
+    return max_u64(most, bits_needed(op, registers, 3)) > SAFE_BITS;
+}
+
+static const Op *run_index(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
+    const OpInfo *info = op->info;
+    bool is_watched = info->watch == WATCH_SCALING || warp_launch(warp)->watches_indices;
+    LaneMask untainted = untainted_lanes(warp, op, mask);
+    FOR_EACH_BIT (lane, is_watched && may_wrap(op, registers) ? mask : 0) {
+        int64_t a = index_operand(op, registers, 1, lane), b = index_operand(op, registers, 2, lane),
+                c = index_operand(op, registers, 3, lane);
+        __int128 exact = opcode_of(op) == IR_ADD   ? a + b
+                         : opcode_of(op) == IR_SHL ? (__int128)a * ((int64_t)1 << min_u64(b, 32))
+                                                   : (__int128)a * b + c;
+        if (LIKELY(exact >= INT32_MIN && exact <= (info->is_signed_index ? INT32_MAX : UINT32_MAX))) continue;
+        // A wrapped index that wraps back is right again.
+        if (!(untainted >> lane & 1)) {
+            if (exact < 0 && opcode_of(op) == IR_ADD) bad_index_mend(warp, lane);
+            continue;
+        }
+        int64_t result = info->is_signed_index ? (int64_t)(int32_t)exact : (int64_t)(uint32_t)exact;
+        Birth birth = {FAULT_INDEX, .type = info->types[0], info->count - 1, {a, b, c}, result};
+        Taint taint = exact > 0 ? bad_value_intern(warp, op, lane, birth) : 0;
+        if (taint) taint_set(warp, op, 0, lane, (Undefined){UINT64_MAX, taint});
+    }
+    return info->unwatched(op, warp, registers, mask);
+}
+
+Handler *watch_handler(Watch watch) {
+    static Handler *const handlers[] = {
+        [WATCH_FLOAT] = run_float,      [WATCH_POLE] = run_float,    [WATCH_PRODUCT] = run_product,
+        [WATCH_DIVISOR] = run_division, [WATCH_SCALING] = run_index, [WATCH_INDEX] = run_index};
+    return handlers[watch];
+}
