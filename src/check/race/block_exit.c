@@ -33,8 +33,13 @@ void race_block_exit(RaceBlock *block, unsigned thread, Site site) {
     const RaceLaunch *launch = block->launch;
     if (!launch->clustered && !launch->info.uses_async_proxy) return;
     BlockExit exit = {block, vclock_ref(block->clocks.known), {block->agent, thread, site, ACCESS_WRITE}};
-    FOR_EACH_BIT (warp, block->grouped_warps)
-        ARRAY_EACH (group, &block->warps[warp].groups) vclock_join(&exit.known, group->clocks.known);
+    vclock_join(&exit.known, block->clocks.unreleased);
+    FOR_EACH_BIT (warp, block->grouped_warps) {
+        ARRAY_EACH (group, &block->warps[warp].groups) {
+            vclock_join(&exit.known, group->clocks.known);
+            vclock_join(&exit.known, group->clocks.unreleased);
+        }
+    }
     unit_shadow_judge_exit(block, exit.known, thread, site);
     const ShadowTables *tables = &block->shared.tables;
     if (launch->clustered && tables->size) tables_each(tables, tables->live, 0, tables->size - 1, judge_visit, &exit);

@@ -2,6 +2,7 @@
 
 #include "check/race/shared.h"
 #include "check/race/streams.h"
+#include "check/sync.h"
 
 #include <string.h>
 
@@ -9,8 +10,8 @@ typedef struct BarrierClocks {
     ClockSet arriving, complete;
     VectorClock *arriving_own; // apart from `known`, to keep its chain
     WordFilter observed;
-    Epoch phase;    // it counts only those in which asynchronous operations completed
-    bool has_async; // in the present one
+    Epoch phase; // of an mbarrier: how many have ended
+    WeakArrivalSite weak_arrival;
 } BarrierClocks;
 
 // Clocks that are the same at both levels stay one object, which is how a release knows to store only once.
@@ -28,6 +29,7 @@ static void join_by_level(VectorClock *into[LEVEL_COUNT], VectorClock *const oth
 
 static void clocks_join(ClockSet *clocks, const ClockSet *other) {
     vclock_join(&clocks->known, other->known);
+    if (UNLIKELY(other->unreleased)) vclock_join(&clocks->unreleased, other->unreleased);
     join_by_level(clocks->fence_acquire, other->fence_acquire);
     join_by_level(clocks->fence_release, other->fence_release);
     join_by_level(clocks->fence_release_own, other->fence_release_own);
@@ -263,22 +265,36 @@ static BarrierClocks *barrier_at(RaceBlock *owner, uint32_t number) {
     return NULL;
 }
 
-void race_barrier_arrive(RaceBlock *block, unsigned warp, LaneMask lanes, RaceBlock *owner, uint32_t number) {
-    BarrierClocks *barrier = barrier_at(owner, number);
-    if (!barrier) return;
+// What the lanes have done themselves goes into `done`.
+static void arrive(RaceBlock *block, unsigned warp, LaneMask lanes, BarrierClocks *barrier, VectorClock **done) {
     barrier->observed |= block->observed;
     clocks_join(&barrier->arriving, &block->clocks);
     ARRAY_EACH (group, &block->warps[warp].groups)
         if (group->lanes & lanes) clocks_join(&barrier->arriving, &group->clocks);
     VectorClock *own = order_own_clock(block, warp, lanes);
     order_next_epoch(block, warp);
-    vclock_join(&barrier->arriving_own, own);
+    vclock_join(done, own);
     vclock_unref(own);
+}
+
+void race_barrier_arrive(RaceBlock *block, unsigned warp, LaneMask lanes, RaceBlock *owner, uint32_t number) {
+    BarrierClocks *barrier = barrier_at(owner, number);
+    if (barrier) arrive(block, warp, lanes, barrier, &barrier->arriving_own);
+}
+
+void race_barrier_arrive_weakly(RaceBlock *block, unsigned warp, LaneMask lanes, RaceBlock *owner, uint32_t number,
+                                WeakArrival arrival) {
+    BarrierClocks *barrier = barrier_at(owner, number);
+    if (!barrier) return;
+    arrive(block, warp, lanes, barrier, &barrier->arriving.unreleased);
+    ClockSet clocks = order_clocks_of(block, warp, lanes);
+    vclock_join(&barrier->arriving_own, clocks.fence_release_own[order_level(block, arrival.reach)]);
+    clocks_clear(&clocks);
+    barrier->weak_arrival = (WeakArrivalSite){arrival.site, arrival.is_relaxed};
 }
 
 Epoch order_barrier_phase(RaceBlock *owner, uint32_t number) {
     BarrierClocks *barrier = barrier_at(owner, number);
-    if (barrier) barrier->has_async = true;
     return barrier ? barrier->phase : 0;
 }
 
@@ -287,15 +303,30 @@ void order_barrier_join(RaceBlock *owner, uint32_t number, VectorClock *clock) {
     if (barrier) vclock_join(&barrier->arriving_own, clock);
 }
 
+void race_phase_complete(RaceBlock *owner, uint32_t number) {
+    BarrierClocks *barrier = barrier_at(owner, number);
+    if (!barrier) return;
+    VectorClock *ended = vclock_of_block(async_agent(owner, COMPLETION_BARRIER, number), ++barrier->phase, NULL, 0);
+    vclock_join(&barrier->arriving_own, ended);
+    vclock_unref(ended);
+    race_barrier_complete(owner, number);
+}
+
+// Lanes tell one another by shuffles, and warps by flags with no fences, which no clock shows.
+bool race_knows_phase(const RaceBlock *block, unsigned warp, RaceBlock *owner, uint32_t number, bool earlier) {
+    const BarrierClocks *barrier = barrier_at(owner, number);
+    if (!barrier || barrier->phase <= earlier || block->warps[warp].observed || block->observed_before_barrier)
+        return true;
+    for (LaneMask rest = ALL_LANES; rest; rest &= ~order_lanes_alike(block, warp, rest))
+        if (order_clock_lanes(block, warp, __builtin_ctz(rest), async_agent(owner, COMPLETION_BARRIER, number), 0,
+                              barrier->phase - 1 - earlier))
+            return true;
+    return false;
+}
+
 void race_barrier_complete(RaceBlock *owner, uint32_t number) {
     BarrierClocks *barrier = barrier_at(owner, number);
     if (!barrier) return;
-    if (barrier->has_async) {
-        VectorClock *ended = vclock_of_block(async_agent(owner, COMPLETION_BARRIER, number), ++barrier->phase, NULL, 0);
-        vclock_join(&barrier->arriving_own, ended);
-        vclock_unref(ended);
-        barrier->has_async = false;
-    }
     clocks_join(&barrier->complete, &barrier->arriving);
     vclock_join(&barrier->complete.known, barrier->arriving_own);
     clocks_clear(&barrier->arriving);
@@ -307,6 +338,21 @@ void race_barrier_wait(RaceBlock *block, unsigned warp, LaneMask lanes, RaceBloc
     const BarrierClocks *barrier = barrier_at(owner, number);
     order_note_observed(block, warp, barrier ? barrier->observed : UINT64_MAX);
     order_join(block, warp, lanes, barrier ? &barrier->complete : &owner->clocks);
+    if (LIKELY(!barrier || !barrier->weak_arrival.site)) return;
+    block->weak_arrival = barrier->weak_arrival;
+    block->has_waited_weakly = true;
+}
+
+void race_barrier_wait_weakly(RaceBlock *block, unsigned warp, LaneMask lanes, RaceBlock *owner, uint32_t number) {
+    const BarrierClocks *barrier = barrier_at(owner, number);
+    if (!barrier) return;
+    ClockSet news = {.fence_acquire[LEVEL_BLOCK] = vclock_ref(barrier->complete.known),
+                     .unreleased = vclock_ref(barrier->complete.known)};
+    vclock_join(&news.unreleased, barrier->complete.unreleased);
+    order_note_observed(block, warp, barrier->observed);
+    order_join(block, warp, lanes, &news);
+    clocks_clear(&news);
+    block->has_waited_weakly = true;
 }
 
 static const ClockSet *group_clocks(const RaceWarp *warp, unsigned lane) {
@@ -322,11 +368,21 @@ static LaneMask lanes_in(const VectorClock *clock, AccessRecord old) {
 
 LaneMask order_clock_lanes(const RaceBlock *block, unsigned warp, unsigned lane, AgentId agent, unsigned other_warp,
                            Epoch epoch) {
-    return vclock_lanes(block->clocks.known, agent, other_warp, epoch) |
-           vclock_lanes(group_clocks(&block->warps[warp], lane)->known, agent, other_warp, epoch);
+    const ClockSet *sets[] = {&block->clocks, group_clocks(&block->warps[warp], lane)};
+    LaneMask lanes = 0;
+    for (size_t i = 0; i < COUNT_OF(sets); i++) {
+        lanes |= vclock_lanes(sets[i]->known, agent, other_warp, epoch);
+        if (UNLIKELY(sets[i]->unreleased)) lanes |= vclock_lanes(sets[i]->unreleased, agent, other_warp, epoch);
+    }
+    return lanes;
 }
 
-LaneMask order_known_lanes(const RaceBlock *block, unsigned warp_index, unsigned lane, AccessRecord old) {
+LaneMask order_known_lanes(const RaceBlock *block, unsigned warp, unsigned lane, AccessRecord old) {
+    return order_visible_lanes(block, warp, lane, old) | lanes_in(block->clocks.unreleased, old) |
+           lanes_in(group_clocks(&block->warps[warp], lane)->unreleased, old);
+}
+
+LaneMask order_visible_lanes(const RaceBlock *block, unsigned warp_index, unsigned lane, AccessRecord old) {
     const RaceWarp *warp = &block->warps[warp_index];
     LaneMask lanes = lanes_in(block->clocks.known, old) | lanes_in(group_clocks(warp, lane)->known, old);
     if (record_agent(old) != block->agent) return lanes;
@@ -354,13 +410,14 @@ bool order_knows_agent(const RaceBlock *block, unsigned warp, unsigned lane, Age
 
 void order_reset(RaceBlock *block) {
     FOR_EACH_BIT (warp, block->grouped_warps) ungroup(&block->warps[warp], ALL_LANES);
-    if (block->latest || block->observed || block->grouped_warps)
+    if (block->latest || block->observed || block->grouped_warps || block->barriers.count)
         for (RaceWarp *warp = block->warps; warp < block->warps + block->launch->warps; warp++)
             *warp = (RaceWarp){
                 .synced.parts = warp->synced.parts, .gathered.parts = warp->gathered.parts, .groups = warp->groups};
     block->barrier = block->latest = block->grouped_warps = 0;
     block->observed = block->observed_before_barrier = block->released_to_device = 0;
-    block->has_polled = block->has_signalled = false;
+    block->has_polled = block->has_signalled = block->has_triggered = block->has_waited_weakly = false;
+    block->weak_arrival = (WeakArrivalSite){0};
     clocks_clear(&block->clocks);
     if (block->sync_vars.count) sync_vars_free(&block->sync_vars);
     if (!block->barriers.count) return;

@@ -37,6 +37,8 @@ static inline SyncLevel order_level(const RaceBlock *block, Scope scope) {
 // would be, had this lane or one that it has met used an acquire fence.
 LaneMask order_known_lanes(const RaceBlock *block, unsigned warp, unsigned lane, AccessRecord old);
 LaneMask order_acquirable_lanes(const RaceBlock *block, unsigned warp, unsigned lane, AccessRecord old);
+// Those of the known lanes whose writes are visible, which a weak arrival or wait does not see to.
+LaneMask order_visible_lanes(const RaceBlock *block, unsigned warp, unsigned lane, AccessRecord old);
 
 // The lanes in that agent's warp whose accesses in that epoch this lane's clock holds.
 LaneMask order_clock_lanes(const RaceBlock *block, unsigned warp, unsigned lane, AgentId agent, unsigned other_warp,

@@ -26,6 +26,7 @@ void race_proxy_fence(RaceBlock *block, unsigned warp, LaneMask lanes, ProxyFenc
     if (!block->launch->info.uses_async_proxy) return;
     AgentId agent = fenced_agent(block->agent, fence);
     ClockSet before = order_clocks_of(block, warp, lanes), news = {0};
+    vclock_join(&before.known, before.unreleased);
     VectorClock *own = order_own_clock(block, warp, lanes);
     order_next_epoch(block, warp);
     join_renamed(&news.known, own, block->agent, agent);

@@ -6,6 +6,7 @@
 #include "engine/instructions/barrier.h"
 #include "check/barrier/divergence.h"
 #include "check/known_causes.h"
+#include "check/sync.h"
 #include "engine/checks/faults.h"
 #include "engine/instructions/collective.h"
 #include "engine/instructions/memory.h"
@@ -325,7 +326,10 @@ static const Op *run_plain_barrier(const Op *op, Warp *warp, uint8_t *registers,
 
 static const Op *run_cluster_arrive(const Op *op, Warp *warp, UNUSED uint8_t *registers, LaneMask mask) {
     Cluster *cluster = warp->block->cluster;
-    if (warp->block->races)
+    if (warp->block->races && ptx_has(op->info->written, PTX_MOD_RELAXED))
+        race_barrier_arrive_weakly(warp->block->races, warp->index, mask, cluster->blocks->races, CLUSTER_BARRIER,
+                                   (WeakArrival){warp_site(warp, op), SCOPE_CLUSTER, true});
+    else if (warp->block->races)
         race_barrier_arrive(warp->block->races, warp->index, mask, cluster->blocks->races, CLUSTER_BARRIER);
     if (UNLIKELY(mask & warp->at_cluster_barrier))
         warp_report(warp, op, mask & warp->at_cluster_barrier, KIND_BARRIER_DIVERGENCE,

@@ -2,6 +2,7 @@
 #include "engine/instructions/forms.h"
 
 #include "engine/instructions/collective.h"
+#include "engine/instructions/launch_control.h"
 #include "engine/instructions/texture/texture.h"
 #include "engine/lower/form.h"
 #include "engine/lower/local_layout.h"
@@ -64,6 +65,8 @@ void lower_hint(Builder *builder, const PtxInstruction *instruction) {
     if (instruction->operation == PTX_OP_NANOSLEEP && lower_expect(builder, instruction, 1, 1)) {
         Term time = lower_input(builder, instruction->operands, PTX_U32);
         lower_op(builder, IR_EFFECT, run_sleep, 0, &time, 0, 1);
+    } else if (instruction->operation == PTX_OP_GRIDDEPCONTROL) {
+        lower_grid_dependency(builder, instruction);
     } else if (instruction->operation == PTX_OP_CREATEPOLICY && lower_expect(builder, instruction, 1, 4)) {
         lower_move(builder, lower_output(builder, instruction->operands, PTX_B64), lower_constant(builder, PTX_B64, 0));
     }

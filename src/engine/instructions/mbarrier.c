@@ -2,22 +2,19 @@
 #include "engine/instructions/mbarrier.h"
 
 #include "check/known_causes.h"
+#include "check/sync.h"
 #include "engine/checks/faults.h"
+#include "engine/instructions/mbarrier_history.h"
+#include "engine/instructions/mbarrier_phase.h"
+#include "engine/instructions/memory.h"
 #include "engine/memory/region.h"
 #include "engine/rows.h"
 #include "engine/state/warp.h"
 
 #include <string.h>
 
-// What we keep in an mbarrier's eight bytes. An arrival's token is the same, as it was before that arrival.
-typedef struct MbarrierState {
-    uint64_t phase : 1, expected : 20;
-    int64_t pending : 21, bytes : 22;
-} MbarrierState;
-_Static_assert(sizeof(MbarrierState) == sizeof(uint64_t), "an mbarrier is 64 bits");
-
 enum { RESULT, ADDRESS, NUMBER, MBARRIER_OPERANDS };
-enum { MAX_COUNTED = (1 << 20) - 1, INVALIDATED = -1 }; // the second is a `pending` that no other state has
+enum { MAX_COUNTED = (1 << 20) - 1 };
 
 // A hang that follows needs no finding of its own.
 #define REPORT_MISUSE(barrier, hint, ...) \
@@ -30,7 +27,43 @@ static MbarrierState state_from(uint64_t bits) {
     return state;
 }
 
-static MbarrierState *state_of(Mbarrier barrier) { return (MbarrierState *)(barrier.owner->shared + barrier.offset); }
+static MbarrierState *state_of(Mbarrier barrier) { return mbarrier_state(barrier.owner, barrier.offset); }
+
+// To the race check, setting up or invalidating an mbarrier is a plain write, and any other use is a read.
+static Access access_to(Mbarrier barrier, LaneMask lanes, AccessKind kind) {
+    return (Access){.owner = barrier.owner->races,
+                    .data = barrier.owner->shared,
+                    .origin = barrier.offset,
+                    .mask = lanes,
+                    .site = warp_site(barrier.warp, barrier.op),
+                    .warp = barrier.warp->index,
+                    .size = sizeof(MbarrierState),
+                    .kind = kind,
+                    .shape = SHAPE_UNIFORM};
+}
+
+static void judge_use(Mbarrier barrier, LaneMask lanes) {
+    RaceBlock *races = barrier.warp->block->races;
+    if (!races) return;
+    Access access = access_to(barrier, lanes, ACCESS_READ);
+    race_access(races, &access);
+}
+
+// Waits that fail, and the signals of asynchronous operations, are judged only the first time.
+static void judge_first_use(Mbarrier barrier) {
+    uint32_t *users = &barrier.history->users[barrier.warp->block->rank], own = 1u << barrier.warp->index;
+    if (!(*users & own)) judge_use(barrier, 1u << barrier.lane);
+    *users |= own;
+}
+
+static void replace_state(Mbarrier barrier, MbarrierState state) {
+    MbarrierState states[WARP_SIZE];
+    states[barrier.lane] = state;
+    Access access = access_to(barrier, 1u << barrier.lane, ACCESS_WRITE);
+    access.values = (const uint8_t *)states;
+    if (barrier.warp->block->races) race_write(barrier.warp->block->races, &access);
+    *state_of(barrier) = state;
+}
 
 static bool locate(Transfer *transfer, unsigned lane, Mbarrier *found) {
     if (!transfer_next(transfer)) return false;
@@ -39,7 +72,7 @@ static bool locate(Transfer *transfer, unsigned lane, Mbarrier *found) {
     if (!found->owner)
         warp_report(transfer->warp, transfer->op, 1u << lane, KIND_INVALID_POINTER, "declare the barrier __shared__",
                     "an mbarrier that is not in shared memory");
-    return found->owner;
+    return found->owner && (found->history = mbarrier_history(found->owner, found->offset));
 }
 
 static bool is_usable(Mbarrier barrier) {
@@ -70,11 +103,13 @@ bool mbarrier_find(Warp *warp, const Op *op, unsigned lane, uint64_t address, Mb
     if (!locate(&transfer, lane, found)) return false;
     Definedness *shadow = transfer.region.shadow;
     uint8_t undefined[sizeof(MbarrierState)];
-    Taint taint = ptx_has(op->info->written, PTX_MOD_INIT) ? 0 : transfer_get_undefined(&transfer, lane, undefined);
+    bool sets_up = ptx_has(op->info->written, PTX_MOD_INIT);
+    Taint taint = sets_up ? 0 : transfer_get_undefined(&transfer, lane, undefined);
     if (taint) origin_report(taint, &(Use){USE_BRANCH, .count = 1});
     if (taint) known_cause_note(warp_launch(warp)->shape.kernel, KNOWN_UNSET_BARRIER, 0);
     if (shadow) definedness_set(shadow, found->offset, sizeof(MbarrierState));
     if (taint) *state_of(*found) = (MbarrierState){0}; // whatever an earlier block left there
+    if (!sets_up) judge_first_use(*found);
     return is_usable(*found);
 }
 
@@ -86,6 +121,18 @@ static void report_surplus(Mbarrier barrier, int64_t arrivals, int64_t pending) 
     REPORT_MISUSE(barrier, "initialise it with the number of arrivals in one phase, or let fewer threads arrive",
                   "%ld arrival%s at an mbarrier whose phase waits for %ld more", (long)arrivals, plural(arrivals),
                   (long)pending);
+}
+
+static void note_signal(Mbarrier barrier, int32_t arrivals, int32_t bytes) {
+    if (bytes) phase_note_bytes(barrier);
+    if (bytes < 0) phase_check_bytes(barrier);
+    MbarrierCounts counts = {arrivals < 0 ? -(int64_t)arrivals : 0, bytes > 0 ? bytes : 0,
+                             bytes < 0 ? -(int64_t)bytes : 0};
+    mbarrier_history_add(barrier.history,
+                         &(MbarrierSignal){warp_site(barrier.warp, barrier.op), warp_thread(barrier.warp, barrier.lane),
+                                           barrier.warp->block->rank, counts});
+    if (arrivals < 0 && barrier.owner == barrier.warp->block)
+        barrier.history->phases[barrier.history->completed & 1].arrived[barrier.warp->index] |= 1u << barrier.lane;
 }
 
 void mbarrier_adjust(Mbarrier barrier, int32_t arrivals, int32_t bytes) {
@@ -100,38 +147,23 @@ void mbarrier_adjust(Mbarrier barrier, int32_t arrivals, int32_t bytes) {
         report_surplus(barrier, -(int64_t)arrivals, state->pending);
         arrivals = -state->pending;
     }
+    note_signal(barrier, arrivals, bytes);
     state->pending += arrivals;
     state->bytes += bytes;
     if (state->pending || state->bytes) return;
     state->phase ^= 1;
     state->pending = state->expected;
-    if (barrier.owner->races) race_barrier_complete(barrier.owner->races, mbarrier_number(barrier));
+    mbarrier_history_complete(barrier.history);
+    if (barrier.owner->races) race_phase_complete(barrier.owner->races, mbarrier_number(barrier));
 }
 
-static Access access_to(Warp *warp, const Op *op, unsigned lane, Mbarrier barrier, AccessKind kind) {
-    return (Access){.owner = barrier.owner->races,
-                    .data = barrier.owner->shared,
-                    .origin = barrier.offset,
-                    .mask = 1u << lane,
-                    .site = warp_site(warp, op),
-                    .warp = warp->index,
-                    .size = sizeof(MbarrierState),
-                    .kind = kind,
-                    .shape = SHAPE_UNIFORM};
-}
-
-// To the race check this is a plain write, and an arrival is a read.
-static void set_up(Warp *warp, const Op *op, unsigned lane, Mbarrier barrier, uint32_t count) {
+static void set_up(Mbarrier barrier, uint32_t count) {
     if (!count || count > MAX_COUNTED)
         REPORT_MISUSE(barrier, "give it the number of arrivals in one phase, from 1 to 2^20 - 1",
                       "an mbarrier is initialised with a count of %u", count);
     count &= MAX_COUNTED;
-    MbarrierState states[WARP_SIZE];
-    states[lane] = (MbarrierState){.expected = count, .pending = count};
-    Access access = access_to(warp, op, lane, barrier, ACCESS_WRITE);
-    access.values = (const uint8_t *)states;
-    if (warp->block->races) race_write(warp->block->races, &access);
-    *state_of(barrier) = states[lane];
+    replace_state(barrier, (MbarrierState){.expected = count, .pending = count});
+    mbarrier_history_restart(barrier.history, warp_site(barrier.warp, barrier.op));
 }
 
 static int32_t arrivals_of(const Op *op, Warp *warp, unsigned lane) {
@@ -153,6 +185,19 @@ static void check_arrivals(Warp *warp, const Op *op, LaneMask lanes, Mbarrier ba
                       "an arrival with .noComplete completes its mbarrier's phase");
 }
 
+// An arrival releases to its own block, unless it says otherwise.
+static void release_to(Mbarrier barrier, LaneMask lanes) {
+    Warp *warp = barrier.warp;
+    Traits traits = traits_of(barrier.op);
+    Scope reach = barrier.owner == warp->block ? SCOPE_BLOCK : SCOPE_CLUSTER;
+    if (traits.order != ORDER_RELAXED && traits.scope >= reach)
+        race_barrier_arrive(warp->block->races, warp->index, lanes, barrier.owner->races, mbarrier_number(barrier));
+    else
+        race_barrier_arrive_weakly(warp->block->races, warp->index, lanes, barrier.owner->races,
+                                   mbarrier_number(barrier),
+                                   (WeakArrival){warp_site(warp, barrier.op), reach, traits.order == ORDER_RELAXED});
+}
+
 // Tells the race check of all the lanes from this one on that arrive in the barrier's current phase, and gives them.
 static LaneMask arrive_together(Warp *warp, const Op *op, LaneMask lanes, Mbarrier barrier) {
     uint64_t address = lane64(op, warp->registers, ADDRESS, __builtin_ctz(lanes));
@@ -165,9 +210,9 @@ static LaneMask arrive_together(Warp *warp, const Op *op, LaneMask lanes, Mbarri
         together |= 1u << lane;
     }
     if (!warp->block->races) return together;
-    Access access = access_to(warp, op, __builtin_ctz(lanes), barrier, ACCESS_READ);
-    race_access(warp->block->races, &access);
-    race_barrier_arrive(warp->block->races, warp->index, together, barrier.owner->races, mbarrier_number(barrier));
+    judge_use(barrier, together);
+    phase_check_arrival(barrier);
+    release_to(barrier, together);
     return together;
 }
 
@@ -191,16 +236,33 @@ static const Op *run_update(const Op *op, Warp *warp, uint8_t *registers, LaneMa
             continue;
         barrier.lane = lane;
         switch ((PtxModifier)op->detail) {
-        case PTX_MOD_INIT: set_up(warp, op, lane, barrier, number); break;
+        case PTX_MOD_INIT: set_up(barrier, number); break;
         case PTX_MOD_EXPECT_TX: mbarrier_adjust(barrier, 0, (int32_t)number); break;
         case PTX_MOD_COMPLETE_TX: mbarrier_adjust(barrier, 0, -(int32_t)number); break;
-        case PTX_MOD_INVAL: state_of(barrier)->pending = INVALIDATED; break;
+        case PTX_MOD_INVAL: replace_state(barrier, (MbarrierState){.pending = INVALIDATED}); break;
         default:
             if (!(arrived >> lane & 1)) arrived = arrive_together(warp, op, mask >> lane << lane, barrier);
             operand_write(op, registers, RESULT, lane, arrive(op->info->written, barrier, number));
         }
     }
     return op + 1;
+}
+
+static void pass(Mbarrier barrier, LaneMask lanes) {
+    Warp *warp = barrier.warp;
+    mbarrier_note_wait(warp, lanes, (FailedWait){0});
+    if (!warp->block->races) return;
+    judge_use(barrier, lanes);
+    phase_check_wait(barrier, lanes, true);
+    (traits_of(barrier.op).order == ORDER_RELAXED ? race_barrier_wait_weakly : race_barrier_wait)(
+        warp->block->races, warp->index, lanes, barrier.owner->races, mbarrier_number(barrier));
+}
+
+static void fail(Mbarrier barrier, LaneMask lanes) {
+    Warp *warp = barrier.warp;
+    mbarrier_note_wait(warp, lanes, (FailedWait){barrier.history, warp_site(warp, barrier.op)});
+    if (warp->block->races) phase_check_wait(barrier, lanes, false);
+    warp_yield(warp);
 }
 
 static const Op *run_wait(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
@@ -218,9 +280,8 @@ static const Op *run_wait(const Op *op, Warp *warp, uint8_t *registers, LaneMask
             same |= 1u << lane;
             through |= (LaneMask)is_over << lane;
         }
-        if (through != same) warp_yield(warp);
-        if (through && exists && warp->block->races)
-            race_barrier_wait(warp->block->races, warp->index, through, barrier.owner->races, mbarrier_number(barrier));
+        if (through != same) fail(barrier, same & ~through);
+        if (through && exists) pass(barrier, through);
     }
     return op + 1;
 }
@@ -254,5 +315,6 @@ void lower_mbarrier(Builder *builder, const PtxInstruction *instruction) {
     terms[ADDRESS] = lower_generic_address(builder, operand++, ptx_space(instruction));
     PtxType number = waits && !ptx_has(instruction, PTX_MOD_PARITY) ? PTX_B64 : PTX_B32;
     terms[NUMBER] = operand < end ? lower_input(builder, operand, number) : lower_constant(builder, number, 1);
-    lower_op(builder, IR_EFFECT, waits ? run_wait : run_update, action, terms, 1, MBARRIER_OPERANDS);
+    lower_op(builder, IR_EFFECT, waits ? run_wait : run_update, action, terms, 1, MBARRIER_OPERANDS)->traits =
+        lower_traits(instruction, ORDER_ACQ_REL, SCOPE_BLOCK, PTX_NONE);
 }

@@ -13,6 +13,7 @@ typedef struct Mbarrier {
     Warp *warp;
     const Op *op;
     unsigned lane;
+    struct MbarrierHistory *history;
 } Mbarrier;
 bool mbarrier_find(Warp *warp, const Op *op, unsigned lane, uint64_t address, Mbarrier *found);
 // Reports an operation whose data go to another block than the one with its barrier.

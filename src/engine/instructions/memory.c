@@ -1,6 +1,7 @@
 // ld and st.
 #include "engine/instructions/memory.h"
 
+#include "engine/instructions/bulk_store.h"
 #include "engine/instructions/call.h"
 #include "engine/memory/region.h"
 #include "engine/rows.h"
@@ -165,6 +166,10 @@ static void lower_around_sinks(Builder *builder, bool loads, Address address, Pa
 }
 
 void lower_memory(Builder *builder, const PtxInstruction *instruction) {
+    if (ptx_has(instruction, PTX_MOD_BULK)) {
+        lower_bulk_store(builder, instruction);
+        return;
+    }
     if (!lower_expect(builder, instruction, 2, 3) || lower_parameter_words(builder, instruction)) return;
     bool loads = instruction->operation != PTX_OP_ST;
     const PtxOperand *data = &instruction->operands[!loads];

@@ -2,7 +2,11 @@
 
 #include "check/known_causes.h"
 #include "check/quirks.h"
+#include "check/sync.h"
+#include "engine/sched/mbarrier_hang.h"
 #include "engine/sched/spin.h"
+
+#include "engine/traits.h"
 
 #include <inttypes.h>
 
@@ -11,12 +15,13 @@ typedef struct WaitSite {
     Site site;
     const char *activity;
     ThreadSet thread_set;
+    MbarrierHang hang; // the most telling, if they wait at mbarriers
 } WaitSite;
 
 typedef struct WaitSites {
     WaitSite items[FINDING_LOCATIONS - 2];
     size_t count;
-    bool at_mbarrier;
+    bool at_barrier_object; // a cuda::barrier that is no mbarrier
 } WaitSites;
 
 // A spinning lane is shown at the loop's read of memory, if it has one.
@@ -38,11 +43,10 @@ static LaneGroup polling_place(LaneGroup group) {
     return outside.frame != group.frame ? outside : (LaneGroup){polling_op(group), group.frame, group.lanes};
 }
 
-static void add_place(WaitSites *places, const Warp *warp, LaneGroup group, const char *activity) {
-    Site site = site_within(group.op->site, group.frame->site);
-    places->at_mbarrier |=
-        group.op->info->written->operation == PTX_OP_MBARRIER ||
-        (group.frame->parent && quirk_applies(QUIRK_LIBCUXX_BARRIER, group.frame->code->function->name));
+static void add_place(WaitSites *places, const Warp *warp, LaneGroup group, const char *activity, FailedWait wait) {
+    Site site = wait.site ?: site_within(group.op->site, group.frame->site);
+    places->at_barrier_object |=
+        group.frame->parent && quirk_applies(QUIRK_LIBCUXX_BARRIER, group.frame->code->function->name);
     WaitSite *place = places->items;
     while (place < places->items + places->count &&
            (site_line_key(place->site) != site_line_key(site) || place->activity != activity))
@@ -51,6 +55,24 @@ static void add_place(WaitSites *places, const Warp *warp, LaneGroup group, cons
     if (place == places->items + places->count) places->items[places->count++] = (WaitSite){site, activity};
     FOR_EACH_BIT (lane, group.lanes)
         thread_set_add(&place->thread_set, &warp_launch(warp)->shape, warp->block->index, warp_thread(warp, lane));
+    // Blocks hang alike, so only the first to come to a line is looked into.
+    if (!wait.history || (place->hang.warp && place->hang.warp->block->cluster != warp->block->cluster)) return;
+    MbarrierHang hang = mbarrier_hang_of(warp, wait.history);
+    if (hang.cause > place->hang.cause) place->hang = hang;
+}
+
+// A lane that polls memory may have tested an mbarrier in vain long before.
+static void add_spinning(WaitSites *places, const Warp *warp, LaneGroup group) {
+    group = polling_place(group);
+    IrOpcode opcode = opcode_of(group.op);
+    bool polls_memory = opcode == IR_ATOMIC || (opcode == IR_LOAD && traits_of(group.op).order != ORDER_WEAK);
+    for (LaneMask rest = group.lanes; rest; rest &= ~group.lanes) {
+        FailedWait wait = polls_memory ? (FailedWait){0} : mbarrier_failed_wait(warp, __builtin_ctz(rest));
+        group.lanes = 0;
+        FOR_EACH_BIT (lane, rest)
+            group.lanes |= (LaneMask)(polls_memory || mbarrier_failed_wait(warp, lane).history == wait.history) << lane;
+        add_place(places, warp, group, wait.history ? "at an mbarrier" : "in a loop", wait);
+    }
 }
 
 static void find_places(WaitSites *places, const Cluster *clusters, bool spinning) {
@@ -61,15 +83,15 @@ static void find_places(WaitSites *places, const Cluster *clusters, bool spinnin
         for (const Block *block = cluster->blocks; block < cluster->blocks + cluster->launch->cluster_blocks; block++) {
             for (const Warp *warp = block->warps; warp < block->warps + cluster->launch->block_warps; warp++) {
                 for (const LaneGroup *group = warp->ready; spinning && group < warp->ready + warp->ready_count; group++)
-                    add_place(places, warp, polling_place(*group), "in a loop");
+                    add_spinning(places, warp, *group);
                 for (unsigned i = 0; !spinning && i < warp->waiting_count; i++)
-                    add_place(places, warp, warp->waiting[i].group, activities[warp->waiting[i].kind]);
+                    add_place(places, warp, warp->waiting[i].group, activities[warp->waiting[i].kind], (FailedWait){0});
             }
         }
     }
 }
 
-static void word_mbarrier(Finding *finding) {
+static void word_barrier_object(Finding *finding) {
     text_printf(&finding->message, "threads wait for ever at a barrier object whose phase cannot complete");
     text_printf(&finding->hint, "it expects more arrivals or bytes than come; check the count that it was given, and "
                                 "let a thread that leaves early call arrive_and_drop()");
@@ -103,6 +125,37 @@ static void word_cause(Finding *finding, const Launch *launch, const Cluster *cl
     }
 }
 
+static void put_first_cause_first(WaitSites *places) {
+    for (WaitSite *place = places->items + 1; place < places->items + places->count; place++) {
+        if (place->hang.cause <= places->items->hang.cause) continue;
+        WaitSite first = places->items[0];
+        places->items[0] = *place;
+        *place = first;
+    }
+}
+
+static void describe_waiters(Text *text, const Launch *launch, const WaitSite *place) {
+    uint64_t threads = place->thread_set.threads;
+    text_printf(text, "%" PRIu64 " thread%s wait%s here %s, first ", threads, plural(threads), threads == 1 ? "s" : "",
+                place->activity);
+    describe_thread(text, &launch->shape, place->thread_set.first_block, place->thread_set.first_thread);
+}
+
+static void locate_other_waiters(Finding *finding, const Launch *launch, const WaitSite *place) {
+    Text label = {0};
+    describe_waiters(&label, launch, place);
+    if (place->hang.cause) {
+        text_printf(&label, "; ");
+        mbarrier_describe(&label, place->hang.warp->block, place->hang.history);
+    }
+    // The last location is kept for the launch.
+    if (finding->location_count + 1 < FINDING_LOCATIONS)
+        finding_at_site(finding, ROLE_OTHER_ACCESS, place->site, "%s", text_string(&label));
+    else
+        text_printf(&finding->details, "at another line: %s\n", text_string(&label));
+    text_free(&label);
+}
+
 void deadlock_describe(const Launch *launch, const Cluster *clusters, Finding *finding) {
     WaitSites places = {0};
     find_places(&places, clusters, true);
@@ -112,19 +165,18 @@ void deadlock_describe(const Launch *launch, const Cluster *clusters, Finding *f
     text_printf(&finding->details, "in ");
     describe_launch(&finding->details, &launch->shape);
     text_printf(&finding->details, "\n");
-    for (const WaitSite *place = places.items; place < places.items + places.count; place++) {
-        uint64_t threads = place->thread_set.threads;
-        Text label = {0};
-        text_printf(&label, "%" PRIu64 " thread%s wait%s here %s, first ", threads, plural(threads),
-                    threads == 1 ? "s" : "", place->activity);
-        describe_thread(&label, &launch->shape, place->thread_set.first_block, place->thread_set.first_thread);
-        if (place == places.items) text_printf(&finding->details, "%s\n", text_string(&label));
-        finding_at_site(finding, place == places.items ? ROLE_ACCESS : ROLE_OTHER_ACCESS, place->site, "%s",
-                        place == places.items ? "" : text_string(&label));
-        text_free(&label);
-    }
-    if (places.at_mbarrier && !clusters->polled)
-        word_mbarrier(finding);
+    put_first_cause_first(&places);
+    const WaitSite *first = places.items;
+    describe_waiters(&finding->details, launch, first);
+    text_printf(&finding->details, "\n");
+    finding_at_site(finding, ROLE_ACCESS, first->site, "%s", "");
+    if (places.count > 1) locate_other_waiters(finding, launch, first + 1);
+    if (first->hang.cause) mbarrier_hang_locate(finding, &first->hang);
+    for (size_t i = 2; i < places.count; i++) locate_other_waiters(finding, launch, first + i);
+    if (first->hang.cause)
+        mbarrier_hang_word(finding, &first->hang);
+    else if (places.at_barrier_object && !clusters->polled)
+        word_barrier_object(finding);
     else
         word_cause(finding, launch, clusters, spinning);
     finding->count = places.items->thread_set.threads;
@@ -132,6 +184,7 @@ void deadlock_describe(const Launch *launch, const Cluster *clusters, Finding *f
 }
 
 void deadlock_report(Launch *launch, Cluster *clusters) {
+    if (launch->races) race_forget_suspicion(launch->races);
     if (known_cause_holds(launch->shape.kernel, KNOWN_UNSET_BARRIER, 0)) {
         finding_unchecked("the rest of %s, which hung at a barrier that was not set up", launch->shape.kernel);
         launch_fail(launch, CUDA_ERROR_LAUNCH_TIMEOUT);

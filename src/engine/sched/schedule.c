@@ -14,12 +14,12 @@
 #include "engine/sched/turn.h"
 #include "engine/sched/workers.h"
 #include "engine/state/choice.h"
+#include "engine/state/cluster_order.h"
 #include "engine/state/hooks.h"
 #include "host/x86_64/float_mode.h"
 
 enum {
     THREADS_PER_CLAIM = 16384, // neighbouring blocks share cache lines and pages, so a worker takes a run of them
-    SEEDED_WINDOW = 8,         // a seed reorders clusters only this far, as kernels count on earlier ones starting
     SLICES_TO_CONFIRM = 4096,
     OPS_BETWEEN_TIMINGS = 1024, // reading the time costs as much as a small block
     NANOSECONDS_ALONE = 30000,  // a launch this short is not worth waking the workers for
@@ -75,22 +75,33 @@ static void settle_finished_locked(Launch *launch, WorkerState *worker) {
 
 // The index of the next cluster to start.
 static uint64_t choose_new_cluster(Launch *launch, WorkerState *worker) {
-    uint64_t index = worker->next++, window = index / SEEDED_WINDOW;
-    if (LIKELY(!launch->seed && !launch->trace) || (window + 1) * SEEDED_WINDOW > launch->cluster_count ||
-        launch->max_resident < 2 * (uint64_t)SEEDED_WINDOW)
-        return index;
-    if (!(index % SEEDED_WINDOW)) worker->started = 0;
-    unsigned place = (index ^ (launch->seed ? hash_mix(launch->seed, window) : 0)) % SEEDED_WINDOW;
-    place = schedule_choose(launch->trace, CHOICE_NEW_CLUSTER, place, choices_below(SEEDED_WINDOW) & ~worker->started);
-    worker->started |= 1u << place;
-    return window * SEEDED_WINDOW + place;
+    uint64_t n = worker->next++;
+    if (LIKELY(!launch->trace)) return LIKELY(!launch->seed) ? n : cluster_order_at(launch, n);
+    uint64_t window = cluster_order_window(launch), start = n - n % window;
+    if (n == start) worker->started = 0;
+    unsigned place = schedule_choose(launch->trace, CHOICE_NEW_CLUSTER, cluster_order_at(launch, n) - start,
+                                     choices_below(min_u64(window, launch->cluster_count - start)) & ~worker->started);
+    worker->started |= (uint64_t)1 << place;
+    return start + place;
+}
+
+// 1 + the place of the parked cluster that is due, or 0 to start a new one. One that a seed holds back is passed over.
+static unsigned preferred_to_resume_locked(Launch *launch, WorkerState *worker, bool can_start) {
+    if (can_start && !turn_is_for_parked(worker)) return 0;
+    Cluster *first = launch->parked;
+    if (LIKELY(!first->rounds_held) || (!can_start && !first->next)) return 1;
+    if (can_start) return 0;
+    first->rounds_held--;
+    park_locked(launch, unpark_locked(launch, 0));
+    return 1;
 }
 
 // A parked cluster to run again, or NULL to start a new one.
 static Cluster *choose_parked_locked(Launch *launch, WorkerState *worker, bool can_start) {
     if (!launch->parked) return NULL;
-    unsigned choice = schedule_choose(launch->trace, CHOICE_RESUME, !can_start || turn_is_for_parked(worker),
-                                      choices_below(launch->parked_count) << 1 | can_start);
+    unsigned choice =
+        schedule_choose(launch->trace, CHOICE_RESUME, preferred_to_resume_locked(launch, worker, can_start),
+                        choices_below(launch->parked_count) << 1 | can_start);
     return choice ? unpark_locked(launch, choice - 1) : NULL;
 }
 

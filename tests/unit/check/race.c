@@ -1,5 +1,7 @@
 #include "race_harness.h"
 
+#include "check/sync.h"
+
 static Run run;
 static Clock stream, other_stream;
 static Allocation *memory;
@@ -231,7 +233,7 @@ static void a_copy_in_flight_outlasts_a_barrier(void **state UNUSED) {
     perform(&run, 0, (Access){.mask = 1});
     expect(1, 0, "asynchronous copy");
     race_async_arrive(run.blocks[0], 0, ALL_LANES, run.blocks[0], 7);
-    race_barrier_complete(run.blocks[0], 7);
+    race_phase_complete(run.blocks[0], 7);
     race_barrier_wait(run.blocks[0], 1, ALL_LANES, run.blocks[0], 7);
     perform(&run, 0, (Access){.warp = 1});
     expect(0, 0, NULL);

@@ -153,6 +153,9 @@ static const BuiltinEntry builtins[] = {
 
 static const Op *run_builtin(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
     const BuiltinEntry *entry = &builtins[op->detail];
+    // What the others do cannot be undone, so a trial of another schedule ends here.
+    if (warp_launch(warp)->is_trial && entry->run != builtin_vprintf && entry->run != builtin_assert_failed)
+        return lanes_fail(warp, CUDA_ERROR_NOT_SUPPORTED);
     warp->block->cluster->watching = false;
     FOR_EACH_BIT (lane, mask) {
         BuiltinCall call = {warp, op, lane};

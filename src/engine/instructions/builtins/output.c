@@ -27,7 +27,11 @@ void virtual_flush_output(void) {
     pthread_mutex_unlock(&lock);
 }
 
-static void emit(Text *buffer, Text *text) {
+static void emit(const BuiltinCall *call, Text *buffer, Text *text) {
+    if (call->warp->block->launch->is_trial) {
+        text_free(text);
+        return;
+    }
     pthread_mutex_lock(&lock);
     text_append(buffer, text->bytes, text->length);
     bool is_full = buffer->length > MAX_BUFFERED;
@@ -110,7 +114,7 @@ uint64_t builtin_vprintf(BuiltinCall *call) {
         text_append(&printing.output, at, plain);
         at = at[plain] ? convert(&printing, at + plain) : at + plain;
     }
-    emit(&printed, &printing.output);
+    emit(call, &printed, &printing.output);
     text_free(&format);
     return printing.count;
 }
@@ -125,7 +129,7 @@ uint64_t builtin_assert_failed(BuiltinCall *call) {
     text_printf(&line, "%s:%u: %s: block: [%u,%u,%u], thread: [%u,%u,%u] Assertion `%s` failed.\n", text_string(&file),
                 call_word(call, 4), text_string(&function), block->position.x, block->position.y, block->position.z,
                 thread.x, thread.y, thread.z, text_string(&condition));
-    emit(&asserted, &line);
+    emit(call, &asserted, &line);
 
     Site site = warp_site(call->warp, call->op);
     Finding *finding =
