@@ -3,6 +3,7 @@
 #include "base/map.h"
 #include "finding/advice.h"
 #include "finding/diversion.h"
+#include "finding/python_advice.h"
 #include "finding/signals.h"
 #include "finding/wire.h"
 
@@ -152,6 +153,7 @@ static void put_location(Text *fields, const Location *location) {
 }
 
 static void put_finding(Text *fields, Finding *finding) {
+    python_advice_fit(finding);
     advice_fit(&finding->hint);
     put_number(fields, finding->kind);
     put_number(fields, finding->severity);

@@ -36,6 +36,8 @@ void launches_add_pending(int change) {
     if (!change_own_share(change)) launches_count(RUN_LAUNCHES_PENDING, -change);
 }
 
+bool launches_are_pending(void) { return __atomic_load_n(&pending, __ATOMIC_RELAXED) & ~CLOSED; }
+
 void launches_settle_pending(RunCounter counter) {
     int64_t count = (int64_t)(__atomic_fetch_and(&pending, CLOSED, __ATOMIC_RELAXED) & ~CLOSED);
     launches_count(counter, count);

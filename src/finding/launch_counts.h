@@ -9,6 +9,7 @@ void launches_count(RunCounter counter, int64_t change);
 
 // A launch is pending from when the program makes it until all that it found has been sent.
 void launches_add_pending(int change);
+bool launches_are_pending(void); // in this process
 
 // Moves all of this process's pending launches to another counter.
 void launches_settle_pending(RunCounter counter);

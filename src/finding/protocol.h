@@ -40,6 +40,7 @@ typedef enum Request {
     REQUEST_NOTICE,          // string: a line for the user to see now, which is no part of the report
     REQUEST_PROVISIONAL,     // a Finding that stands only if the process does not withdraw it
     REQUEST_WITHDRAW,        // all of the process's provisional findings
+    REQUEST_RECENT_ERRORS,   // the reply is their text, for a test runner
     REQUEST_COUNT
 } Request;
 

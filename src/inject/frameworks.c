@@ -1,5 +1,5 @@
-// Starts framework/start.c in a process that imports PyTorch or CuPy. Nothing is put on Python's path, so this works in
-// any environment and with any of Python's flags, and other Python programs see nothing of it.
+// Starts framework/start.c in a process that imports PyTorch, CuPy or Triton. Nothing is put on Python's path, so this
+// works in any environment and with any of Python's flags, and other Python programs see nothing of it.
 #include "framework/start.h"
 #include "inject/audit.h"
 #include "inject/symbol_table.h"
@@ -7,7 +7,7 @@
 
 #include <sys/mman.h>
 
-static ModuleInit *torch_init, *cupy_init;
+static ModuleInit *torch_init, *cupy_init, *triton_init;
 static const char *library_folder, *runtime_path;
 static bool torch_has_cuda; // a build without it must not pass for a program that uses CUDA
 
@@ -22,6 +22,7 @@ static void *start(const char *framework, ModuleInit *init) {
 
 static void *start_torch(void) { return torch_has_cuda ? start("torch", torch_init) : torch_init(); }
 static void *start_cupy(void) { return start("cupy", cupy_init); }
+static void *start_triton(void) { return start("triton", triton_init); }
 
 static bool holds(const char *text, const char *part) {
     while (*text && !after_prefix(text, part)) text++;
@@ -54,4 +55,6 @@ void hook_frameworks(const struct link_map *object, const char *libraries, const
         torch_init = hook_module_init(object, "PyInit__C", start_torch);
     if (!cupy_init && holds(object->l_name, "/cupy/cuda/memory."))
         cupy_init = hook_module_init(object, "PyInit_memory", start_cupy);
+    if (!triton_init && holds(object->l_name, "/triton/_C/libtriton."))
+        triton_init = hook_module_init(object, "PyInit_libtriton", start_triton);
 }

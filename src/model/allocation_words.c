@@ -1,6 +1,8 @@
 // How findings speak of allocations.
 #include "model/allocation.h"
 
+#include "model/tensor_note.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -36,7 +38,7 @@ void allocation_describe(Text *text, const Allocation *allocation) {
     const char *name = allocation_name(allocation);
     if (name)
         text_printf(text, "'%s'", name);
-    else
+    else if (!tensor_describe(text, allocation->address, allocation->size))
         text_printf(text, "%s %" PRIu64 "-byte %s", article_for(allocation->size), allocation->size,
                     allocation_kind_name(allocation->kind));
 }

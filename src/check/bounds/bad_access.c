@@ -4,6 +4,7 @@
 #include "check/quirks.h"
 #include "finding/host_frames.h"
 #include "model/piece.h"
+#include "model/tensor_note.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -333,6 +334,11 @@ static void describe_place(Wording *wording) {
     text_printf(details, ", in ");
     describe_launch(details, wording->shape);
     text_printf(details, "\n");
+    // Of a vector that straddles the end, the first element outside.
+    int64_t offset = offset_of(access, access->address), size = (int64_t)access->object.size;
+    if (access->object.allocation)
+        tensor_describe_element(details, access->object.address, size, wording->shape->kernel,
+                                offset < size && offset + access->size > size ? size : offset);
 }
 
 static bool same_line(const BadAccess *a, const BadAccess *b) {

@@ -176,10 +176,7 @@ static bool is_a_python_packages(const Allocation *allocation) {
 static void count_leak(Allocation *allocation, void *context) {
     Leaks *leaks = context;
     if (!right_free(allocation) || allocation->kind == ALLOCATION_REGISTERED || is_ignored(allocation)) return;
-    if (is_a_python_packages(allocation)) {
-        finding_unchecked("leaks of Python's packages, which keep memory in pools and free none of it at exit");
-        return;
-    }
+    if (is_a_python_packages(allocation)) return;
     uint64_t key = allocation->kind == ALLOCATION_HEAP ? hash_mix(1, site_line_key(allocation->allocated_site))
                                                        : hash_mix(2, allocation->allocated_at);
     uintptr_t number = (uintptr_t)map_get(&leaks->index, key);

@@ -7,6 +7,7 @@
 #include "check/race/order.h"
 #include "check/race/report.h"
 #include "check/race/streams.h"
+#include "finding/python_advice.h"
 
 #include <string.h>
 
@@ -55,6 +56,14 @@ static bool is_beside_matrix(const Race *race) {
     const RacingAccess *a = &race->later, *b = &race->earlier;
     return a->agent == b->agent && a->thread / WARP_SIZE == b->thread / WARP_SIZE && a->site != b->site &&
            (site_moves_matrix(a->site) || site_moves_matrix(b->site));
+}
+
+// In Triton's terms a program's accesses are in order. But not every version puts a barrier between an atomic, which
+// one thread makes, and a load by all of them.
+static bool is_beside_triton_atomic(const RaceLaunch *launch, const Race *race) {
+    const RacingAccess *a = &race->later, *b = &race->earlier, *read = a->kind == ACCESS_READ ? a : b;
+    return a->agent == b->agent && read->kind == ACCESS_READ && read->strength == STRENGTH_WEAK &&
+           (read == a ? b : a)->kind == ACCESS_ATOMIC && kernel_is_tritons(launch->info.kernel);
 }
 
 // With a load, whether it is gathered before the store; with 0, whether the store is a refill.
@@ -121,6 +130,7 @@ static bool find_cause(ConflictQuery *query, AccessRecord old, LaneMask old_lane
     race->cause = !unseen ? CAUSE_NO_ACQUIRE : weaker == STRENGTH_WEAK ? CAUSE_UNORDERED : CAUSE_NARROW_SCOPE;
     if (race->is_silent) race->cause = CAUSE_SILENT_REFILL;
     if (is_beside_matrix(race)) race->cause = CAUSE_BESIDE_MATRIX;
+    if (is_beside_triton_atomic(block->launch, race)) race->cause = CAUSE_TRITON_ATOMIC;
     return true;
 }
 

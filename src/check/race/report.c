@@ -3,12 +3,13 @@
 #include "check/dataflow.h"
 #include "check/known_causes.h"
 #include "check/thread_set.h"
+#include "model/tensor_note.h"
 
 #include <inttypes.h>
 
 static Severity severity_of(RaceCause cause) {
     bool is_idiom = cause == CAUSE_NO_ACQUIRE || cause == CAUSE_LOCKSTEP || cause == CAUSE_BESIDE_MATRIX ||
-                    cause == CAUSE_SAME_VALUE || cause == CAUSE_SILENT_REFILL;
+                    cause == CAUSE_SAME_VALUE || cause == CAUSE_SILENT_REFILL || cause == CAUSE_TRITON_ATOMIC;
     return is_idiom ? SEVERITY_WARNING : SEVERITY_ERROR;
 }
 
@@ -244,6 +245,11 @@ static void explain(Finding *finding, const RaceLaunch *launch, const Race *race
         text_printf(message, "several threads write the same value to %s", object);
         text_printf(hint, "this is harmless while the values agree; let one thread write, or use an atomic store");
         break;
+    case CAUSE_TRITON_ATOMIC:
+        text_printf(message, "a program's threads may read %s before or after its own atomic update", object);
+        text_printf(hint, "Triton has one thread make the update, and has put no barrier between that and the load; "
+                          "unless either value will do, put tl.debug_barrier() there");
+        break;
     case CAUSE_SILENT_REFILL:
         text_printf(message, "%s is written while another %s reads it, though with the value that it has", object,
                     where);
@@ -321,6 +327,9 @@ static uint64_t send_data_race(RaceLaunch *launch, const Race *race) {
                         text_string(&other));
         text_free(&one);
         text_free(&other);
+        if (race->allocation)
+            tensor_describe_element(&finding.details, race->allocation->address, object.size, info->kernel,
+                                    (int64_t)object.offset);
         if (race->allocation) finding_at_allocation(&finding, race->allocation);
         finding_at_host(&finding, ROLE_LAUNCH, info->work->stack, "launched here");
         set_extent(&finding, launch, race, &object);

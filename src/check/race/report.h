@@ -13,6 +13,7 @@ typedef enum RaceCause {
     CAUSE_BESIDE_MATRIX,
     CAUSE_SAME_VALUE,
     CAUSE_SILENT_REFILL,
+    CAUSE_TRITON_ATOMIC,
     CAUSE_STREAMS,
 } RaceCause;
 

@@ -2,6 +2,7 @@
 
 #include "inject/environment.h"
 #include "launcher/cli/commands.h"
+#include "launcher/cli/pytest_plugin.h"
 #include "launcher/process/program.h"
 #include "launcher/process/real_driver.h"
 #include "launcher/server/coverage.h"
@@ -81,6 +82,18 @@ static const char *installed(CheckedRun *run, const char *name) {
     return NULL;
 }
 
+static void prepend(CheckedRun *run, const char *variable, const char *item, const char *separator) {
+    const char *rest = getenv(variable) ?: "";
+    assign(run, "%s=%s%s%s", variable, item, *rest ? separator : "", rest);
+}
+
+static bool load_pytest_plugin(CheckedRun *run) {
+    const char *folder = installed(run, PYTEST_PLUGIN_FOLDER);
+    if (folder) prepend(run, "PYTHONPATH", folder, ":");
+    if (folder) prepend(run, "PYTEST_PLUGINS", PYTEST_PLUGIN, ",");
+    return folder;
+}
+
 static bool build_environment(CheckedRun *run) {
     bool on_gpu = on_real_gpu(run->reporter.options);
     const char *no_driver = on_gpu ? real_driver_announce() : NULL;
@@ -103,7 +116,7 @@ static bool build_environment(CheckedRun *run) {
         assign(run, NVTX_VARIABLE "=%s/%s", libraries, on_gpu ? "libcuda.so.1" : "libwarpcheck.so");
     assign(run, CHANNEL_VARIABLE "=%s", run->server.name);
     assign(run, LAUNCHER_VARIABLE "=%d", getpid());
-    return true;
+    return !command_takes_pytest_plugin(run->plan->command) || load_pytest_plugin(run);
 }
 
 // The program may change its folder before it captures.

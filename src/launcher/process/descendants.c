@@ -26,7 +26,7 @@ void descendants_list(Processes *found) {
     for (size_t i = 0; i < found->count; i++) add_children(found, found->items[i]);
 }
 
-static pid_t parent_of(pid_t process) {
+pid_t parent_of(pid_t process) {
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/status", process);
     Text status = {0};
@@ -34,6 +34,20 @@ static pid_t parent_of(pid_t process) {
     pid_t parent = field ? (pid_t)strtol(field + strlen("\nPPid:"), NULL, 10) : 0;
     text_free(&status);
     return parent;
+}
+
+void describe_process(Text *text, pid_t process) {
+    enum { SHOWN_BYTES = 160 };
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/cmdline", process);
+    Text words = {0};
+    text_printf(text, "%d", process);
+    if (file_read(path, &words) && words.length) {
+        for (size_t i = 0; i + 1 < words.length; i++)
+            if (!words.bytes[i] || words.bytes[i] == '\n') words.bytes[i] = ' ';
+        text_printf(text, " (%.*s%s)", SHOWN_BYTES, words.bytes, strlen(words.bytes) > SHOWN_BYTES ? "..." : "");
+    }
+    text_free(&words);
 }
 
 bool is_descendant(pid_t process) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/array.h"
+#include "base/text.h"
 
 #include <sys/types.h>
 
@@ -9,3 +10,7 @@ typedef ARRAY(pid_t) Processes;
 
 void descendants_list(Processes *found);
 bool is_descendant(pid_t process);
+pid_t parent_of(pid_t process); // 0 if that cannot be told
+
+// Appends "1234 (python worker.py)".
+void describe_process(Text *text, pid_t process);

@@ -80,6 +80,7 @@ static const char *read_finding(Report *report, json_t *item) {
                              .message = string_at(report, item, "message", ""),
                              .details = string_at(report, item, "details", ""),
                              .hint = string_at(report, item, "hint", ""),
+                             .process = string_at(report, item, "process", NULL),
                              .extent =
                                  read_extent(report, json_object_get(item, "threads"), json_object_get(item, "object")),
                              .fingerprint = hexadecimal_at(item, "fingerprint")};

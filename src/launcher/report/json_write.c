@@ -92,11 +92,11 @@ static json_t *finding_json(const ReportFinding *finding) {
     }
     json_t *others =
         finding->other_message_count ? sentences(finding->other_messages, finding->other_message_count) : NULL;
-    return json_pack("{ss ss sI so so* so* so* so so so* so* so}", "kind", kind_names[finding->kind], "severity",
+    return json_pack("{ss ss sI so so* so* so* so* so so so* so* so}", "kind", kind_names[finding->kind], "severity",
                      severity_names[finding->severity], "count", (json_int_t)finding->count, "message",
                      json_of_text(finding->message), "details", unless_empty(finding->details), "hint",
-                     unless_empty(finding->hint), "other_messages", others, "fingerprint",
-                     hexadecimal(finding->fingerprint), "locations", locations, "threads",
+                     unless_empty(finding->hint), "process", json_of_text(finding->process), "other_messages", others,
+                     "fingerprint", hexadecimal(finding->fingerprint), "locations", locations, "threads",
                      threads_json(&finding->extent), "object", object_json(&finding->extent), "stacks", stacks);
 }
 

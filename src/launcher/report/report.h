@@ -39,6 +39,7 @@ typedef struct ReportFinding {
     Severity severity;
     uint64_t count;
     const char *message, *details, *hint;       // never NULL
+    const char *process;                        // the first that had it; NULL for the program itself
     const char *other_messages[OTHER_MESSAGES]; // of findings that were folded into this one
     size_t other_message_count;
     ReportLocation locations[FINDING_LOCATIONS];

@@ -130,6 +130,7 @@ void terminal_finding(Text *out, const ReportFinding *finding, TerminalStyle sty
         if (i && location->role == ROLE_OTHER_ACCESS && location->at.line != finding_place(finding)->line)
             append_excerpt(out, location, style);
     }
+    if (finding->process) append_line(out, "  in process ", finding->process);
     append_lines(out, style.colour ? "  " CYAN "hint:" PLAIN " " : "  hint: ", finding->hint);
     text_printf(out, "\n");
 }
@@ -203,7 +204,9 @@ static void append_advice_on_lines(Text *out, const Report *report) {
             const ReportFrame *at = &(*each)->locations[i].at;
             if (at->is_users && !at->file && (*each)->kind != KIND_UNSUPPORTED) *(at->object ? &host : &device) = true;
         }
-    if (device || host)
+    if (device && !host && getenv("TRITON_DISABLE_LINE_INFO"))
+        text_printf(out, "  for source lines in Triton's kernels, unset TRITON_DISABLE_LINE_INFO\n");
+    else if (device || host)
         text_printf(out, "  for source lines in %s, build with nvcc %s\n",
                     !host     ? "kernels"
                     : !device ? "host code"

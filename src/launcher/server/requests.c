@@ -1,6 +1,7 @@
 #include "launcher/server/server.h"
 
 #include "finding/wire.h"
+#include "launcher/process/descendants.h"
 #include "launcher/report/escape.h"
 #include "launcher/report/source.h"
 #include "launcher/server/assembler.h"
@@ -89,8 +90,18 @@ static void take_device_frames(ServedRequest *call, ReportLocation *location) {
     location->frame_count = frames ? count : 0;
 }
 
+static const char *name_process(ServedRequest *call) {
+    if (call->peer == call->server->program) return NULL;
+    Text words = {0};
+    describe_process(&words, call->peer);
+    const char *kept = report_string(call->report, text_string(&words));
+    text_free(&words);
+    return kept;
+}
+
 static void take_finding(ServedRequest *call, ReportFinding *finding) {
     FieldReader *fields = call->fields;
+    finding->process = name_process(call);
     finding->kind = take_number(fields) % KIND_COUNT;
     finding->severity = take_number(fields) % SEVERITY_COUNT;
     finding->count = take_number(fields);
@@ -124,8 +135,10 @@ static void serve_finding(ServedRequest *call) {
     if (!kept) return;
     size_t counter = RUN_COUNTER_COUNT + server->counted.count * FINDING_COUNTER_COUNT;
     CountedFinding counted = {kept, extent_shape(&kept->extent) == extent_shape(&taken.extent)};
-    if (counter + FINDING_COUNTER_COUNT <= CHANNEL_COUNTERS && ARRAY_PUSH(&server->counted, counted))
-        put_number(call->reply, counter);
+    bool is_counted = counter + FINDING_COUNTER_COUNT <= CHANNEL_COUNTERS && ARRAY_PUSH(&server->counted, counted);
+    if (is_counted) put_number(call->reply, counter);
+    RecentFinding recent = {0, kept, taken, is_counted ? &server->counters[counter + FINDING_REPEATS] : NULL};
+    call->report->out_of_memory |= !recent_errors_note(&server->recent, call->peer, recent);
     // Others are printed before the process goes on, which keeps them in order with its own output.
     if (server->prints_at_once || !may_be_consequence(kept->kind)) reporter_print_new(server->reporter);
 }
@@ -193,18 +206,31 @@ static void serve_withdraw(ServedRequest *call) {
     server->provisional.count = kept;
 }
 
+static void serve_recent_errors(ServedRequest *call) {
+    reporter_print_new(call->server->reporter); // which tells what is suppressed
+    call->report->out_of_memory |= !recent_errors_tell(&call->server->recent, call->report, call->peer, call->reply);
+}
+
 static void serve_symbols(ServedRequest *call) { symbols_answer(call->server->symbols, call->fields, call->reply); }
 
 static void serve_assemble(ServedRequest *call) { assembler_answer(call->fields, call->reply); }
 
 static void (*const handlers[REQUEST_COUNT])(ServedRequest *call) = {
-    [REQUEST_ENTERED] = serve_entered,         [REQUEST_NOT_ENTERED] = serve_not_entered,
-    [REQUEST_UNCHECKED] = serve_unchecked,     [REQUEST_JOIN] = serve_join,
-    [REQUEST_FINDING] = serve_finding,         [REQUEST_OUR_FAILURE] = serve_failure,
-    [REQUEST_LAUNCH_STATS] = serve_stats,      [REQUEST_LAUNCH_PROGRESS] = serve_progress,
-    [REQUEST_UNENTERABLE] = serve_unenterable, [REQUEST_SYMBOLS] = serve_symbols,
-    [REQUEST_ASSEMBLE] = serve_assemble,       [REQUEST_NOTICE] = serve_notice,
-    [REQUEST_PROVISIONAL] = serve_provisional, [REQUEST_WITHDRAW] = serve_withdraw,
+    [REQUEST_ENTERED] = serve_entered,
+    [REQUEST_NOT_ENTERED] = serve_not_entered,
+    [REQUEST_UNCHECKED] = serve_unchecked,
+    [REQUEST_JOIN] = serve_join,
+    [REQUEST_FINDING] = serve_finding,
+    [REQUEST_OUR_FAILURE] = serve_failure,
+    [REQUEST_LAUNCH_STATS] = serve_stats,
+    [REQUEST_LAUNCH_PROGRESS] = serve_progress,
+    [REQUEST_UNENTERABLE] = serve_unenterable,
+    [REQUEST_SYMBOLS] = serve_symbols,
+    [REQUEST_ASSEMBLE] = serve_assemble,
+    [REQUEST_NOTICE] = serve_notice,
+    [REQUEST_PROVISIONAL] = serve_provisional,
+    [REQUEST_WITHDRAW] = serve_withdraw,
+    [REQUEST_RECENT_ERRORS] = serve_recent_errors,
 };
 
 void serve_request(Server *server, pid_t peer, Request request, FieldReader *fields, Text *reply) {

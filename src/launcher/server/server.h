@@ -3,6 +3,7 @@
 
 #include "launcher/output/reporter.h"
 #include "launcher/process/untraced.h"
+#include "launcher/server/recent_errors.h"
 #include "launcher/symbols/symbols.h"
 
 typedef struct Connection {
@@ -34,6 +35,7 @@ typedef struct Server {
     uint64_t *counters;            // shared with the processes
     ARRAY(CountedFinding) counted; // in the order of their counters, which follow the run's own
     ARRAY(ProvisionalFinding) provisional;
+    RecentErrors recent;
     Symbols *symbols;
     bool entered;
     bool prints_at_once; // even what may turn out to be a consequence

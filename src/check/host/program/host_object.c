@@ -5,6 +5,7 @@
 #include "base/map.h"
 #include "base/spare_stack.h"
 #include "finding/channel.h"
+#include "finding/python_stack.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -249,6 +250,7 @@ bool is_in_returned_frame(uint64_t address) {
 void host_object_note_coverage(const HostObject *object) {
     static const HostFile *noted_file;
     static bool has_noted_unknown;
+    if (python_interpreter()) return; // its user wrote neither the bindings' variables nor their buffers
     if (object->lacks_debug_info && object->file != __atomic_load_n(&noted_file, __ATOMIC_RELAXED)) {
         __atomic_store_n(&noted_file, object->file, __ATOMIC_RELAXED);
         finding_unchecked(
