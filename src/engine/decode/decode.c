@@ -2,6 +2,7 @@
 
 #include "engine/decode/instruction_set.h"
 #include "engine/decode/modifiers.h"
+#include "engine/decode/signals.h"
 #include "engine/instructions/async_copy.h"
 #include "engine/instructions/atomic.h"
 #include "engine/instructions/barrier.h"
@@ -9,6 +10,7 @@
 #include "engine/instructions/collective.h"
 #include "engine/instructions/control.h"
 #include "engine/instructions/forms.h"
+#include "engine/instructions/launch_control.h"
 #include "engine/instructions/memory.h"
 #include "engine/instructions/space.h"
 #include "engine/instructions/subscripts.h"
@@ -45,9 +47,11 @@ static void lower_instruction(IrBuilder *ir, const PtxInstruction *instruction) 
     Builder *builder = (Builder *)ir;
     builder->conversions.count = 0;
     lower_subscript_tests(builder, instruction);
-    bool writes_remotely = ptx_has(instruction, PTX_MOD_ASYNC) &&
+    // With no mbarrier, st.async and red.async are releases to global memory, and may as well be made at once.
+    bool writes_remotely = ptx_has(instruction, PTX_MOD_COMPLETE_TX_BYTES) &&
                            (instruction->operation == PTX_OP_ST || instruction->operation == PTX_OP_RED);
     Lowering *lower = writes_remotely ? lower_async : lowerings[ptx_operation_family(instruction->operation)];
+    if (instruction->operation == PTX_OP_CLUSTERLAUNCHCONTROL) lower = lower_cluster_launch_control;
     if (lower && modifiers_are_understood(instruction))
         lower(builder, instruction);
     else
@@ -93,6 +97,7 @@ static bool decode(Builder *builder) {
     if (!lower_body(builder) || !choose_watches(builder) || (!is_debugged && !simplify(builder)) ||
         !ir_order_blocks(function, engine_options()->seed, is_debugged))
         return false;
+    find_signals(builder);
     if (!is_debugged) gather_batches(function);
     if (!ir_find_liveness(function)) return false;
     dump_if_asked(function);

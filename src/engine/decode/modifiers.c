@@ -22,9 +22,9 @@
 static const char *const understood[PTX_OP_COUNT] = {
     [PTX_OP_LD] = ACCESS "acquire nc ",
     [PTX_OP_LDU] = VECTORS "global ",
-    [PTX_OP_ST] = ACCESS REMOTE "release ",
+    [PTX_OP_ST] = ACCESS REMOTE "release bulk ",
     [PTX_OP_ATOM] = ATOMIC "exch cas ",
-    [PTX_OP_RED] = ATOMIC REMOTE,
+    [PTX_OP_RED] = ATOMIC REMOTE "mmio ",
     [PTX_OP_CVTA] = SPACES "to ",
     [PTX_OP_ISSPACEP] = SPACES,
     [PTX_OP_MAPA] = SHARED,
@@ -48,6 +48,8 @@ static const char *const understood[PTX_OP_COUNT] = {
     [PTX_OP_TENSORMAP] = SHARED SCOPES
     "global replace tile b1024 global_address rank box_dim global_dim global_stride element_stride elemtype "
     "interleave_layout swizzle_mode swizzle_atomicity fill_mode cp_fenceproxy tensormap::generic release sync aligned ",
+    [PTX_OP_CLUSTERLAUNCHCONTROL] = REMOTE "shared::cta try_cancel multicast::cluster::all query_cancel is_canceled v4 "
+                                           "get_first_ctaid get_first_ctaid::x get_first_ctaid::y get_first_ctaid::z ",
     [PTX_OP_SHFL] = "sync up down bfly idx ",
     [PTX_OP_VOTE] = "sync all any uni ballot ",
     [PTX_OP_MATCH] = "sync all any ",

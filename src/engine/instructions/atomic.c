@@ -9,6 +9,7 @@
 #include "engine/options.h"
 #include "engine/rows.h"
 #include "engine/state/choice.h"
+#include "engine/state/cluster_order.h"
 #include "engine/state/warp.h"
 
 #include <math.h>
@@ -325,6 +326,7 @@ static const Op *run_atomic(const Op *op, Warp *warp, uint8_t *registers, LaneMa
         for (size_t i = 0; i < count && update.type != PTX_B128; i++)
             changed |= update_element(&transfer, update, i, may_wait, olds[i]);
         if (changed) warp->block->cluster->watching = false;
+        if (changed && UNLIKELY(warp_launch(warp)->seed)) schedule_after_signal(warp);
         if (!is_observed) continue;
         if (changed) warp_look(warp, access->allocation, COST_OF_EXCHANGE);
         if (changed && races) race_observe(races, access);

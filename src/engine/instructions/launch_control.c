@@ -43,6 +43,16 @@ static CancelResponse cancel(Cluster *cluster) {
     return (CancelResponse){{at.x * size.x, at.y * size.y, at.z * size.z}, true};
 }
 
+static void judge_response(const Transfer *transfer, unsigned lane, Mbarrier barrier) {
+    Access access = transfer->access;
+    access.origin = access_offset(&access, lane);
+    access.shape = SHAPE_BOX;
+    access.box = BOX_OF_BYTES(sizeof(CancelResponse));
+    access.completion = &(Completion){COMPLETION_BARRIER, barrier.owner->races, mbarrier_number(barrier)};
+    access.proxy = PROXY_ASYNC;
+    race_access(transfer->warp->block->races, &access);
+}
+
 static void respond(const Op *op, Warp *warp, unsigned lane, uint64_t target, uint64_t barrier_address,
                     const CancelResponse *response) {
     uint64_t targets[WARP_SIZE];
@@ -53,9 +63,15 @@ static void respond(const Op *op, Warp *warp, unsigned lane, uint64_t target, ui
     Mbarrier barrier;
     if (!mbarrier_find(warp, op, lane, barrier_address, &barrier)) return;
     Transfer transfer = {warp, op, targets, 1u << lane, .access = {.size = sizeof *response, .kind = ACCESS_WRITE}};
-    transfer_write_all(&transfer, &payload);
-    RaceBlock *races = warp->block->races;
-    if (races) race_barrier_arrive(races, warp->index, 1u << lane, barrier.owner->races, mbarrier_number(barrier));
+    if (transfer_next(&transfer)) {
+        transfer.is_judged =
+            warp->block->races && transfer.region.owner && warp_launch(warp)->race_info.uses_async_proxy;
+        if (transfer.is_judged) judge_response(&transfer, lane, barrier);
+        transfer_write(&transfer, &payload);
+    }
+    if (warp->block->races && !transfer.is_judged)
+        race_barrier_arrive(warp->block->races, warp->index, 1u << lane, barrier.owner->races,
+                            mbarrier_number(barrier));
     mbarrier_adjust(barrier, 0, -(int32_t)sizeof *response);
 }
 

@@ -245,6 +245,8 @@ const Option option_table[] = {
      .most = 1024},
     {"--seed", "N", "vary the schedule; one job and one seed give the same run", TAKES_CHECKS, set_number,
      FIELD(settings.seed)},
+    {"--explore", "N", "try N further schedules of each launch whose threads signal (default: a few, as time allows)",
+     TAKES_CHECKS, set_number, FIELD(settings.explore), .most = 1 << 20},
 
     {"Long runs"},
     {"--kernel", "GLOB", "run the costly checks only on kernels of this name; may be repeated", TAKES_CHECKS,
