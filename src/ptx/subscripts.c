@@ -118,6 +118,17 @@ static bool start_at_symbol(const PtxSubscriptFinder *finder, TypedPlace *place,
     return true;
 }
 
+static bool start_in_frame(const PtxSubscriptFinder *finder, TypedPlace *place, uint64_t offset) {
+    const PtxFrameVariable *variables;
+    for (size_t i = 0, count = ptx_frame_variables(finder->function, &variables); i < count; i++) {
+        if (offset - variables[i].offset >= variables[i].size) continue;
+        bool is_found = start_at_symbol(finder, place, ptx_depot(finder->body)->name, variables[i].offset);
+        place->offset = (int64_t)(offset - variables[i].offset);
+        return is_found;
+    }
+    return false;
+}
+
 static bool is_frame_pointer(const PtxBody *body, const PtxOperand *operand) {
     return operand->kind == PTX_OPERAND_REGISTER && !strcmp(body->registers[operand->index].name, "%SP");
 }
@@ -156,8 +167,7 @@ static bool trace_definition(const PtxSubscriptFinder *finder, const PtxInstruct
 static bool trace(const PtxSubscriptFinder *finder, const PtxOperand *operand, int64_t offset, TypedPlace *place,
                   unsigned depth) {
     const PtxBody *body = finder->body;
-    if (is_frame_pointer(body, operand))
-        return ptx_depot(body) && start_at_symbol(finder, place, ptx_depot(body)->name, offset);
+    if (is_frame_pointer(body, operand)) return start_in_frame(finder, place, offset);
     bool is_found = false;
     if (operand->kind == PTX_OPERAND_VARIABLE) {
         is_found = start_at_symbol(finder, place, operand->variable->name, 0);

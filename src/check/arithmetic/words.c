@@ -11,6 +11,10 @@ static bool is_outside_domain(const Birth *birth) {
     return birth->operation == PTX_OP_FMA && birth->operands[1] == INFINITY && birth->operands[2] == INFINITY;
 }
 
+static bool is_chosen_constant(const Birth *birth) {
+    return birth->operation == PTX_OP_SELP || birth->operation == PTX_OP_MOV;
+}
+
 static const char *type_words(PtxType type) {
     return ptx_type_class(type) >= PTX_CLASS_FLOAT ? ptx_type_name(type) : "integers";
 }
@@ -52,8 +56,10 @@ void birth_describe_operation(Text *text, const Birth *birth) {
         text_printf(text, "0x%llx, read as %s,", (unsigned long long)birth->operands[0], ptx_type_name(birth->type));
     } else if (is_product_of_matrices(birth)) {
         text_printf(text, "a product of matrices, summed in %s,", ptx_type_name(birth->type));
-    } else if (birth->operation == PTX_OP_SELP) {
-        text_printf(text, birth->class == FAULT_NAN ? "a fractional power of a negative number" : "the logarithm of 0");
+    } else if (is_chosen_constant(birth)) {
+        text_printf(text, birth->class == FAULT_NAN ? "a fractional power of a negative number"
+                          : birth->operand_count    ? "the logarithm of 0"
+                                                    : "a power that is too large");
     } else if (is_outside_domain(birth) || (birth->operation == PTX_OP_ADD && birth->operand_count == 1)) {
         text_printf(text, birth->operation == PTX_OP_ADD ? "the exponential of " : "the logarithm of ");
         print_number(text, birth, birth->operands[0]);
@@ -78,7 +84,7 @@ const char *birth_hint(const Birth *birth) {
         return "the buffer still holds the earlier data; write it anew, or read it as the type that it has";
     if (birth->operation == PTX_OP_CVT || is_product_of_matrices(birth))
         return "scale or clamp the values, or keep them in a wider type";
-    if (birth->operation == PTX_OP_SELP || is_outside_domain(birth))
+    if (is_chosen_constant(birth) || is_outside_domain(birth))
         return "keep the argument within the function's domain, as in logf(fmaxf(p, 1e-30f))";
     switch (birth->operation) {
     case PTX_OP_DIV:

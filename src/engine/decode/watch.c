@@ -15,40 +15,52 @@ static bool is_immediate(const IrFunction *function, IrValue value, uint64_t bit
     return ir_is_immediate(function, value) && ir_value(function, value)->bits == bits;
 }
 
+typedef bool Signature(const IrFunction *function, const IrInstruction *instruction);
+
 // The maths library works out a logarithm outside its domain as x * inf + inf.
-static bool may_be_outside_domain(const IrFunction *function, IrValue value, unsigned depth) {
+static bool is_logarithm(UNUSED const IrFunction *function, const IrInstruction *instruction) {
+    return instruction->written->operation == PTX_OP_FMA && instruction->count == 4 &&
+           ir_input(instruction, 1) == ir_input(instruction, 2) && ir_input(instruction, 0) != ir_input(instruction, 1);
+}
+
+// It ends powf with: is_far_out ? (is_small ? 0 : inf) : power.
+static bool is_power(const IrFunction *function, const IrInstruction *instruction) {
+    const IrInstruction *far =
+        instruction->opcode == IR_SELECT ? ir_definition(function, ir_input(instruction, 0)) : NULL;
+    const IrInstruction *power = far ? ir_definition(function, ir_input(instruction, 1)) : NULL;
+    return power && power->written->operation == PTX_OP_MUL && far->opcode == IR_SELECT &&
+           is_immediate(function, ir_input(far, 0), 0) && is_immediate(function, ir_input(far, 1), F32_INFINITY);
+}
+
+// The compiler folds what is done to a function's result into both sides of its last selection.
+static bool comes_from(const IrFunction *function, IrValue value, Signature *signature, unsigned depth) {
     for (uint32_t n = 0; depth && n < ir_value(function, value)->definition_count; n++) {
         const IrInstruction *definition = ir_nth_definition(function, value, n);
-        if (definition->written->operation == PTX_OP_FMA && definition->count == 4 &&
-            ir_input(definition, 1) == ir_input(definition, 2) && ir_input(definition, 0) != ir_input(definition, 1))
-            return true;
-        unsigned copied = definition->opcode == IR_MOVE ? 1 : definition->opcode == IR_SELECT ? 2 : 0;
-        for (unsigned i = 0; i < copied; i++)
-            if (may_be_outside_domain(function, ir_input(definition, i), depth - 1)) return true;
+        if (signature(function, definition)) return true;
+        IR_EACH_INPUT (input, definition)
+            if (ir_has(definition, IR_COMPUTES) && comes_from(function, *input, signature, depth - 1)) return true;
     }
     return false;
 }
 
-static bool tests_for_fraction(const IrFunction *function, IrValue predicate) {
+static bool is_equality(const IrFunction *function, IrValue predicate) {
     const IrInstruction *test = ir_definition(function, predicate);
-    if (!test || test->opcode != IR_COMPARE || !ptx_has(test->ptx, PTX_MOD_NEU)) return false;
-    IR_EACH_INPUT (input, test) {
-        const IrInstruction *rounding = ir_definition(function, *input);
-        if (rounding && rounding->opcode == IR_CONVERT) return true;
-    }
-    return false;
+    return test && test->opcode == IR_COMPARE && ptx_has(test->ptx, PTX_MOD_EQ) && test->ptx->types[0] == PTX_F32;
 }
 
-// The logarithm of 0, a fractional power of a negative number, and an exponential that overflows.
+// The logarithm of 0, a fractional power of a negative number, and a power or an exponential that overflows.
 static bool is_pole(const IrFunction *function, const IrInstruction *instruction, const FloatLayout *layout) {
-    uint64_t sign = (uint64_t)1 << (layout->bits - 1);
+    enum { STEPS = 4 };
     if (instruction->ptx->operation == PTX_OP_ADD)
         return layout->bits == 64 && is_immediate(function, ir_input(instruction, 1), layout->infinity);
-    if (instruction->opcode != IR_SELECT) return false;
+    if (instruction->opcode != IR_SELECT && instruction->opcode != IR_MOVE) return false;
     IrValue chosen = ir_input(instruction, 0);
-    return is_immediate(function, chosen, sign | layout->infinity)
-               ? may_be_outside_domain(function, ir_input(instruction, 1), 4)
-               : is_immediate(function, chosen, F32_NAN) && tests_for_fraction(function, ir_input(instruction, 2));
+    IrValue other = instruction->opcode == IR_MOVE ? *instruction->operands : ir_input(instruction, 1);
+    if (!ir_is_immediate(function, chosen)) return is_power(function, instruction);
+    uint64_t bits = ir_value(function, chosen)->bits;
+    if (bits == F32_NAN && layout->bits == 32) return comes_from(function, other, is_power, STEPS);
+    return instruction->opcode == IR_SELECT && finiteness_of(layout, bits) == IS_INFINITE &&
+           is_equality(function, ir_input(instruction, 2)) && comes_from(function, other, is_logarithm, STEPS);
 }
 
 static Watch watch_for(const IrFunction *function, const IrInstruction *instruction) {

@@ -1,5 +1,6 @@
 #include "engine/instructions/subscripts.h"
 
+#include "check/quirks.h"
 #include "engine/checks/faults.h"
 #include "engine/checks/taint.h"
 #include "engine/memory/region.h"
@@ -46,6 +47,20 @@ static const Op *run_subscript_test(const Op *op, Warp *warp, uint8_t *registers
     return op + 1;
 }
 
+// Without optimisation an atomic is a call, and its address is the first argument.
+static bool passes_address_to_atomic(const PtxBody *body, const PtxInstruction *store) {
+    enum { MOST_ARGUMENTS = 4 };
+    const PtxOperand *parameter = store->operands;
+    if (store->operation != PTX_OP_ST || ptx_space(store) != PTX_SPACE_PARAM || ptx_type_bits(store->types[0]) != 64 ||
+        parameter->kind != PTX_OPERAND_ADDRESS || parameter->elements->kind != PTX_OPERAND_VARIABLE)
+        return false;
+    const PtxInstruction *call = store, *end = body->instructions + body->instruction_count;
+    while (call < end && call < store + MOST_ARGUMENTS && call->operation == PTX_OP_ST) call++;
+    return call < end && call->operation == PTX_OP_CALL && call->operands[1].kind == PTX_OPERAND_FUNCTION &&
+           call->operands[2].count && call->operands[2].elements->variable == parameter->elements->variable &&
+           quirk_matches(QUIRK_ATOMIC_CALL, call->operands[1].function->name);
+}
+
 void lower_subscript_tests(Builder *builder, const PtxInstruction *instruction) {
     PtxFamily family = ptx_operation_family(instruction->operation);
     if (!builder->function->module->has_debug_info || (family != PTX_FAMILY_MEMORY && family != PTX_FAMILY_ATOMIC) ||
@@ -57,14 +72,16 @@ void lower_subscript_tests(Builder *builder, const PtxInstruction *instruction) 
         return;
     }
     builder->only_definitions = finder.definitions;
-    const PtxOperand *address = &instruction->operands[ptx_has_result(instruction)];
+    bool is_call = passes_address_to_atomic(builder->body, instruction);
+    PtxOperand passed = {PTX_OPERAND_ADDRESS, .count = 1, .elements = &instruction->operands[1]};
+    const PtxOperand *address = is_call ? &passed : &instruction->operands[ptx_has_result(instruction)];
     PtxSubscript subscripts[PTX_MAX_SUBSCRIPTS];
     size_t count = ptx_find_subscripts(&finder, address, subscripts);
     for (size_t i = 0; i < count; i++) {
         const PtxSubscript *kept = arena_copy(builder->arena, &subscripts[i], sizeof *kept);
         builder->ir.failed |= !kept;
         Term terms[] = {lower_input(builder, subscripts[i].bytes, PTX_U64),
-                        lower_generic_address(builder, address, ptx_space(instruction))};
+                        lower_generic_address(builder, address, is_call ? PTX_SPACE_GENERIC : ptx_space(instruction))};
         lower_op(builder, IR_EFFECT, run_subscript_test, (uintptr_t)kept, terms, 0, COUNT_OF(terms));
     }
 }

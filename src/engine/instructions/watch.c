@@ -95,7 +95,11 @@ static Taint judge_element(Warp *warp, const Op *op, const Overwritten *kept, un
     const FloatLayout *layout = float_layout_of(op->info->types[0]);
     Finiteness finiteness = finiteness_of(layout, result);
     Birth birth = {.type = layout->element};
-    if (opcode_of(op) != IR_SELECT) {
+    if (opcode_of(op) == IR_SELECT || opcode_of(op) == IR_MOVE) {
+        // A logarithm's constant comes as it is, and a power's infinity from another selection.
+        birth.operand_count =
+            finiteness == IS_INFINITE && ir_is_immediate(&warp->frame->code->ir, ir_input(op->info->ir, 0));
+    } else {
         FloatOperands operands = operands_of(kept, op, warp->registers, lane, part);
         if (operands.worst == IS_NAN) birth = birth_by_loading(warp, op, &operands);
         if (!birth.writer && (finiteness <= operands.worst || (finiteness == IS_INFINITE && operands.has_mask) ||

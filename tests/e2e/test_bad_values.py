@@ -1,0 +1,76 @@
+"""Bad values, overflows inside one object, and never-written values that are not fetched."""
+
+import re
+
+import pytest
+from harness import DEFAULT_FLAGS, PROGRAMS, build, check
+
+FLAGS = {"bad_values.cu": f"{DEFAULT_FLAGS} -std=c++17 -lcublas", "inner_bounds.cu": "-g -G -arch=sm_90 -std=c++17"}
+PIECES = {"first_piece", "piece_before", "loaded_index", "wrong_pitch", "moving_pointer"}
+
+
+def marks(source):
+    return [
+        pytest.param(match[1], number, match[2], id=match[1])
+        for number, line in enumerate((PROGRAMS / source).read_text().splitlines(), 1)
+        if (match := re.search(r"// <-- (\w+): (.*)", line))
+    ]
+
+
+def run(source, *arguments, options=(), compile="nothing"):
+    return check(*options, build(source, FLAGS[source]), *arguments, env={"WARPCHECK_COMPILE": compile})
+
+
+def only_finding(result, line, words):
+    (finding,) = (each for each in result.findings if each["kind"] != "leak")
+    assert line in [place.get("line") for place in finding["locations"][:2]], result.stderr
+    assert words in " ".join(result.stderr.split())
+    return finding
+
+
+@pytest.mark.parametrize("name, line, words", marks("bad_values.cu"))
+def test_bad_value_is_named_where_it_was_made(name, line, words):
+    interpreted, compiled = (run("bad_values.cu", name, compile=mode) for mode in ["nothing", "everything"])
+    finding = only_finding(interpreted, line, words)
+    assert (finding["kind"], finding["severity"], interpreted.status) == ("arithmetic-fault", "warning", 0)
+    assert compiled.findings == interpreted.findings
+
+
+@pytest.mark.parametrize("name, line, words", marks("inner_bounds.cu"))
+def test_fault_inside_an_object_or_in_a_result_that_is_left(name, line, words):
+    finding = only_finding(run("inner_bounds.cu", name), line, words)
+    assert finding["kind"] == ("uninitialized-read" if name.startswith("un") else "out-of-bounds")
+    assert finding["severity"] == ("error" if name in PIECES | {"unset_variable"} else "warning")
+
+
+@pytest.mark.parametrize("compile", ["nothing", "everything"])
+@pytest.mark.parametrize("source", FLAGS)
+def test_mended_and_correct_scenarios_are_silent(source, compile):
+    result = run(source, "all", compile=compile)
+    assert (result.kinds, result.stdout.split()[-1]) == ([], "ok"), result.stderr
+
+
+@pytest.mark.parametrize("checks, kinds", [("arithmetic", ["arithmetic-fault"]), ("uninit,race", [])])
+def test_the_check_stands_alone(checks, kinds):
+    assert run("bad_values.cu", "log_of_zero", options=["--checks", checks]).kinds == kinds
+
+
+@pytest.mark.parametrize("space", ["const", "global"])
+@pytest.mark.parametrize(
+    "steps, warns",
+    [
+        ("load 0 load 1 set 0 run 1", True),
+        ("load 0 set 0 load 1 run 1", True),
+        ("load 0 load 1 set 1 run 1 run 0", True),
+        ("load 0 load 1 set 0 set 1 run 0 run 1", False),
+        ("load 0 load 1 set 0 zero 1 run 1", False),
+        ("load 0 load 1 zero 1 set 0 run 1", False),
+        ("load 0 load 1 zero 0 run 1", False),
+        ("load 0 load 1 set 0 run 0 idle 1", False),
+        ("load 0 load 1 run 0 run 1", False),
+    ],
+)
+def test_variable_that_is_set_only_in_another_module(space, steps, warns):
+    result = check(build("namesakes.cpp", "-g -lcuda"), space, *steps.split())
+    assert result.kinds == ["uninitialized-read"] * warns, result.stderr
+    assert ("'gain', which was set only in another module" in result.stderr) == warns
