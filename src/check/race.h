@@ -36,6 +36,7 @@ typedef struct RaceLaunchInfo {
     size_t shared_count;
     uint32_t shared_size;
     KernelCode code;       // with no entry, each answer of check/dataflow.h is no
+    bool proves;           // accesses that are proved not to race need not be judged; see docs/races.md
     bool uses_async_proxy; // it has bulk copies, wgmma or tcgen05; see check/async.h
 } RaceLaunchInfo;
 
@@ -59,9 +60,6 @@ void race_speculation_end(RaceLaunch *launch, uint64_t first, bool stands);
 
 // Judges a read, an atomic or a box, before the caller carries it out.
 void race_access(RaceBlock *block, const Access *access);
-// The same for the commonest read: a weak one, by a whole warp, of consecutive words. With no allocation they are in
-// the block's own shared memory.
-void race_read_row(RaceBlock *block, Allocation *allocation, uint64_t origin, Site site, unsigned warp);
 // Judges the lanes of a write, and has access_store carry each out before its record is left: only so can another
 // worker that finds the record tell whether it writes the same value.
 void race_write(RaceBlock *block, const Access *access);

@@ -107,6 +107,8 @@ struct Kernel {
     SharedSlot *shared_slots;
     size_t shared_count;
     unsigned shared_shift;
+    uint32_t access_count,
+        pattern_count; // the loads and stores that it has numbered, and the patterns that they have made
     KernelUsage usage;
     uint32_t opted_in_shared;  // the dynamic shared memory that the host has allowed it, or 0
     uint64_t last_nanoseconds; // that a launch of it took

@@ -68,7 +68,8 @@ typedef struct OpInfo {
     int32_t traits; // for any op but a branch, what it holds in `target`
     uint8_t steering;
     Flow flow;
-    uint8_t batch; // how many loads from here on can run as one op, or 0
+    uint8_t batch;                      // how many loads from here on can run as one op, or 0
+    const struct AccessRepeat *repeats; // those after this one
     Watch watch;
     bool is_signed_index; // for WATCH_SCALING and WATCH_INDEX: how its result is extended in the end
     Handler *unwatched;   // `run`, less the test that `watch` asks for

@@ -24,6 +24,7 @@ static void read_options(void) {
     const Settings *chosen = settings();
     options = (EngineOptions){.isa = max_u64(host_best_isa(), named_by("WARPCHECK_ISA", isas, COUNT_OF(isas))),
                               .compile = named_by("WARPCHECK_COMPILE", modes, COUNT_OF(modes)),
+                              .proves = !named_by("WARPCHECK_PROOFS", (const char *[]){"on", "off"}, 2),
                               .dumps_ir = getenv("WARPCHECK_DUMP_IR"),
                               .seed = chosen->seed,
                               .explore = chosen->explore,

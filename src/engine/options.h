@@ -9,6 +9,7 @@ typedef enum CompileMode { COMPILE_HOT, COMPILE_EVERYTHING, COMPILE_NOTHING } Co
 typedef struct EngineOptions {
     unsigned isa;        // a place in HOST_ISAS; WARPCHECK_ISA can name a narrower one than the processor has
     CompileMode compile; // WARPCHECK_COMPILE
+    bool proves;         // unless WARPCHECK_PROOFS=off, accesses are not checked for what is already known of them
     bool dumps_ir;       // WARPCHECK_DUMP_IR
     // The rest are as in finding/settings.h.
     uint64_t seed, explore;

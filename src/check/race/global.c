@@ -1,5 +1,6 @@
 #include "check/race/global.h"
 
+#include "check/race/filtering.h"
 #include "check/race/judge.h"
 
 enum { FIRST_CHUNK = 64, LONGEST_CHUNK = 32 << 10 };
@@ -34,6 +35,8 @@ static AllocationUse *enter_locked(RaceShadow *shadow, const RaceLaunch *launch,
     AllocationUse *use = shadow_find_use_locked(shadow, work->serial);
     bool returns = use != NULL;
     set_mode(shadow, MODE_CHANGING);
+    filtering_end_locked(shadow);
+    shadow->has_filtered_reads = false;
     if (!use && !(use = shadow_add_use_locked(shadow, access->allocation, work))) return NULL;
     use->agents = (AgentRange){launch->first, launch->agents};
     shadow->use = use->number;
@@ -61,18 +64,38 @@ static AllocationUse *enter_locked(RaceShadow *shadow, const RaceLaunch *launch,
     return use;
 }
 
+JournalChunk *global_next_chunk_locked(RaceBlock *block, const Allocation *allocation, AllocationUse *use) {
+    JournalCursor *cursor = global_cursor(block, allocation);
+    bool continues = cursor->use == use->number && cursor->chunk;
+    size_t room = continues ? min_u64((size_t)2 * cursor->chunk->room, LONGEST_CHUNK) : FIRST_CHUNK;
+    *cursor = (JournalCursor){use->number, shadow_add_chunk_locked(use, room)};
+    return cursor->chunk;
+}
+
 static void renew_cursor_locked(RaceBlock *block, const Allocation *allocation, AllocationUse *use) {
     JournalCursor *cursor = global_cursor(block, allocation);
-    bool continues = cursor->use == use->number;
-    if (continues && (!cursor->chunk || cursor->chunk->used < cursor->chunk->room)) return;
-    size_t room = continues ? min_u64((size_t)2 * cursor->chunk->room, LONGEST_CHUNK) : FIRST_CHUNK;
-    JournalChunk *chunk = journal_is_full(use, allocation) ? NULL : shadow_add_chunk_locked(use, room);
-    *cursor = (JournalCursor){use->number, chunk};
-    use->has_forgotten |= !chunk;
+    if (cursor->use == use->number && (!cursor->chunk || cursor->chunk->used < cursor->chunk->room)) return;
+    if (!journal_is_full(use, allocation) && global_next_chunk_locked(block, allocation, use)) return;
+    *cursor = (JournalCursor){use->number};
+    use->has_forgotten = true;
+}
+
+// Whether the touch filter has the allocation, or can have it from this access on.
+static bool filters_locked(RaceShadow *shadow, const RaceLaunch *launch, AllocationUse *use, const Access *access) {
+    if (shadow->mode == MODE_FILTERING) return true;
+    if (access->kind != ACCESS_WRITE || (shadow->mode != CLASS_READ && shadow->mode != MODE_CHANGING)) return false;
+    shadow->has_filtered_reads = shadow->mode == CLASS_READ;
+    set_mode(shadow, MODE_CHANGING);
+    flush_unordered(shadow, launch, access->allocation, classes_against(CLASS_WRITE));
+    if (shadow->has_unordered_work || !filtering_start_locked(shadow, use, access)) return false;
+    use->deferred |= 1u << CLASS_READ;
+    set_mode(shadow, MODE_FILTERING);
+    return true;
 }
 
 // Makes the shadow ready for this access. Gives the table to judge it in, or NULL if there is no more to do.
-static NOINLINE ShadowTable *prepare(RaceBlock *block, const Access *access, RaceShadow *shadow) {
+// But *filters says whether the touch filter may take it, and stays set if that is the way.
+static NOINLINE ShadowTable *prepare(RaceBlock *block, const Access *access, RaceShadow *shadow, bool *filters) {
     const RaceLaunch *launch = block->launch;
     AccessClass class = access_class(access);
     ShadowTable *table = NULL;
@@ -84,13 +107,15 @@ static NOINLINE ShadowTable *prepare(RaceBlock *block, const Access *access, Rac
     // forgotten.
     bool has_phases =
         launch->info.config.cooperative || __atomic_load_n(&launch->has_released_to_device, __ATOMIC_RELAXED);
-    if (use && shadow->mode == class && can_defer(access) &&
+    *filters = *filters && use && filters_locked(shadow, launch, use, access);
+    if (use && !*filters && shadow->mode == class && can_defer(access) &&
         !(has_phases && !use->has_forgotten && journal_is_full(use, access->allocation))) {
         renew_cursor_locked(block, access->allocation, use);
         global_defer(block, access, class);
-    } else if (use) {
+    } else if (use && !*filters) {
         set_mode(shadow, MODE_CHANGING); // other workers now wait for the lock
         flush_unordered(shadow, launch, access->allocation, classes_against(class));
+        shadow_flush_writes_locked(shadow, use);
         shadow_flush_locked(shadow, use, access->allocation);
         use->recorded |= 1u << class;
         unsigned number = table_number(class, __builtin_ctz(access->size));
@@ -102,25 +127,31 @@ static NOINLINE ShadowTable *prepare(RaceBlock *block, const Access *access, Rac
     return table;
 }
 
-static ALWAYS_INLINE ShadowTable *table_for(RaceBlock *block, const Access *access, RaceShadow **found) {
+static ALWAYS_INLINE ShadowTable *table_for(RaceBlock *block, const Access *access, RaceShadow **found, bool *filters) {
     RaceShadow *shadow = __atomic_load_n(&access->allocation->races, __ATOMIC_ACQUIRE);
     if (UNLIKELY(!shadow) && (access->allocation->freed || !(shadow = shadow_of(access->allocation)))) return NULL;
     *found = shadow;
     unsigned number = table_number(access_class(access), __builtin_ctz(access->size));
-    bool is_ready = __atomic_load_n(&shadow->current_launch, __ATOMIC_ACQUIRE) == block->launch->first &&
-                    __atomic_load_n(&shadow->mode, __ATOMIC_ACQUIRE) == MODE_JUDGING &&
-                    __atomic_load_n(&shadow->ready, __ATOMIC_ACQUIRE) >> number & 1;
-    return is_ready ? shadow->tables.at[number] : prepare(block, access, shadow);
+    if (shadow_is_in(shadow, block->launch, MODE_JUDGING) &&
+        __atomic_load_n(&shadow->ready, __ATOMIC_ACQUIRE) >> number & 1)
+        return shadow->tables.at[number];
+    return *filters && shadow_is_in(shadow, block->launch, MODE_FILTERING) ? NULL
+                                                                           : prepare(block, access, shadow, filters);
 }
 
 void global_prepare(RaceBlock *block, const Access *access) {
     RaceShadow *shadow;
-    table_for(block, access, &shadow);
+    table_for(block, access, &shadow, &(bool){false});
 }
 
 void global_access(RaceBlock *block, const Access *access) {
     RaceShadow *shadow = NULL;
-    ShadowTable *table = table_for(block, access, &shadow);
+    bool filters = filtering_can_take(block, access);
+    ShadowTable *table = table_for(block, access, &shadow, &filters);
+    if (!table && shadow && filters) {
+        if (filtering_access(block, shadow, access)) return;
+        table = table_for(block, access, &shadow, &(bool){false});
+    }
     if (!table) {
         if (access->kind == ACCESS_WRITE) access_store(access, access->mask);
         return;

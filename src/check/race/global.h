@@ -13,6 +13,7 @@ static inline bool global_may_compact(const RaceBlock *block, const Access *acce
     if (LIKELY(!block->has_signalled) || !access->allocation) return false;
     const RaceShadow *shadow = __atomic_load_n(&access->allocation->races, __ATOMIC_ACQUIRE);
     return shadow && (__atomic_load_n(&shadow->mode, __ATOMIC_RELAXED) == CLASS_READ ||
+                      __atomic_load_n(&shadow->has_filtered_reads, __ATOMIC_RELAXED) ||
                       __atomic_load_n(&shadow->tables.live, __ATOMIC_RELAXED) & tables_of_class(CLASS_READ));
 }
 
@@ -25,6 +26,15 @@ static ALWAYS_INLINE RecordWindow global_window(const RaceBlock *block, const Ra
 // A write is carried out too.
 void global_access(RaceBlock *block, const Access *access);
 
+// Whether the launch is at the allocation, and in this mode.
+static ALWAYS_INLINE bool shadow_is_in(const RaceShadow *shadow, const RaceLaunch *launch, uint8_t mode) {
+    return __atomic_load_n(&shadow->current_launch, __ATOMIC_ACQUIRE) == launch->first &&
+           __atomic_load_n(&shadow->mode, __ATOMIC_ACQUIRE) == mode;
+}
+
+// Gives the block a new chunk of the use's journal; NULL when memory runs out.
+JournalChunk *global_next_chunk_locked(RaceBlock *block, const Allocation *allocation, AllocationUse *use);
+
 static ALWAYS_INLINE JournalCursor *global_cursor(RaceBlock *block, const Allocation *allocation) {
     return &block->cursors[allocation->serial % CURSOR_COUNT];
 }
@@ -33,8 +43,7 @@ static ALWAYS_INLINE JournalCursor *global_cursor(RaceBlock *block, const Alloca
 static ALWAYS_INLINE bool global_defer(RaceBlock *block, const Access *access, AccessClass class) {
     const RaceShadow *shadow = __atomic_load_n(&access->allocation->races, __ATOMIC_ACQUIRE);
     const JournalCursor *cursor = global_cursor(block, access->allocation);
-    if (!shadow || __atomic_load_n(&shadow->current_launch, __ATOMIC_ACQUIRE) != block->launch->first ||
-        __atomic_load_n(&shadow->mode, __ATOMIC_ACQUIRE) != class ||
+    if (!shadow || !shadow_is_in(shadow, block->launch, class) ||
         cursor->use != __atomic_load_n(&shadow->use, __ATOMIC_RELAXED))
         return false;
     JournalChunk *chunk = cursor->chunk;

@@ -101,6 +101,7 @@ PendingUse race_pending_bytes(Allocation *allocation, uint64_t offset, uint64_t 
                            &pending);
         recorded |= use->recorded;
     }
+    if (recorded) shadow_flush_writes_locked(shadow, NULL);
     TableSet set = 0;
     FOR_EACH_BIT (class, recorded)
         set |= tables_of_class(class) & __atomic_load_n(&shadow->tables.made, __ATOMIC_ACQUIRE);

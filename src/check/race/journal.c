@@ -1,22 +1,63 @@
 #include "check/race/journal.h"
 
-void journal_replay(const uint8_t *entries, size_t size, ShadowTables *tables, const RecordWindow *window) {
+static ALWAYS_INLINE void visit_lattice(const Lattice *lattice, Access *access, AccessClass class, AccessRecord first,
+                                        JournalVisitor *visit, void *context) {
+    uint64_t site_bits = (((uint64_t)1 << SITE_BITS) - 1) << SITE_SHIFT;
+    for (uint32_t index = 0, total = __atomic_load_n(&lattice->total, __ATOMIC_ACQUIRE); index < total; index++) {
+        JournalPosition position = lattice_position(lattice, index);
+        AccessRecord stamp = stamp_at(first, position);
+        access->origin = position.origin;
+        visit(context, access, class, stamp);
+        for (const AccessRepeat *repeat = lattice->repeats; repeat < lattice->repeats + lattice->repeat_count;
+             repeat++) {
+            access->origin = position.origin + repeat->distance;
+            stamp.who = (stamp.who & ~site_bits) | (uint64_t)repeat->site << SITE_SHIFT;
+            visit(context, access, class, stamp);
+        }
+    }
+}
+
+static ALWAYS_INLINE void visit_entries(const uint8_t *entries, size_t size, JournalVisitor *visit, void *context) {
     Access access;
     for (size_t at = 0; at < size;) {
         AccessClass class;
         AccessRecord stamp;
         unsigned followers = journal_followers(entries + at);
+        bool has_lattice = ((const JournalEntry *)(entries + at))->place & ENTRY_LATTICE;
         at += journal_read(entries + at, &access, &class, &stamp);
-        unsigned number = table_number(class, __builtin_ctz(access.size));
-        ShadowTable *table = tables->live >> number & 1 ? tables->at[number] : tables_open(tables, number);
-        if (!table) return;
-        LinePiece pieces[MAX_PIECES];
-        for (unsigned turn = 0; turn <= followers; turn++) {
-            unsigned count = pieces_cut(pieces, &access, stamp, true);
-            for (unsigned i = 0; i < count; i++)
-                table_note(table, pieces[i].line, pieces[i].record, class == CLASS_WRITE, window);
+        if (has_lattice) {
+            const Lattice *lattice = (const Lattice *)(entries + at);
+            visit_lattice(lattice, &access, class, stamp, visit, context);
+            at += lattice_size(lattice->repeat_count);
+        }
+        for (unsigned turn = 0; !has_lattice && turn <= followers; turn++) {
+            visit(context, &access, class, stamp);
             access.origin += (uint64_t)WARP_SIZE * access.size;
             stamp.what += (uint64_t)1 << WARP_SHIFT;
         }
     }
+}
+
+void journal_each(const uint8_t *entries, size_t size, JournalVisitor *visit, void *context) {
+    visit_entries(entries, size, visit, context);
+}
+
+typedef struct JournalReplay {
+    ShadowTables *tables;
+    const RecordWindow *window;
+} JournalReplay;
+
+static void note_access(void *context, const Access *access, AccessClass class, AccessRecord stamp) {
+    const JournalReplay *replay = context;
+    ShadowTables *tables = replay->tables;
+    unsigned number = table_number(class, __builtin_ctz(access->size));
+    ShadowTable *table = tables->live >> number & 1 ? tables->at[number] : tables_open(tables, number);
+    LinePiece pieces[MAX_PIECES];
+    unsigned count = table ? pieces_cut(pieces, access, stamp, true) : 0;
+    for (unsigned i = 0; i < count; i++)
+        table_note(table, pieces[i].line, pieces[i].record, class == CLASS_WRITE, replay->window);
+}
+
+void journal_replay(const uint8_t *entries, size_t size, ShadowTables *tables, const RecordWindow *window) {
+    visit_entries(entries, size, note_access, &(JournalReplay){tables, window});
 }

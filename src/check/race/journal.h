@@ -1,26 +1,30 @@
 // Accesses that are written down but not yet judged.
 //
-// Reads cannot race with reads, nor atomics with atomics. While some memory has seen only one of the two, its accesses
-// go into a journal, at the cost of one sequential store. They enter the tables only if another class turns up.
+// While accesses are known not to race, they go into a journal, at the cost of one sequential store. They enter the
+// tables only when one turns up that might.
 #pragma once
 
 #include "check/race.h"
+#include "check/race/lattice.h"
 #include "check/race/shadow_table.h"
 
 #include <string.h>
 
 // An entry is followed by its access's offsets or halves, if it has any. Its repeats may come right after those: they
-// share them, and in place of followers they count the repeats before them.
+// share them, and in place of followers they count the repeats before them. Or a Lattice may come there.
 typedef struct JournalEntry {
     uint64_t who, what; // a stamp, with the lanes in place of elements
-    // From the top: origin, how many further warps went on from there in turn, whether it is a repeat, a mark for the
-    // owner's use, class, size_log, shape.
+    // From the top: origin, how many further warps went on from there in turn, whether it has a lattice, whether it is
+    // a repeat, a mark for the owner's use, class, size_log, shape.
     int64_t place;
 } JournalEntry;
 
 enum { ENTRY_SIZE_SHIFT = 3, ENTRY_CLASS_SHIFT = 6, ENTRY_MARK = 1 << 8, ENTRY_REPEATS = 1 << 9 };
-enum { FOLLOWERS_SHIFT = 10, ORIGIN_SHIFT = 15 };
-enum { LARGEST_ENTRY = sizeof(JournalEntry) + WARP_SIZE * sizeof(uint32_t) };
+enum { ENTRY_LATTICE = 1 << 10, FOLLOWERS_SHIFT = 11, ORIGIN_SHIFT = 16 };
+// In place of SHAPE_SCATTERED, for offsets that are a LanePattern's: the entry has only their address.
+enum { ENTRY_BORROWS_OFFSETS = SHAPE_BOX + 1 };
+enum { LARGEST_ENTRY = sizeof(JournalEntry) + sizeof(uint64_t) + sizeof(Lattice) + MAX_REPEATS * sizeof(AccessRepeat) };
+_Static_assert(LARGEST_ENTRY >= sizeof(JournalEntry) + WARP_SIZE * sizeof(uint32_t), "offsets take less");
 
 static ALWAYS_INLINE size_t journal_tail(AccessShape shape) {
     return (shape == SHAPE_SCATTERED ? WARP_SIZE : shape >= SHAPE_TWO_RUNS ? 2 : 0) * sizeof(uint32_t);
@@ -69,7 +73,8 @@ static ALWAYS_INLINE bool journal_extend(uint8_t *at, const Access *access, Acce
     return follows;
 }
 
-// Sets where the access's lanes are, and nothing else of it. Gives the entry's size. It leaves out the followers.
+// Sets where the access's lanes are, and nothing else of it. Gives the entry's size. It leaves out the followers
+// and the lattice.
 static ALWAYS_INLINE size_t journal_read(const uint8_t *at, Access *access, AccessClass *class, AccessRecord *stamp) {
     const JournalEntry *entry = (const JournalEntry *)at;
     int64_t place = entry->place;
@@ -84,11 +89,16 @@ static ALWAYS_INLINE size_t journal_read(const uint8_t *at, Access *access, Acce
                                                 : at + sizeof *entry;
     access->offsets = (const uint32_t *)tail;
     if (access->shape >= SHAPE_TWO_RUNS) memcpy(access->halves, tail, sizeof access->halves);
+    if (access->shape == (AccessShape)ENTRY_BORROWS_OFFSETS) access->shape = SHAPE_SCATTERED;
     return sizeof *entry + (place & ENTRY_REPEATS ? 0 : tail_size);
 }
 
 static inline void journal_mark(uint8_t *at) { ((JournalEntry *)at)->place |= ENTRY_MARK; }
 static inline bool journal_is_marked(const uint8_t *at) { return ((const JournalEntry *)at)->place & ENTRY_MARK; }
+
+// Visits every access that the entries stand for. Only the places of its lanes are set.
+typedef void JournalVisitor(void *context, const Access *access, AccessClass class, AccessRecord stamp);
+void journal_each(const uint8_t *entries, size_t size, JournalVisitor *visit, void *context);
 
 // Enters the entries in the tables.
 void journal_replay(const uint8_t *entries, size_t size, ShadowTables *tables, const RecordWindow *window);

@@ -9,7 +9,7 @@
 #include "check/race/shared.h"
 #include "finding/settings.h"
 
-enum { SHARED_JOURNAL_BUDGET = 32 << 20 };
+enum { SHARED_JOURNAL_BUDGET = 32 << 20, TRACE_BUDGET = 16 << 20 };
 
 RaceLaunch *race_launch_begin(const RaceLaunchInfo *info) {
     uint64_t blocks = dim3_volume(info->config.grid);
@@ -34,6 +34,7 @@ RaceLaunch *race_launch_begin(const RaceLaunchInfo *info) {
                            .strict = settings()->strict,
                            .knows_definedness = check_enabled(CHECK_UNINIT),
                            .lock = PTHREAD_MUTEX_INITIALIZER,
+                           .trace_budget = TRACE_BUDGET,
                            .journal_budget = SHARED_JOURNAL_BUDGET};
     for (size_t i = 0; i < SYNC_VAR_STRIPES; i++) launch->stripes[i].lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     return launch;
@@ -80,6 +81,7 @@ void race_block_begin(RaceBlock *block, uint64_t index, uint64_t cluster UNUSED)
     block->agent = block->launch->first + index;
     block->barrier = block->latest = block->launch->first_epoch;
     shared_begin(block);
+    own_log_clear(&block->own_log);
     if (UNLIKELY(block->queues || block->launch->info.uses_async_proxy)) async_begin(block);
 }
 
@@ -125,6 +127,7 @@ void race_block_destroy(RaceBlock *block) {
     }
     async_destroy(block);
     shared_destroy(block);
+    own_log_free(&block->own_log);
     free(block);
 }
 
@@ -208,21 +211,6 @@ void race_access(RaceBlock *block, const Access *access) {
         read_global(block, access);
     else if (!shared_defer_read(block, access))
         shared_access(block, access);
-}
-
-static ALWAYS_INLINE Access row_read(RaceBlock *block, Allocation *allocation, uint64_t origin, Site site,
-                                     unsigned warp) {
-    return (Access){
-        allocation,   allocation ? NULL : block, .origin = origin,      .mask = ALL_LANES,         .site = site,
-        .warp = warp, .size = sizeof(uint32_t),  .scope = SCOPE_SYSTEM, .shape = SHAPE_CONSECUTIVE};
-}
-
-void race_read_row(RaceBlock *block, Allocation *allocation, uint64_t origin, Site site, unsigned warp) {
-    // No call sees the first copy, so it need never be in memory.
-    const Access known = row_read(block, allocation, origin, site, warp);
-    if (allocation ? global_defer(block, &known, CLASS_READ) : shared_defer_read(block, &known)) return;
-    const Access access = row_read(block, allocation, origin, site, warp);
-    (allocation ? global_access : shared_access)(block, &access);
 }
 
 static ALWAYS_INLINE void write_alike(RaceBlock *block, const Access *access) {

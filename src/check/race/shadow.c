@@ -3,6 +3,8 @@
 #include "check/race/agents.h"
 #include "check/race/journal.h"
 
+#include <string.h>
+
 enum { MAX_ORDERED_USES = 8, WIDEST_LOG = SIZE_COUNT - 1 };
 // Of a larger allocation, much may never be touched.
 static const uint64_t most_budgeted = (uint64_t)1 << 30;
@@ -33,27 +35,50 @@ size_t shadow_journal_total(void) { return __atomic_load_n(&journal_total, __ATO
 JournalChunk *shadow_add_chunk_locked(AllocationUse *use, size_t room) {
     JournalChunk *chunk = malloc(sizeof *chunk + room + LARGEST_ENTRY);
     if (!chunk) return NULL;
-    *chunk = (JournalChunk){use->chunks, .room = room};
+    *chunk = (JournalChunk){.room = room};
     use->journal_bytes += room;
     __atomic_add_fetch(&journal_total, room, __ATOMIC_RELAXED);
-    return use->chunks = chunk;
+    *(use->chunks ? &use->last_chunk->next : &use->chunks) = chunk;
+    return use->last_chunk = chunk;
 }
 
-static void use_free(AllocationUse *use) {
-    free(use->box);
+void use_drop_journal(AllocationUse *use) {
     ARRAY_FREE(&use->boxes);
+    use->recorded |= use->deferred;
+    use->deferred = 0;
     if (!use->chunks) return;
     __atomic_sub_fetch(&journal_total, use->journal_bytes, __ATOMIC_RELAXED);
     for (JournalChunk *chunk = use->chunks, *next; chunk; chunk = next) {
         next = chunk->next;
         free(chunk);
     }
+    use->chunks = NULL;
+    use->journal_bytes = 0;
+}
+
+static void use_free(AllocationUse *use) {
+    free(use->box);
+    use_drop_journal(use);
+}
+
+void shadow_drop_retired_locked(RaceShadow *shadow, size_t first, size_t count) {
+    if (!count) return;
+    AllocationUse *uses = shadow->retired.items + first;
+    for (AllocationUse *use = uses; use < uses + count; use++) {
+        shadow->retired_bytes -= use->journal_bytes;
+        use_free(use);
+    }
+    shadow->retired.count -= count;
+    memmove(uses, uses + count, (shadow->retired.count - first) * sizeof *uses);
 }
 
 void shadow_free(RaceShadow *shadow) {
     if (!shadow) return;
     ARRAY_EACH (use, &shadow->uses) use_free(use);
     ARRAY_FREE(&shadow->uses);
+    shadow_drop_retired_locked(shadow, 0, shadow->retired.count);
+    ARRAY_FREE(&shadow->retired);
+    touch_filter_free(&shadow->filter);
     tables_budget_for(-(int64_t)min_u64(shadow->tables.size, most_budgeted));
     tables_free(&shadow->tables);
     pthread_mutex_destroy(&shadow->lock);
@@ -124,15 +149,29 @@ static void replay_chunks(RaceShadow *shadow, JournalChunk *chunks, const Record
     }
 }
 
-void shadow_flush_locked(RaceShadow *shadow, AllocationUse *use, const Allocation *allocation) {
-    if (!use->deferred) return;
+static void flush_one(RaceShadow *shadow, AllocationUse *use) {
     if (use_is_box(use)) record_box(&shadow->tables, use);
-    bool is_alone = use->agents.first == shadow->current_launch && !shadow->has_unordered_work;
+    bool is_alone = use_has_writes(use) || (use->agents.first == shadow->current_launch && !shadow->has_unordered_work);
     replay_chunks(shadow, use->chunks, is_alone ? &(RecordWindow){use->agents.first, use->agents.count} : &everything);
     ARRAY_EACH (box, &use->boxes) shadow_record_box(&shadow->tables, box, &everything);
     ARRAY_FREE(&use->boxes);
     use->recorded |= use->deferred;
     use->deferred = 0;
+}
+
+void shadow_flush_writes_locked(RaceShadow *shadow, const AllocationUse *use) {
+    uint64_t horizon = work_horizon();
+    ARRAY_EACH (retired, &shadow->retired)
+        if (retired->serial >= horizon) flush_one(shadow, retired);
+    shadow_drop_retired_locked(shadow, 0, shadow->retired.count);
+    for (AllocationUse *earlier = shadow->uses.items; use && earlier < use; earlier++)
+        if (use_has_writes(earlier) && earlier->serial >= horizon) flush_one(shadow, earlier);
+}
+
+void shadow_flush_locked(RaceShadow *shadow, AllocationUse *use, const Allocation *allocation) {
+    if (!use->deferred) return;
+    shadow_flush_writes_locked(shadow, use);
+    flush_one(shadow, use);
     if (!use->has_forgotten) return;
     use->has_forgotten = false;
     Work work;
@@ -152,6 +191,7 @@ AccessClasses shadow_flush_unordered_locked(RaceShadow *shadow, const Allocation
         if (use->deferred & classes && overlaps) shadow_flush_locked(shadow, use, allocation);
         recorded |= use->recorded;
     }
+    if (recorded & classes) shadow_flush_writes_locked(shadow, NULL);
     return recorded;
 }
 
@@ -162,14 +202,30 @@ AllocationUse *shadow_find_use_locked(RaceShadow *shadow, uint64_t serial) {
     return NULL;
 }
 
+// Takes over what the use owns.
+static void retire(RaceShadow *shadow, AllocationUse *use) {
+    enum { MAX_RETIRED = 1 << 10 };
+    if (shadow->retired.count < MAX_RETIRED && ARRAY_PUSH(&shadow->retired, *use)) {
+        shadow->retired_bytes += use->journal_bytes;
+        if (shadow->retired_bytes > shadow_longest_journal(shadow)) shadow_flush_writes_locked(shadow, NULL);
+        return;
+    }
+    shadow_flush_writes_locked(shadow, NULL);
+    flush_one(shadow, use);
+    use_free(use);
+}
+
 // Whatever is unordered with an old use is also unordered with a new one that comes after it, so the new one can
-// stand for it. An old copy enters the tables first; an old journal is dropped, as replaying each would be too slow.
-AllocationUse *shadow_add_use_locked(RaceShadow *shadow, const Allocation *allocation, const Work *work) {
+// stand for it. An old copy enters the tables first, and so in time do old writes. An old journal of reads is dropped,
+// as replaying each would be too slow.
+AllocationUse *shadow_add_use_locked(RaceShadow *shadow, UNUSED const Allocation *allocation, const Work *work) {
     static uint64_t numbers;
     AllocationUse fresh = {__atomic_add_fetch(&numbers, 1, __ATOMIC_RELAXED), work->serial};
     uint64_t horizon = work_horizon();
     size_t kept = 0, spare = shadow->uses.count - min_u64(shadow->uses.count, MAX_ORDERED_USES - 1);
-    size_t journal_bytes = 0;
+    size_t journal_bytes = 0, over = 0;
+    while (over < shadow->retired.count && shadow->retired.items[over].serial < horizon) over++;
+    shadow_drop_retired_locked(shadow, 0, over);
     ARRAY_EACH (use, &shadow->uses) journal_bytes += use->journal_bytes;
     ARRAY_EACH (use, &shadow->uses) {
         bool is_over = use->serial < horizon;
@@ -179,11 +235,16 @@ AllocationUse *shadow_add_use_locked(RaceShadow *shadow, const Allocation *alloc
             shadow->uses.items[kept++] = *use;
             continue;
         }
-        if (!is_over && use_is_box(use)) shadow_flush_locked(shadow, use, allocation);
-        if (!is_over) fresh.recorded |= use->recorded;
+        bool lasts = !is_over && use->deferred && (use_is_box(use) || use_has_writes(use));
+        bool waits = lasts && (use_has_writes(use) || shadow->retired.count);
+        if (lasts && !waits) flush_one(shadow, use);
+        if (!is_over) fresh.recorded |= use->recorded | (waits ? use->deferred : 0);
         journal_bytes -= use->journal_bytes;
         spare -= spare != 0;
-        use_free(use);
+        if (waits)
+            retire(shadow, use);
+        else
+            use_free(use);
     }
     shadow->uses.count = kept;
     if (kept == shadow->uses.capacity) {

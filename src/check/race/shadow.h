@@ -6,6 +6,7 @@
 #pragma once
 
 #include "check/race/state.h"
+#include "check/race/touch_filter.h"
 
 // A part of a journal, filled by one block at a time.
 typedef struct JournalChunk {
@@ -35,14 +36,15 @@ typedef struct AllocationUse {
     AccessClasses recorded; // in the tables, by it or by earlier work that it stands for
     AccessClasses deferred; // in its journal or box
     bool has_released, has_forgotten;
-    JournalChunk *chunks;
+    JournalChunk *chunks, *last_chunk; // oldest first
     size_t journal_bytes;
+    uint64_t footprint;     // a hash of what its journal has touched, once it has ended with writes there; else 0
     ARRAY(BoxRecord) boxes; // that its bulk copies have read; a part of its journal
     Range bytes;            // of a copy, fill or library call: the bounds of its box; empty for a launch
     Box *box;               // owned; NULL when it touched all of those
 } AllocationUse;
 
-enum { MODE_JUDGING = CLASS_COUNT, MODE_CHANGING };
+enum { MODE_JUDGING = CLASS_COUNT, MODE_FILTERING, MODE_CHANGING };
 
 typedef struct RaceShadow {
     // These describe the launch whose first agent is `current_launch`. They change under the lock, and are read without
@@ -52,12 +54,17 @@ typedef struct RaceShadow {
     uint8_t mode;            // the class that is being deferred, or one of the above
     TableSet ready;          // the tables in which it may judge with no more ado
     bool has_unordered_work; // records of unordered work may be in the tables
-    bool has_released;
+    bool has_released, has_filtered_reads;
     uint64_t signaller, releaser; // the latest unordered work that made a strong write here, or a release
     uint64_t unordered_writers;   // how many uses that are not ordered before that launch have written
+    TouchFilter filter;
     ShadowTables tables;
     pthread_mutex_t lock;
     ARRAY(AllocationUse) uses; // grown one at a time, as allocations can be many and most have one or two
+    // Those that a later one stands for, but whose writes are still to enter the tables. Writes take the place of what
+    // is there, so they enter in order, and before anything later.
+    ARRAY(AllocationUse) retired;
+    size_t retired_bytes;
 } RaceShadow;
 
 // The allocation's shadow, made if need be; NULL when memory runs out.
@@ -83,11 +90,31 @@ void shadow_flush_locked(RaceShadow *shadow, AllocationUse *use, const Allocatio
 AccessClasses shadow_flush_unordered_locked(RaceShadow *shadow, const Allocation *allocation, const Work *work,
                                             AccessClasses classes, uint64_t lowest, uint64_t highest);
 
+// Enters the writes that earlier uses have deferred: all those before `use`, or with NULL the retired ones.
+void shadow_flush_writes_locked(RaceShadow *shadow, const AllocationUse *use);
+void shadow_drop_retired_locked(RaceShadow *shadow, size_t first, size_t count);
+void use_drop_journal(AllocationUse *use); // what it held then counts as recorded
+
+// Room for a scattered write of all of it, and some more.
+static inline size_t shadow_longest_journal(const RaceShadow *shadow) {
+    return shadow->tables.size + shadow->tables.size / 2 + ((size_t)1 << 20);
+}
+
+static ALWAYS_INLINE void shadow_note_filtered_read(RaceShadow *shadow) {
+    if (!__atomic_load_n(&shadow->has_filtered_reads, __ATOMIC_RELAXED))
+        __atomic_store_n(&shadow->has_filtered_reads, true, __ATOMIC_RELAXED);
+}
+
 static inline AccessClasses classes_against(AccessClass class) {
     return ((1u << CLASS_COUNT) - 1) & ~(class == CLASS_READ ? 1u << CLASS_READ : 0);
 }
 
 static inline bool use_is_box(const AllocationUse *use) { return use->bytes.high; }
+
+// Whether it is a launch with writes in its journal.
+static inline bool use_has_writes(const AllocationUse *use) {
+    return !use_is_box(use) && use->deferred & 1u << CLASS_WRITE;
+}
 
 static inline bool use_each_range(const AllocationUse *use, Range within, RunVisitor *visit, void *context) {
     return box_each_range(use->box ?: BOX_OF_BYTES(use->bytes.high - use->bytes.low), use->bytes.low, within, visit,

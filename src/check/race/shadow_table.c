@@ -126,7 +126,8 @@ static AccessRecord *take_cells(ShadowTable *table, uint64_t line) {
 static ALWAYS_INLINE bool supersedes(AccessRecord record, AccessRecord old, const RecordWindow *window) {
     return record_agent(old) == record_agent(record) && record_strength(record) <= record_strength(old) &&
            (!record_is_silent(record) || record_is_silent(old)) &&
-           (record_epoch(old) < window->barrier || record_same_lanes(old, record));
+           (record_epoch(old) < window->barrier ||
+            (record_same_lanes(old, record) && record_epoch(old) <= record_epoch(record)));
 }
 
 // Of an element's two records, the second gives way to one that more accesses could race with.

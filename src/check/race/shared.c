@@ -20,10 +20,12 @@ void shared_create(RaceBlock *block) {
 
 void shared_after_barrier(RaceBlock *block) {
     SharedShadow *shadow = &block->shared;
+    trace_restart(&shadow->trace, block->launch->info.proves && !block->launch->clustered && !shadow->async.regions);
     if (block->launch->clustered) return;
     shadow->used = 0;
     if (shadow->only_read) return;
     shadow->tables.live = shadow->filtered = shadow->forgotten = 0;
+    shadow->has_suspected = false;
     owner_filter_after_barrier(&shadow->owners);
     for (AccessClass class = 0; class < CLASS_COUNT; class ++)
         shadow->touched[class] = shadow->unfiltered[class] = shadow->overlooked[class] = 0;
@@ -41,6 +43,7 @@ void shared_destroy(RaceBlock *block) {
     tables_free(&block->shared.tables);
     owner_filter_free(&block->shared.owners);
     free(block->shared.journal);
+    trace_free(&block->shared.trace);
     async_shadow_free(&block->shared.async);
 }
 
@@ -93,9 +96,11 @@ static bool filter_access(RaceBlock *block, const Access *access, AccessKind kin
                             synced > block->barrier ? synced - block->barrier : 0);
 }
 
-// These reads and atomics had their regions to themselves, so the owner filter cannot suspect them.
+// These accesses had their regions to themselves, or were steps of the trace, so none of them races.
 static NOINLINE void filter_journal(RaceBlock *block) {
     SharedShadow *shadow = &block->shared;
+    static const AccessKind kinds[] = {
+        [CLASS_READ] = ACCESS_READ, [CLASS_WRITE] = ACCESS_WRITE, [CLASS_ATOMIC] = ACCESS_ATOMIC};
     ASSERT(shadow->filtered <= shadow->used);
     Access access;
     while (shadow->filtered < shadow->used) {
@@ -104,11 +109,42 @@ static NOINLINE void filter_journal(RaceBlock *block) {
         const uint8_t *entry = shadow->journal + shadow->filtered;
         shadow->filtered += journal_read(entry, &access, &class, &stamp);
         if (!journal_is_marked(entry))
-            filter_access(block, &access, class == CLASS_READ ? ACCESS_READ : ACCESS_ATOMIC, record_warp(stamp),
-                          record_epoch(stamp));
+            filter_access(block, &access, kinds[class], record_warp(stamp), record_epoch(stamp));
     }
-    shadow->unfiltered[CLASS_READ] = shadow->unfiltered[CLASS_ATOMIC] = 0;
+    memset(shadow->unfiltered, 0, sizeof shadow->unfiltered);
 }
+
+// For an access that cannot race with any before it.
+static void defer_cleared(RaceBlock *block, const Access *access, AccessClass class, AccessRecord stamp) {
+    SharedShadow *shadow = &block->shared;
+    bool fits = has_room(block);
+    if (shadow->only_read && (class != CLASS_READ || !fits)) end_only_read(shadow);
+    if (fits) shadow->used += journal_write(shadow->journal + shadow->used, access, class, stamp);
+    if (shadow->only_read) return;
+    Regions regions = regions_of(shadow, access);
+    shadow->touched[class] |= regions;
+    (fits ? shadow->unfiltered : shadow->overlooked)[class] |= regions;
+    if (!fits) shadow->forgotten |= regions;
+}
+
+static void defer_step(void *context, const TraceStep *step) {
+    RaceBlock *block = context;
+    TraceAccess taken = trace_step_access(step);
+    AccessClass class = taken.writes ? CLASS_WRITE : CLASS_READ;
+    uint64_t epoch = min_u64(max_u64(step->epoch, block->barrier), LAST_EPOCH);
+    AccessRecord stamp = {block->agent << AGENT_SHIFT, epoch << EPOCH_SHIFT | (uint64_t)taken.warp << WARP_SHIFT};
+    for (unsigned i = 0; i <= taken.repeat_count; i++) {
+        AccessRepeat repeat = i ? step->repeats[i - 1] : (AccessRepeat){0, taken.site};
+        uint64_t who = stamp.who | (uint64_t)repeat.site << SITE_SHIFT;
+        Access access;
+        access_set_pattern(&access, taken.pattern, taken.origin + repeat.distance, step->silent);
+        if (access.mask) defer_cleared(block, &access, class, (AccessRecord){who | RECORD_COMPARES, stamp.what});
+        if ((access.mask = taken.lanes & ~step->silent))
+            defer_cleared(block, &access, class, (AccessRecord){who, stamp.what});
+    }
+}
+
+void shared_unwind_trace(RaceBlock *block) { trace_unwind(&block->shared.trace, defer_step, block); }
 
 // For an access that has been through the owner filter.
 static ALWAYS_INLINE void defer_filtered(RaceBlock *block, const Access *access, AccessClass class, Regions regions) {
@@ -170,7 +206,7 @@ static ALWAYS_INLINE bool passes_filters(RaceBlock *block, const Access *access,
         }
         return true;
     }
-    if (regions & (shadow->unfiltered[CLASS_READ] | shadow->unfiltered[CLASS_ATOMIC])) filter_journal(block);
+    if (regions & regions_against(shadow->unfiltered, CLASS_WRITE, false)) filter_journal(block);
     bool is_suspect = filter_access(block, access, access->kind, access->warp, UINT32_MAX);
     if (UNLIKELY(regions & (is_suspect ? shadow->forgotten : regions_against(shadow->overlooked, class, deferrable))))
         list_forgotten(block->launch);
@@ -178,6 +214,7 @@ static ALWAYS_INLINE bool passes_filters(RaceBlock *block, const Access *access,
         defer_filtered(block, access, class, regions);
         return true;
     }
+    shadow->has_suspected = true;
     flush_journal(block);
     return false;
 }
@@ -185,6 +222,7 @@ static ALWAYS_INLINE bool passes_filters(RaceBlock *block, const Access *access,
 void shared_access(RaceBlock *block, const Access *access) {
     SharedShadow *shadow = &access->owner->shared;
     ASSERT(access->owner == block || block->launch->clustered);
+    shared_leave_trace(access->owner);
     Regions regions = regions_of(shadow, access);
     if (shadow->only_read) end_only_read(shadow);
     if (UNLIKELY(regions & shadow->async.regions)) async_shadow_judge(block, access);
@@ -200,6 +238,7 @@ void shared_access(RaceBlock *block, const Access *access) {
 
 void shared_judge_range(RaceBlock *block, const Access *range) {
     SharedShadow *shadow = &range->owner->shared;
+    shared_leave_trace(range->owner);
     Regions regions = regions_of(shadow, range);
     AccessClass class = access_class(range);
     if (shadow->only_read) end_only_read(shadow);
@@ -213,7 +252,8 @@ void shared_judge_range(RaceBlock *block, const Access *range) {
     judge_range(block, range, &shadow->tables, shadow->tables.live & tables_against(class), &window, false);
 }
 
-bool shared_may_be_written(const RaceBlock *owner, Range bytes) {
+bool shared_may_be_written(RaceBlock *owner, Range bytes) {
+    shared_leave_trace(owner);
     const SharedShadow *shadow = &owner->shared;
     Regions written = regions_against(shadow->touched, CLASS_READ, false) | shadow->async.counted;
     return owner->launch->clustered ||
@@ -222,6 +262,7 @@ bool shared_may_be_written(const RaceBlock *owner, Range bytes) {
 
 void shared_record(RaceBlock *block, const Access *access) {
     SharedShadow *shadow = &access->owner->shared;
+    shared_leave_trace(access->owner);
     if (shadow->only_read) end_only_read(shadow);
     if (!block->launch->clustered && passes_filters(block, access, regions_of(shadow, access))) return;
     ShadowTable *table = table_for(shadow, access);

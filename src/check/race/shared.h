@@ -21,13 +21,23 @@ void shared_access(RaceBlock *block, const Access *access);
 // Judges a range of bytes for an asynchronous operation, whose record is kept apart.
 void shared_judge_range(RaceBlock *block, const Access *range);
 // Whether that could find anything for a read of these bytes.
-bool shared_may_be_written(const RaceBlock *owner, Range bytes);
+bool shared_may_be_written(RaceBlock *owner, Range bytes);
 // Records an access that has been judged before.
 void shared_record(RaceBlock *block, const Access *access);
+
+// Enters the steps that the trace has followed since the barrier in the journal.
+void shared_unwind_trace(RaceBlock *block);
+
+// Before any access that is no step of the trace.
+static ALWAYS_INLINE void shared_leave_trace(RaceBlock *owner) {
+    if (UNLIKELY(owner->shared.trace.state == TRACE_FOLLOWING)) shared_unwind_trace(owner);
+    owner->shared.trace.state = TRACE_OFF;
+}
 
 // Deals with the commonest case, a read when nothing but reads has happened since the barrier; else gives false.
 static ALWAYS_INLINE bool shared_defer_read(RaceBlock *block, const Access *access) {
     SharedShadow *shadow = &access->owner->shared;
+    shared_leave_trace(access->owner);
     if (!shadow->only_read || shadow->used >= shadow->room) return false;
     shadow->used += journal_write(shadow->journal + shadow->used, access, CLASS_READ, stamp_of(block, access));
     return true;
@@ -36,6 +46,7 @@ static ALWAYS_INLINE bool shared_defer_read(RaceBlock *block, const Access *acce
 // The same for a read with repeats.
 static ALWAYS_INLINE bool shared_defer_repeated(RaceBlock *block, const Access *access) {
     SharedShadow *shadow = &access->owner->shared;
+    shared_leave_trace(access->owner);
     if (!shadow->only_read || shadow->used + access->repeat_count * sizeof(JournalEntry) >= shadow->room) return false;
     uint8_t *original = shadow->journal + shadow->used;
     size_t size = journal_write(original, access, CLASS_READ, stamp_of(block, access));

@@ -6,6 +6,8 @@
 #include "check/race.h"
 #include "check/race/owner_filter.h"
 #include "check/race/shadow_table.h"
+#include "check/race/touch_filter.h"
+#include "check/race/trace.h"
 #include "check/race/vector_clock.h"
 
 #include <pthread.h>
@@ -81,6 +83,7 @@ typedef struct AsyncShadow {
 
 // The journal, the owner filter, the regions and the live tables are about the time since the last barrier.
 typedef struct SharedShadow {
+    Trace trace;
     ShadowTables tables;
     unsigned region_log;
     OwnerFilter owners;
@@ -88,9 +91,10 @@ typedef struct SharedShadow {
     Regions forgotten;               // by accesses that the journal had no room for
     Regions overlooked[CLASS_COUNT]; // by those of them that missed the owner filter too
     uint8_t *journal;
-    size_t filtered;   // the entries before this are in the owner filter
-    size_t used, room; // an entry fits while used < room
-    bool only_read;    // nothing but reads has happened, and the regions do not show those yet
+    size_t filtered;    // the entries before this are in the owner filter
+    size_t used, room;  // an entry fits while used < room
+    bool only_read;     // nothing but reads has happened, and the regions do not show those yet
+    bool has_suspected; // an access has got past the filters
     AsyncShadow async;
 } SharedShadow;
 
@@ -152,6 +156,8 @@ struct RaceBlock {
     Map barriers;
     Map sync_vars; // what its threads have released to one another, and all releases in its shared memory
     JournalCursor cursors[CURSOR_COUNT];
+    OwnLog own_log;
+    Touch cleared;                    // the store that race_series_clear has just passed
     uint64_t last_lines[CLASS_COUNT]; // that it judged whole in global memory; a hint
     RepeatedRace repeats[REPEAT_COUNT];
     uint64_t answers[ANSWER_COUNT]; // to the latest questions of the code: two sites, and then a bit for yes
@@ -207,7 +213,7 @@ struct RaceLaunch {
     RaceBlock *block_list;
     ARRAY(struct RaceShadow *) freed; // by kernels, while other workers may still be looking
 
-    int64_t journal_budget; // for shared memory
+    int64_t journal_budget, trace_budget; // for shared memory
     SyncVarStripe stripes[SYNC_VAR_STRIPES];
 };
 

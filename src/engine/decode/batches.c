@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-enum { SHORTEST_BATCH = 3, LOOK_AHEAD = 128, WIDEST_SPREAD = 1 << 20 };
+enum { SHORTEST_BATCH = 2, LOOK_AHEAD = 128, WIDEST_SPREAD = 1 << 20 };
 
 static Traits traits_in(const IrInstruction *instruction) {
     return (PackedTraits){info_of(instruction)->traits}.traits;

@@ -2,6 +2,7 @@
 #include "engine/decode/kernel.h"
 
 #include "base/pages.h"
+#include "engine/decode/accesses.h"
 #include "engine/decode/decode.h"
 #include "engine/instructions/memory.h"
 #include "engine/state/hooks.h"
@@ -192,7 +193,7 @@ static const Code *find_or_decode(Kernel *kernel, const PtxFunction *function, P
     code = decode_function(kernel, function, error);
     if (!code) return NULL;
     code->index = kernel->codes.count;
-    if (!map_put(&kernel->codes, (uintptr_t)function, code)) {
+    if (!number_accesses(kernel, code) || !map_put(&kernel->codes, (uintptr_t)function, code)) {
         ir_free(&code->ir);
         return out_of_memory(error);
     }

@@ -14,7 +14,8 @@ uint8_t *combining_buffer(Cluster *cluster, const Allocation *allocation, unsign
         return NULL;
     combined->allocation = allocation;
     for (Block *block = cluster->blocks; block < cluster->blocks + cluster->launch->cluster_blocks; block++)
-        for (size_t i = 0; i < RECENT_ACCESSES; i++) block->recent[i].allocation = NULL;
+        for (AccessCache *cache = block->caches; cache < block->caches + block->cache_count; cache++)
+            if (cache->series.allocation == allocation) cache->op = NULL;
     return (uint8_t *)combined->sums;
 }
 

@@ -3,8 +3,8 @@
 //
 // Only adds whose result is unused are put off, to memory that the host cannot poll, and only until the kernel
 // `watches_memory`. The sums go in before the cluster reaches that allocation in any other way or learns anything from
-// an atomic. They outlast a slice only when the same worker goes straight on to a new cluster. Its blocks' `recent`
-// never holds the allocation, so region_find sees every access.
+// an atomic. They outlast a slice only when the same worker goes straight on to a new cluster. Its blocks' caches
+// never hold the allocation, so region_find sees every access.
 #pragma once
 
 #include "engine/state/state.h"

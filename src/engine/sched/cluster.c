@@ -18,7 +18,9 @@ enum { SLICE_BUDGET = 512 };
 
 static bool block_create(Block *block, Cluster *cluster, uint32_t rank) {
     Launch *launch = cluster->launch;
-    *block = (Block){.shared_bounds = launch->shared_bounds,
+    static AccessCache no_cache;
+    *block = (Block){.caches = &no_cache,
+                     .shared_bounds = launch->shared_bounds,
                      .shared_shift = launch->kernel->shared_shift,
                      .shared_count = launch->kernel->shared_count,
                      .launch = launch,
@@ -188,6 +190,7 @@ void cluster_destroy(Cluster *cluster) {
         if (block->shared_shadow.words) definedness_free(&block->shared_shadow);
         pages_free(block->shared, launch->shared_bytes);
         ARRAY_FREE(&block->counted);
+        if (block->cache_count) free(block->caches);
         free(block->warps);
     }
     ARRAY_FREE(&cluster->pending);

@@ -127,6 +127,7 @@ Launch *launch_begin(const LaunchRequest *request) {
                          .shared = launch->shared,
                          .shared_count = kernel->shared_count,
                          .shared_size = launch->shared_bytes,
+                         .proves = engine_options()->proves,
                          .code = {&kernel->entry->ir, callee_of, kernel},
                          .uses_async_proxy = kernel->uses_async_proxy};
     if (selected && engine_checks(CHECK_RACE)) launch->races = race_launch_begin(&launch->race_info);

@@ -21,6 +21,7 @@ enum { CHUNK_BYTES = 16 };
 #endif
 typedef uint32_t Chunk __attribute__((vector_size(CHUNK_BYTES), may_alias));
 typedef uint32_t LooseChunk __attribute__((vector_size(CHUNK_BYTES), may_alias, aligned(1)));
+typedef uint32_t LooseWord __attribute__((may_alias, aligned(1)));
 enum { CHUNK_LANES = CHUNK_BYTES / sizeof(uint32_t), CHUNKS = WARP_SIZE / CHUNK_LANES };
 
 #define FOR_EACH_CHUNK(i) _Pragma("GCC unroll 8") for (size_t i = 0; i < CHUNKS; i++)
@@ -162,11 +163,30 @@ static ALWAYS_INLINE void lanes_permute32(uint32_t *results, const uint32_t *val
 #endif
 }
 
-// The 32-bit values at `base` plus each byte offset, which is below 2^31.
-static ALWAYS_INLINE void lanes_gather32(uint32_t *values, const uint8_t *base, const uint32_t *offsets) {
+// The 32-bit values at `base` plus each byte offset, which is below 2^31. AVX2's own gather is no quicker than this.
+static ALWAYS_INLINE Chunk chunk_gather(const uint8_t *base, const uint32_t *offsets) {
+#define AT(n) (*(const LooseWord *)(base + offsets[n]))
 #if defined(__AVX512F__)
-    FOR_EACH_CHUNK (i) ((__m512i *)values)[i] = _mm512_i32gather_epi32(((const __m512i *)offsets)[i], base, 1);
+    return (Chunk)_mm512_i32gather_epi32(*(const __m512i *)offsets, base, 1);
+#elif defined(__AVX2__)
+    return (Chunk){AT(0), AT(1), AT(2), AT(3), AT(4), AT(5), AT(6), AT(7)};
 #else
-    FOR_EACH_LANE (lane) memcpy(&values[lane], base + offsets[lane], sizeof(uint32_t));
+    return (Chunk){AT(0), AT(1), AT(2), AT(3)};
+#endif
+#undef AT
+}
+
+static ALWAYS_INLINE void lanes_gather32(uint32_t *values, const uint8_t *base, const uint32_t *offsets) {
+    FOR_EACH_CHUNK (i) ((Chunk *)values)[i] = chunk_gather(base, offsets + i * CHUNK_LANES);
+}
+
+// Stores the lanes of the mask, and touches no others.
+static ALWAYS_INLINE void chunk_store_some(void *to, Chunk values, LaneMask mask, size_t chunk) {
+#if defined(__AVX512F__)
+    _mm512_mask_storeu_epi32(to, mask >> CHUNK_LANES * chunk, (__m512i)values);
+#elif defined(__AVX2__)
+    _mm256_maskstore_epi32(to, (__m256i)chunk_keep(~(Chunk){0}, mask, chunk), (__m256i)values);
+#else
+    FOR_EACH_BIT (lane, mask >> CHUNK_LANES * chunk & ((1u << CHUNK_LANES) - 1)) ((LooseWord *)to)[lane] = values[lane];
 #endif
 }

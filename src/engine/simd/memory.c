@@ -35,12 +35,6 @@ static ALWAYS_INLINE bool scatter(AccessPlan *plan, const Chunk *distances, uint
     return !chunk_any(wrong);
 }
 
-static ALWAYS_INLINE void remember(const Warp *warp, const Op *op, Allocation *allocation) {
-    if (allocation && !allocation->read_only && !allocation->has_pool && allocation->kind != ALLOCATION_CONSTANT &&
-        allocation->kind != ALLOCATION_HEAP && allocation != warp->block->cluster->combined.allocation)
-        recent_access(warp, op)->allocation = allocation;
-}
-
 static ALWAYS_INLINE bool make_plan(AccessPlan *plan, const Op *op, Warp *warp, unsigned operand, AddressMode mode,
                                     uint32_t size, bool writes) {
     LaneMask mask = warp->mask;
@@ -60,8 +54,7 @@ static ALWAYS_INLINE bool make_plan(AccessPlan *plan, const Op *op, Warp *warp, 
     if (region->size < size || offset > region->size - size || address & (size - 1) ||
         !measure(distances, row, mode, traits_of(op).shift, mask))
         return false;
-    if (mode != ADDRESS_SHARED && size == sizeof(uint32_t)) remember(warp, op, region->allocation);
-    plan->shape = region->lane_stride ? SHAPE_SCATTERED : classify_lanes32(distances, size);
+    plan->shape = region->lane_stride ? SHAPE_SCATTERED : classify_lanes(distances, size);
     if (plan->shape == SHAPE_TWO_RUNS && mask != ALL_LANES) plan->shape = SHAPE_SCATTERED;
     if (plan->shape == SHAPE_TWO_RUNS && distances[CHUNKS / 2][0] == HALF_WARP * size) {
         plan->shape = SHAPE_CONSECUTIVE;
@@ -119,21 +112,6 @@ static ALWAYS_INLINE const Op *load(const AccessPlan *plan, const Op *op, Warp *
     return op + 1;
 }
 
-static ALWAYS_INLINE void interleave(uint8_t *restrict bytes, const Op *op, uint8_t *registers, size_t size,
-                                     size_t count) {
-    const void *rows[4];
-    for (size_t i = 0; i < count; i++) rows[i] = op_input(op, registers, 1 + i);
-    FOR_EACH_LANE (lane) {
-        for (size_t i = 0; i < count; i++) {
-            size_t at = lane * count + i;
-            if (size == 8) ((uint64_t *)bytes)[at] = ((const uint64_t *)rows[i])[lane];
-            if (size == 4) ((uint32_t *)bytes)[at] = ((const uint32_t *)rows[i])[lane];
-            if (size == 2) ((uint16_t *)bytes)[at] = ((const uint32_t *)rows[i])[lane];
-            if (size == 1) bytes[at] = ((const uint32_t *)rows[i])[lane];
-        }
-    }
-}
-
 static NOINLINE void judge_and_store(const AccessPlan *plan, const Op *op, Warp *warp, const uint8_t *values,
                                      uint32_t size, Silence silence, const Completion *completion) {
     Access access;
@@ -156,7 +134,7 @@ static ALWAYS_INLINE void write_lanes(const AccessPlan *plan, const Op *op, Warp
                                       size_t size, const Completion *completion) {
     LaneMask mask = warp->mask;
     uint8_t *start = plan->region.data + plan->origin;
-    prefetch(plan, op, warp, size);
+    prefetch(plan, size);
     bool is_judged = warp->block->races && region_is_contended(&plan->region);
     bool overwrites = is_judged && is_defined(plan, mask, size);
     if (!overwrites) mark_defined(plan, mask, size);
@@ -209,13 +187,15 @@ HANDLERS(wide_word, 4, 1, PLAN_WIDE)
 HANDLERS(indexed_word, 4, 1, PLAN_INDEXED)
 
 #define X(name, mode) [mode] = {store_##name##_word, load_##name##_word},
-Handler *const FOR_ISA(any_word_handlers)[][2] = {ADDRESS_MODES(X)};
+Handler *const FOR_ISA(planned_word_handlers)[][2] = {ADDRESS_MODES(X)};
 #undef X
 
-// X(element bytes, elements)
-#define SHAPES(X) X(1, 1) X(1, 2) X(1, 4) X(2, 1) X(2, 2) X(2, 4) X(4, 2) X(4, 4) X(8, 1) X(8, 2)
 #define X(size, count) HANDLERS(size##_##count, size, count, PLAN_ANY)
-SHAPES(X)
+OTHER_SIZES(X)
+#undef X
+
+#define X(size, count) [size][count] = {store_##size##_##count, load_##size##_##count},
+Handler *const FOR_ISA(planned_handlers)[sizeof(uint64_t) + 1][MAX_ELEMENTS + 1][2] = {OTHER_SIZES(X)};
 #undef X
 
 bool FOR_ISA(locate)(Transfer *restrict transfer, const Op *op, Warp *warp, uint32_t size) {
@@ -241,7 +221,7 @@ bool FOR_ISA(locate)(Transfer *restrict transfer, const Op *op, Warp *warp, uint
 static ALWAYS_INLINE bool copy(const AccessPlan *target, const AccessPlan *source, const Op *op, Warp *warp,
                                size_t size) {
     _Alignas(64) uint8_t bytes[WARP_SIZE * MAX_PAYLOAD_BYTES];
-    prefetch(source, op, warp, size);
+    prefetch(source, size);
     fetch(source, 0, bytes, size);
     __atomic_signal_fence(__ATOMIC_ACQUIRE);
     if (!is_defined(source, warp->mask, size)) return false;
@@ -258,16 +238,4 @@ bool FOR_ISA(copy_lanes)(const Op *op, Warp *warp, uint32_t size) {
     return size == 16  ? copy(&target, &source, op, warp, 16)
            : size == 8 ? copy(&target, &source, op, warp, 8)
                        : copy(&target, &source, op, warp, 4);
-}
-
-Handler *FOR_ISA(memory_handler)(bool loads, Traits traits, size_t size, size_t count) {
-#define X(size, count) [size][count] = {store_##size##_##count, load_##size##_##count},
-    static Handler *const others[sizeof(uint64_t) + 1][MAX_ELEMENTS + 1][2] = {SHAPES(X)};
-#undef X
-    bool may_be_regular = traits.order == ORDER_WEAK && !traits.used_bytes &&
-                          (traits.mode != ADDRESS_INDEXED || 1u << traits.shift == size);
-    Handler *handler = size != sizeof(uint32_t) || count > 1 ? others[size][count][loads]
-                       : may_be_regular                      ? FOR_ISA(regular_word_handlers)[traits.mode][loads]
-                                                             : FOR_ISA(any_word_handlers)[traits.mode][loads];
-    return handler ? handler : loads ? run_any_load : run_any_store;
 }

@@ -8,34 +8,47 @@ enum { CACHE_LINE = 64 };
 
 #define ADDRESS_MODES(X) X(wide, ADDRESS_WIDE) X(shared, ADDRESS_SHARED) X(indexed, ADDRESS_INDEXED)
 
-// Handlers for single words, by address mode, and then stores before loads. Those in words.c try the commonest
-// shapes, and fall back on those in memory.c.
-extern Handler *const FOR_ISA(regular_word_handlers)[][2], *const FOR_ISA(any_word_handlers)[][2];
+// X(element bytes, elements), for all but single words
+#define OTHER_SIZES(X) X(1, 1) X(1, 2) X(1, 4) X(2, 1) X(2, 2) X(2, 4) X(4, 2) X(4, 4) X(8, 1) X(8, 2)
 
-static ALWAYS_INLINE Recent *recent_access(const Warp *warp, const Op *op) {
-    return &warp->block->recent[(uintptr_t)op / sizeof *op % RECENT_ACCESSES];
+// The handlers of memory.c, which need no cache: stores, and then loads. Those for words are by address mode.
+extern Handler *const FOR_ISA(planned_word_handlers)[][2];
+extern Handler *const FOR_ISA(planned_handlers)[sizeof(uint64_t) + 1][MAX_ELEMENTS + 1][2];
+
+// NULL if there is none for that size.
+static ALWAYS_INLINE Handler *planned_handler(bool loads, AddressMode mode, size_t size, size_t count) {
+    return size == sizeof(uint32_t) && count == 1 ? FOR_ISA(planned_word_handlers)[mode][loads]
+                                                  : FOR_ISA(planned_handlers)[size][count][loads];
 }
 
-// Classifies a row of addresses, offsets or indices, in which consecutive lanes would be `step` apart. It gives
-// SHAPE_TWO_RUNS, SHAPE_TWO_POINTS or SHAPE_SCATTERED; access_set_halves tells the special cases of the first two.
-#define DEFINE_CLASSIFIER(name, type) \
-    static ALWAYS_INLINE AccessShape name(const void *row, uint32_t step) { \
-        typedef type __attribute__((may_alias)) Lane; \
-        typedef type Vector __attribute__((vector_size(CHUNK_BYTES), may_alias)); \
-        enum { HALF_VECTORS = HALF_WARP * sizeof(type) / CHUNK_BYTES }; \
-        static const _Alignas(CHUNK_BYTES) type numbers[] = {EACH_LANE_OF(LANE_NUMBER)}; \
-        Vector off_points = {0}, off_runs = {0}; \
-        _Pragma("GCC unroll 16") for (size_t i = 0; i < 2 * (size_t)HALF_VECTORS; i++) { \
-            Vector distances = ((const Vector *)row)[i] - ((const Lane *)row)[i / HALF_VECTORS * HALF_WARP]; \
-            off_points |= distances; \
-            off_runs |= distances ^ ((const Vector *)numbers)[i % HALF_VECTORS] * step; \
-        } \
-        if (LIKELY(!chunk_any((Chunk)off_runs))) return SHAPE_TWO_RUNS; \
-        return chunk_any((Chunk)off_points) ? SHAPE_SCATTERED : SHAPE_TWO_POINTS; \
+// Lays a store's values out as they go to memory, one lane after another.
+static ALWAYS_INLINE void interleave(uint8_t *restrict bytes, const Op *op, uint8_t *registers, size_t size,
+                                     size_t count) {
+    const void *rows[4];
+    for (size_t i = 0; i < count; i++) rows[i] = op_input(op, registers, 1 + i);
+    FOR_EACH_LANE (lane) {
+        for (size_t i = 0; i < count; i++) {
+            size_t at = lane * count + i;
+            if (size == 8) ((uint64_t *)bytes)[at] = ((const uint64_t *)rows[i])[lane];
+            if (size == 4) ((uint32_t *)bytes)[at] = ((const uint32_t *)rows[i])[lane];
+            if (size == 2) ((uint16_t *)bytes)[at] = ((const uint32_t *)rows[i])[lane];
+            if (size == 1) bytes[at] = ((const uint32_t *)rows[i])[lane];
+        }
     }
-DEFINE_CLASSIFIER(classify_lanes32, uint32_t)
-DEFINE_CLASSIFIER(classify_lanes64, uint64_t)
-#undef DEFINE_CLASSIFIER
+}
+
+// Classifies a row of offsets, in which consecutive lanes would be `step` apart. It gives SHAPE_TWO_RUNS,
+// SHAPE_TWO_POINTS or SHAPE_SCATTERED; access_set_halves tells the special cases of the first two.
+static ALWAYS_INLINE AccessShape classify_lanes(const Chunk *row, uint32_t step) {
+    Chunk off_points = {0}, off_runs = {0};
+    FOR_EACH_CHUNK (i) {
+        Chunk distances = row[i] - row[i < CHUNKS / 2 ? 0 : CHUNKS / 2][0];
+        off_points |= distances;
+        off_runs |= distances ^ chunk_lane_numbers(i % (CHUNKS / 2)) * step;
+    }
+    if (!chunk_any(off_runs)) return SHAPE_TWO_RUNS;
+    return chunk_any(off_points) ? SHAPE_SCATTERED : SHAPE_TWO_POINTS;
+}
 
 // Gives an access one of the two shapes of halves, at these offsets from its origin, or the simpler one that they make.
 static ALWAYS_INLINE void access_set_halves(Access *access, AccessShape shape, uint32_t first, uint32_t second) {
@@ -71,7 +84,7 @@ static ALWAYS_INLINE void access_set_values(Access *access, const uint8_t *value
 
 // One warp at a time gives the processor too little to look ahead in, so we fetch what later warps and blocks will
 // want; or in a loop that strides over the grid, what this warp will.
-static ALWAYS_INLINE void prefetch_run(Recent *recent, const uint8_t *start, size_t size) {
+static ALWAYS_INLINE void prefetch_run(Stride *recent, const uint8_t *start, size_t size) {
     enum { WARPS_AHEAD = 16, STRIDES_AHEAD = 6 };
     int32_t step = (int32_t)((uintptr_t)start - recent->place);
     int64_t ahead = size * WARP_SIZE * WARPS_AHEAD;

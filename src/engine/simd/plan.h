@@ -80,11 +80,11 @@ static ALWAYS_INLINE bool is_defined(const AccessPlan *plan, LaneMask mask, size
     return defined;
 }
 
-static ALWAYS_INLINE void prefetch(const AccessPlan *plan, const Op *op, const Warp *warp, size_t size) {
+static ALWAYS_INLINE void prefetch(const AccessPlan *plan, size_t size) {
     const uint8_t *start = plan->region.data + plan->origin;
     if (!plan->region.allocation) return;
     if (plan->shape == SHAPE_CONSECUTIVE)
-        prefetch_run(recent_access(warp, op), start, size);
+        prefetch_run(&(Stride){0}, start, size);
     else if (plan->shape == SHAPE_TWO_RUNS)
         for (size_t half = 0; half < WARP_SIZE; half += HALF_WARP) prefetch_half(start + plan->offsets[half], size);
 }
@@ -148,7 +148,7 @@ static ALWAYS_INLINE bool load_rows(const AccessPlan *plan, const Op *op, Warp *
     LaneMask mask = warp->mask;
     uint8_t *registers = warp->registers;
     bool in_rows = fetches_rows(plan, size, count);
-    prefetch(plan, op, warp, size * count);
+    prefetch(plan, size * count);
     // A writer marks bytes defined before it stores them, so the bytes are read first.
     fetch_elements(plan, bytes, size, count);
     __atomic_signal_fence(__ATOMIC_ACQUIRE);

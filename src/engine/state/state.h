@@ -8,11 +8,12 @@
 #include "check/uninit/definedness.h"
 #include "check/uninit/origin.h"
 #include "engine/code.h"
+#include "engine/state/access_cache.h"
 
 typedef struct Block Block;
 typedef struct Cluster Cluster;
 
-enum { MAX_WARPS = 32, BLOCK_BARRIERS = 16, MAX_CLUSTER_BLOCKS = 16, RECENT_ACCESSES = 64 };
+enum { MAX_WARPS = 32, BLOCK_BARRIERS = 16, MAX_CLUSTER_BLOCKS = 16, NEW_PATTERNS = 64 };
 
 // A value's undefined bits.
 typedef struct Undefined {
@@ -119,17 +120,13 @@ typedef struct SharedBounds {
     uint32_t size, offset;
 } SharedBounds;
 
-// What an op last did in global memory. Ops share these, so they are only hints.
-typedef struct Recent {
-    Allocation *allocation; // any op may read and write it, unless it has been freed since; may be NULL
-    uint32_t place, step;   // the low bits of where it was, and of how far that was from the time before
-} Recent;
-
 enum { NOTED_VARIABLES = 64 }; // one for each bit of `defined_variables`
 
 struct Block {
     RaceBlock *races; // NULL when races are not checked
     uint8_t *shared;
+    AccessCache *caches; // a power of two; with a count of 0, a borrowed one that holds nothing
+    uint32_t cache_count, cache_mask;
     const SharedBounds *shared_bounds; // this and the next two are the launch's, kept within reach
     uint32_t shared_shift, shared_count;
     Definedness shared_shadow;  // `words` is NULL when definedness is not checked
@@ -149,7 +146,7 @@ struct Block {
     struct MbarrierLog *mbarriers; // see instructions/mbarrier_history.h; NULL until one is used
     uint32_t refused_warps;        // they have seen clusterlaunchcontrol.try_cancel fail
     Warp *warps;
-    Recent recent[RECENT_ACCESSES];
+    uint32_t new_patterns[NEW_PATTERNS]; // the hashes of some that have come once
 };
 
 // Brent's method, on a hash of everything that steers a cluster's threads, while none of them changes memory.

@@ -1,0 +1,101 @@
+#include "check/race/filtering.h"
+
+#include "check/race/global.h"
+
+// A later launch's records would take the place of an earlier one's, if it has touched just the same.
+void filtering_end_locked(RaceShadow *shadow) {
+    enum { RETIRED_TO_SEARCH = 16 };
+    uint64_t number = shadow->filter.use;
+    if (!number) return;
+    uint64_t footprint = touch_filter_clear(&shadow->filter) | 1;
+    shadow->filter.use = 0;
+    AllocationUse *latest = NULL;
+    ARRAY_EACH (use, &shadow->uses)
+        if (use->number == number) latest = use;
+    if (!latest || !use_has_writes(latest)) return;
+    for (AllocationUse *use = shadow->uses.items; use < latest; use++)
+        if (use->footprint == footprint && use->deferred) use_drop_journal(use);
+    for (size_t at = shadow->retired.count, left = RETIRED_TO_SEARCH; at-- && left--;)
+        if (shadow->retired.items[at].footprint == footprint) shadow_drop_retired_locked(shadow, at, 1);
+    latest->footprint = footprint;
+}
+
+typedef struct EarlierReads {
+    TouchFilter *filter;
+    Allocation *allocation;
+    bool is_suspect;
+} EarlierReads;
+
+static void add_earlier_read(void *context, const Access *read, UNUSED AccessClass class, AccessRecord stamp) {
+    EarlierReads *reads = context;
+    TouchFilter *filter = reads->filter;
+    OwnAccess own = own_access_of(read, record_agent(stamp), record_warp(stamp));
+    own.allocation = reads->allocation;
+    TouchVerdict verdict = reads->is_suspect || record_strength(stamp) != STRENGTH_WEAK
+                               ? TOUCH_SUSPECT
+                               : touch_filter_add(filter, &filter->earlier, &own, NULL, false).verdict;
+    reads->is_suspect = verdict == TOUCH_SUSPECT;
+    if (verdict == TOUCH_FIRST) own_log_add(&filter->earlier, &own);
+}
+
+static void find_narrowest(void *size, const Access *read, UNUSED AccessClass class, UNUSED AccessRecord stamp) {
+    if (read->size < *(unsigned *)size) *(unsigned *)size = read->size;
+}
+
+static void visit_reads(const AllocationUse *use, JournalVisitor *visit, void *context) {
+    for (const JournalChunk *chunk = use->chunks; chunk; chunk = chunk->next)
+        journal_each(chunk->entries, __atomic_load_n(&chunk->used, __ATOMIC_ACQUIRE), visit, context);
+}
+
+bool filtering_start_locked(RaceShadow *shadow, AllocationUse *use, const Access *write) {
+    TouchFilter *filter = &shadow->filter;
+    unsigned narrowest = write->size;
+    ASSERT(!filter->use);
+    if (use->has_forgotten || use->boxes.count) return false;
+    visit_reads(use, find_narrowest, &narrowest);
+    if (!touch_filter_fit(filter, shadow->tables.size, granule_log_of(narrowest))) return false;
+    filter->use = use->number;
+    EarlierReads reads = {filter, write->allocation};
+    visit_reads(use, add_earlier_read, &reads);
+    own_log_index(&filter->earlier);
+    if (reads.is_suspect) return false;
+    use->deferred |= 1u << CLASS_WRITE;
+    return true;
+}
+
+static NOINLINE JournalChunk *renew_chunk(RaceBlock *block, RaceShadow *shadow, const Allocation *allocation) {
+    JournalChunk *chunk = NULL;
+    pthread_mutex_lock(&shadow->lock);
+    AllocationUse *use = shadow_is_in(shadow, block->launch, MODE_FILTERING)
+                             ? shadow_find_use_locked(shadow, block->launch->info.work->serial)
+                             : NULL;
+    if (use && use->journal_bytes < shadow_longest_journal(shadow))
+        chunk = global_next_chunk_locked(block, allocation, use);
+    pthread_mutex_unlock(&shadow->lock);
+    return chunk;
+}
+
+JournalChunk *filtering_chunk(RaceBlock *block, RaceShadow *shadow, const Allocation *allocation) {
+    const JournalCursor *cursor = global_cursor(block, allocation);
+    JournalChunk *chunk = cursor->use == __atomic_load_n(&shadow->use, __ATOMIC_RELAXED) ? cursor->chunk : NULL;
+    return LIKELY(chunk && chunk->used < chunk->room) ? chunk : renew_chunk(block, shadow, allocation);
+}
+
+bool filtering_access(RaceBlock *block, RaceShadow *shadow, const Access *access) {
+    JournalChunk *chunk = filtering_chunk(block, shadow, access->allocation);
+    if (!chunk) return false;
+    uint8_t *at = chunk->entries + chunk->used;
+    AccessClass class = access_class(access);
+    size_t size = journal_write(at, access, class, stamp_of(block, access));
+    OwnAccess own = own_access_of(access, block->agent, access->warp);
+    if (access->shape == SHAPE_SCATTERED) own.offsets = (const uint32_t *)(at + sizeof(JournalEntry));
+    Touch touch = filtering_touch(block, shadow, &own, NULL, class == CLASS_WRITE);
+    if (touch.verdict == TOUCH_SUSPECT) return false;
+    if (class == CLASS_READ) shadow_note_filtered_read(shadow);
+    if (class == CLASS_WRITE && touch.entry) touch.entry->written_at = 0;
+    // The value goes before the record, as in judge.c.
+    if (class == CLASS_WRITE && !access->compares) access_store(access, access->mask);
+    chunk->can_extend = false;
+    __atomic_store_n(&chunk->used, chunk->used + size, __ATOMIC_RELEASE);
+    return true;
+}

@@ -1,0 +1,250 @@
+// The quick way in. In shared memory an access is a step of a trace. In global memory it is one more on a lattice,
+// after the touch filter if the launch writes there. Whatever is left over takes the ordinary way.
+#include "check/series.h"
+
+#include "check/race/filtering.h"
+#include "check/race/global.h"
+#include "check/race/lattice.h"
+#include "check/race/shared.h"
+
+static ALWAYS_INLINE Access access_of(RaceBlock *block, const AccessSeries *series, uint64_t origin, LaneMask lanes,
+                                      unsigned warp, AccessKind kind) {
+    Access access = {series->allocation,   series->allocation ? NULL : block,
+                     .site = series->site, .warp = warp,
+                     .kind = kind,         .scope = SCOPE_SYSTEM};
+    access_set_pattern(&access, series->pattern, origin, lanes);
+    if (kind == ACCESS_WRITE) return access;
+    access.repeats = series->repeats;
+    access.repeat_count = series->repeat_count;
+    return access;
+}
+
+static NOINLINE void read_ordinarily(RaceBlock *block, const AccessSeries *series, uint64_t origin, LaneMask lanes,
+                                     unsigned warp) {
+    Access access = access_of(block, series, origin, lanes, warp, ACCESS_READ);
+    race_access(block, &access);
+}
+
+static ALWAYS_INLINE TraceStep step_of(RaceBlock *block, const AccessSeries *series, uint64_t origin, LaneMask lanes,
+                                       unsigned warp, bool writes) {
+    RaceWarp *state = &block->warps[warp];
+    uint64_t syncs = state->synced.whole > block->barrier ? state->synced.whole - block->barrier : 0;
+    state->has_acted = true;
+    TraceStep step = trace_step(
+        (TraceAccess){series->pattern, origin, series->site, lanes, warp, series->repeat_count, writes}, syncs);
+    step.repeats = series->repeats;
+    step.epoch = writes ? state->for_writes : state->now;
+    return step;
+}
+
+// Judges an access that the trace does not have, and adds it there if the filters clear it.
+static void judge_step(RaceBlock *block, const TraceStep *step, const Access *access) {
+    SharedShadow *shadow = &block->shared;
+    if (shadow->trace.state == TRACE_FOLLOWING) shared_unwind_trace(block);
+    bool records = shadow->trace.state == TRACE_RECORDING;
+    shadow->trace.state = TRACE_OFF;
+    (access->kind == ACCESS_WRITE ? race_write : race_access)(block, access);
+    if (records && !shadow->has_suspected && !shadow->forgotten)
+        trace_record(&shadow->trace, step, &block->launch->trace_budget);
+}
+
+static NOINLINE void read_off_trace(RaceBlock *block, const AccessSeries *series, uint64_t origin, LaneMask lanes,
+                                    unsigned warp) {
+    Trace *trace = &block->shared.trace;
+    TraceStep step = step_of(block, series, origin, lanes, warp, false);
+    if (trace->state == TRACE_FOLLOWING && trace_branch(trace, &step)) return;
+    Access access = access_of(block, series, origin, lanes, warp, ACCESS_READ);
+    judge_step(block, &step, &access);
+}
+
+// The stamp of a series' access, with its lanes.
+static ALWAYS_INLINE AccessRecord series_stamp(RaceBlock *block, const AccessSeries *series, LaneMask lanes,
+                                               unsigned warp, AccessKind kind, bool is_silent) {
+    AccessRecord stamp =
+        stamp_of(block, &(Access){.site = series->site, .warp = warp, .kind = kind, .compares = is_silent});
+    stamp.what |= lanes;
+    return stamp;
+}
+
+static ALWAYS_INLINE uint64_t kind_of(const AccessSeries *series, AccessRecord stamp) {
+    _Static_assert(AGENT_SHIFT + 4 <= WARP_SIZE && MAX_REPEATS < 16, "the parts of a kind fit");
+    return stamp.what << WARP_SIZE | (uint64_t)series->repeat_count << AGENT_SHIFT | stamp.who % (1u << AGENT_SHIFT);
+}
+
+// Whole warps have a track to themselves, which the others cannot lead astray.
+static ALWAYS_INLINE JournalTrack *track_of(AccessSeries *series, AccessRecord stamp) {
+    return &series->tracks[record_elements(stamp) != ALL_LANES];
+}
+
+static ALWAYS_INLINE bool is_like_last(const JournalTrack *track, const AccessSeries *series, const RaceShadow *shadow,
+                                       AccessRecord stamp) {
+    return track->kind == kind_of(series, stamp) && track->pattern == series->pattern &&
+           track->use == __atomic_load_n(&shadow->use, __ATOMIC_RELAXED);
+}
+
+static ALWAYS_INLINE bool goes_on(AccessSeries *series, const RaceShadow *shadow, uint64_t origin, AccessRecord stamp) {
+    JournalTrack *track = track_of(series, stamp);
+    return is_like_last(track, series, shadow, stamp) && track_follows(track, position_of(origin, stamp));
+}
+
+// Gives the entry's lattice, if it is to have one.
+static Lattice *append(JournalChunk *chunk, const AccessSeries *series, uint64_t origin, AccessRecord stamp,
+                       AccessClass class, bool has_lattice) {
+    Access access;
+    access_set_pattern(&access, series->pattern, origin, record_elements(stamp));
+    if (access.shape == SHAPE_SCATTERED) access.shape = (AccessShape)ENTRY_BORROWS_OFFSETS;
+    uint8_t *at = chunk->entries + chunk->used;
+    size_t size = journal_write(at, &access, class, stamp);
+    Lattice *lattice = has_lattice ? (Lattice *)(at + size) : NULL;
+    if (lattice) {
+        ((JournalEntry *)at)->place |= ENTRY_LATTICE;
+        *lattice = (Lattice){position_of(origin, stamp), .total = 1, .repeat_count = series->repeat_count};
+        for (unsigned i = 0; i < series->repeat_count; i++) lattice->repeats[i] = series->repeats[i];
+        size += lattice_size(series->repeat_count);
+    }
+    chunk->can_extend = false;
+    __atomic_store_n(&chunk->used, chunk->used + size, __ATOMIC_RELEASE);
+    return lattice;
+}
+
+// For an access that is not the next on its track. Gives false if it needs an entry, and there is no chunk.
+static NOINLINE bool turn_off(AccessSeries *series, const RaceShadow *shadow, JournalChunk *chunk, uint64_t origin,
+                              AccessRecord stamp, AccessClass class) {
+    // A lattice costs as much as a few plain entries, so after a short one there are only those for a while.
+    enum { SHORT_LATTICE = 4, PATIENCE = 16 };
+    JournalTrack *track = track_of(series, stamp);
+    uint64_t use = __atomic_load_n(&shadow->use, __ATOMIC_RELAXED);
+    bool is_alike = is_like_last(track, series, shadow, stamp);
+    if (is_alike && track->lattice && track_add_axis(track, position_of(origin, stamp))) return true;
+    uint8_t patience = track->patience - (track->patience > 0);
+    if (track->use == use && track->lattice && track->lattice->total < SHORT_LATTICE) patience = PATIENCE;
+    bool has_lattice = (is_alike && !track->patience && !patience) || series->repeat_count;
+    track->use = use;
+    track->kind = kind_of(series, stamp);
+    track->pattern = series->pattern;
+    track->lattice = chunk ? append(chunk, series, origin, stamp, class, has_lattice) : NULL;
+    track->left = 0;
+    track->patience = patience;
+    return chunk;
+}
+
+static NOINLINE void defer_off_track(RaceBlock *block, AccessSeries *series, uint64_t origin, LaneMask lanes,
+                                     unsigned warp) {
+    const RaceShadow *shadow = series->allocation->races;
+    const JournalCursor *cursor = global_cursor(block, series->allocation);
+    bool is_current = cursor->use == __atomic_load_n(&shadow->use, __ATOMIC_RELAXED);
+    JournalChunk *chunk =
+        is_current && cursor->chunk && cursor->chunk->used < cursor->chunk->room ? cursor->chunk : NULL;
+    if (is_current && !cursor->chunk) return;
+    if (!turn_off(series, shadow, chunk, origin, series_stamp(block, series, lanes, warp, ACCESS_READ, false),
+                  CLASS_READ))
+        read_ordinarily(block, series, origin, lanes, warp);
+}
+
+static ALWAYS_INLINE Touch touch(RaceBlock *block, const AccessSeries *series, uint64_t origin, LaneMask lanes,
+                                 unsigned warp, bool writes) {
+    Access access = {series->allocation};
+    access_set_pattern(&access, series->pattern, origin, lanes);
+    OwnAccess own = own_access_of(&access, block->agent, warp);
+    return filtering_touch(block, series->allocation->races, &own, series->pattern, writes);
+}
+
+static NOINLINE void read_written(RaceBlock *block, AccessSeries *series, uint64_t origin, LaneMask lanes,
+                                  unsigned warp) {
+    RaceShadow *shadow = __atomic_load_n(&series->allocation->races, __ATOMIC_ACQUIRE);
+    JournalChunk *chunk = shadow && shadow_is_in(shadow, block->launch, MODE_FILTERING)
+                              ? filtering_chunk(block, shadow, series->allocation)
+                              : NULL;
+    bool is_cleared = chunk;
+    for (unsigned i = 0; is_cleared && i <= series->repeat_count; i++)
+        is_cleared =
+            touch(block, series, origin + (i ? series->repeats[i - 1].distance : 0), lanes, warp, false).verdict;
+    if (!is_cleared) {
+        read_ordinarily(block, series, origin, lanes, warp);
+        return;
+    }
+    shadow_note_filtered_read(shadow);
+    AccessRecord stamp = series_stamp(block, series, lanes, warp, ACCESS_READ, false);
+    if (!goes_on(series, shadow, origin, stamp)) turn_off(series, shadow, chunk, origin, stamp, CLASS_READ);
+}
+
+static NOINLINE void read_shared(RaceBlock *block, AccessSeries *series, uint64_t origin, LaneMask lanes,
+                                 unsigned warp) {
+    TraceStep step = step_of(block, series, origin, lanes, warp, false);
+    if (UNLIKELY(!trace_follows(&block->shared.trace, &step))) read_off_trace(block, series, origin, lanes, warp);
+}
+
+void race_series_read(RaceBlock *block, AccessSeries *series, uint64_t origin, LaneMask lanes, unsigned warp) {
+    if (!series->allocation) {
+        read_shared(block, series, origin, lanes, warp);
+        return;
+    }
+    const RaceShadow *shadow = __atomic_load_n(&series->allocation->races, __ATOMIC_ACQUIRE);
+    if (!shadow || !shadow_is_in(shadow, block->launch, CLASS_READ))
+        read_written(block, series, origin, lanes, warp);
+    else if (UNLIKELY(!goes_on(series, shadow, origin, series_stamp(block, series, lanes, warp, ACCESS_READ, false))))
+        defer_off_track(block, series, origin, lanes, warp);
+}
+
+static NOINLINE bool clear_global(RaceBlock *block, AccessSeries *series, uint64_t origin, LaneMask lanes,
+                                  unsigned warp) {
+    RaceShadow *shadow = __atomic_load_n(&series->allocation->races, __ATOMIC_ACQUIRE);
+    if (UNLIKELY(!shadow || !shadow_is_in(shadow, block->launch, MODE_FILTERING) || block->has_signalled ||
+                 !filtering_chunk(block, shadow, series->allocation)))
+        return false;
+    block->cleared = touch(block, series, origin, lanes, warp, true);
+    return block->cleared.verdict;
+}
+
+bool race_series_clear(RaceBlock *block, AccessSeries *series, uint64_t origin, LaneMask lanes, unsigned warp,
+                       LaneMask silent) {
+    // Which stores count as silent is then for race_write to say.
+    if (silent && UNLIKELY(!block->launch->knows_definedness)) return false;
+    if (series->allocation) return clear_global(block, series, origin, lanes, warp);
+    Trace *trace = &block->shared.trace;
+    TraceStep step = step_of(block, series, origin, lanes, warp, true);
+    step.silent = silent;
+    return trace_follows(trace, &step) || (trace->state == TRACE_FOLLOWING && trace_branch(trace, &step));
+}
+
+void race_series_write(RaceBlock *block, const AccessSeries *series, const Access *access) {
+    if (series->allocation) {
+        race_write(block, access);
+        return;
+    }
+    TraceStep step = step_of(block, series, access->origin, access->mask, access->warp, true);
+    judge_step(block, &step, access);
+}
+
+// A thread's stores to one place must be replayed in order, so all but its first have plain entries.
+static NOINLINE void note_in_parts(RaceBlock *block, AccessSeries *series, uint64_t origin, LaneMask lanes,
+                                   unsigned warp, LaneMask silent) {
+    JournalChunk *chunk = global_cursor(block, series->allocation)->chunk;
+    const RaceShadow *shadow = series->allocation->races;
+    for (int is_silent = 1; is_silent >= 0; is_silent--) {
+        LaneMask part = is_silent ? silent : lanes & ~silent;
+        if (!part) continue;
+        AccessRecord stamp = series_stamp(block, series, part, warp, ACCESS_WRITE, is_silent);
+        if (block->cleared.verdict == TOUCH_OVERWRITES || part != lanes)
+            append(chunk, series, origin, stamp, CLASS_WRITE, false);
+        else
+            turn_off(series, shadow, chunk, origin, stamp, CLASS_WRITE);
+    }
+}
+
+void race_series_written(RaceBlock *block, AccessSeries *series, uint64_t origin, LaneMask lanes, unsigned warp,
+                         LaneMask silent) {
+    AccessRecord stamp = series_stamp(block, series, lanes, warp, ACCESS_WRITE, silent);
+    OwnAccess *own = block->cleared.entry;
+    if (LIKELY(own)) {
+        uint64_t at = (uint64_t)record_epoch(stamp) << SITE_BITS | series->site;
+        if (own->written_at != at) own->written = own->changed = 0;
+        if (!(lanes & ~own->written) && !(lanes & ~silent & ~own->changed)) return;
+        own->written_at = at;
+        own->written |= lanes;
+        own->changed |= lanes & ~silent;
+    }
+    if (UNLIKELY(block->cleared.verdict == TOUCH_OVERWRITES || (silent && silent != lanes) ||
+                 !goes_on(series, series->allocation->races, origin, stamp)))
+        note_in_parts(block, series, origin, lanes, warp, silent);
+}

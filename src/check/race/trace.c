@@ -1,0 +1,67 @@
+#include "check/race/trace.h"
+
+enum { MAX_STEPS = 1 << 14 };
+
+static TraceStep no_step;
+
+void trace_restart(Trace *trace, bool follows) {
+    trace->next = &no_step;
+    trace->state = follows ? TRACE_FOLLOWING : TRACE_OFF;
+    trace->first = trace->path.count = 0;
+}
+
+static uint32_t end_of_segment(const Trace *trace) { return trace->first ? trace->next - trace->steps.items : 1; }
+
+static uint64_t branch_key(uint32_t parent, const TraceStep *step) {
+    return hash_mix(hash_mix(parent + (uintptr_t)step->repeats * MAX_STEPS, step->place), step->lanes);
+}
+
+bool trace_branch(Trace *trace, const TraceStep *step) {
+    ASSERT(trace->state == TRACE_FOLLOWING);
+    uint32_t end = end_of_segment(trace), child = (uintptr_t)map_get(&trace->branches, branch_key(end - 1, step));
+    if (!child || !trace_step_equal(&trace->steps.items[child], step) ||
+        (trace->first && !ARRAY_PUSH(&trace->path, (TraceSegment){trace->first, end})))
+        return false;
+    trace->first = child;
+    trace->next = &trace->steps.items[child];
+    return trace_follows(trace, step);
+}
+
+static void visit_segment(const Trace *trace, TraceSegment segment, TraceVisitor *visit, void *context) {
+    for (uint32_t at = segment.first; at < segment.end; at++) visit(context, &trace->steps.items[at]);
+}
+
+void trace_unwind(Trace *trace, TraceVisitor *visit, void *context) {
+    ASSERT(trace->state == TRACE_FOLLOWING);
+    uint32_t end = end_of_segment(trace);
+    ARRAY_EACH (segment, &trace->path) visit_segment(trace, *segment, visit, context);
+    if (trace->first) visit_segment(trace, (TraceSegment){trace->first, end}, visit, context);
+    trace->next = &no_step;
+    trace->parent = end - 1;
+    trace->state = TRACE_RECORDING;
+}
+
+void trace_record(Trace *trace, const TraceStep *step, int64_t *budget) {
+    size_t count = trace->steps.count, capacity = trace->steps.capacity;
+    // A branch leaves a zeroed step before it, and so does the first of all.
+    bool continues = trace->parent && trace->parent + 2 == count;
+    uint32_t number = continues ? count - 1 : max_u64(count, 1);
+    trace->state = TRACE_OFF;
+    if (number >= MAX_STEPS || (number + 2 > capacity && __atomic_load_n(budget, __ATOMIC_RELAXED) <= 0) ||
+        !ARRAY_RESERVE(&trace->steps, number + 2) ||
+        (!continues && !map_put(&trace->branches, branch_key(trace->parent, step), (void *)(uintptr_t)number)))
+        return;
+    if (trace->steps.capacity > capacity)
+        __atomic_sub_fetch(budget, (trace->steps.capacity - capacity) * sizeof *step, __ATOMIC_RELAXED);
+    trace->steps.items[number] = *step;
+    trace->steps.items[number + 1] = (TraceStep){0};
+    trace->steps.count = number + 2;
+    trace->parent = number;
+    trace->state = TRACE_RECORDING;
+}
+
+void trace_free(Trace *trace) {
+    ARRAY_FREE(&trace->path);
+    ARRAY_FREE(&trace->steps);
+    map_free(&trace->branches);
+}

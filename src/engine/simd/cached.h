@@ -1,0 +1,139 @@
+// Loads and stores that do as their AccessCache says: the same object, and the same pattern of lanes.
+#pragma once
+
+#include "engine/simd/memory.h"
+#include "engine/simd/moves.h"
+#include "engine/state/warp.h"
+
+// In place of an origin.
+#define NOT_CACHED UINT64_MAX
+
+static ALWAYS_INLINE AccessCache *cache_of(const Warp *warp, const Op *op) {
+    return &warp->block->caches[op->operands[ACCESS_NUMBER_OPERAND] & warp->block->cache_mask];
+}
+
+static ALWAYS_INLINE bool matches_wide(const LanePattern *pattern, const Doubles *row, uint64_t base, LaneMask mask) {
+    Doubles wrong = {0};
+#pragma GCC unroll 16
+    for (size_t i = 0; i < 2 * (size_t)CHUNKS; i++) {
+        Doubles apart = (row[i] - base) ^ doubles_of_words(pattern->offsets + i * CHUNK_LANES / 2);
+        wrong |= mask == ALL_LANES ? apart : doubles_keep(apart, mask, i);
+    }
+    return !chunk_any((Chunk)wrong);
+}
+
+// Whether the running lanes' addresses make the pattern. If so, *address is that of its offset 0.
+static ALWAYS_INLINE bool matches(const LanePattern *pattern, const Op *op, uint8_t *registers, const uint32_t *row,
+                                  LaneMask mask, AddressMode mode, uint64_t *address) {
+    unsigned lane = __builtin_ctz(mask), shift = mode == ADDRESS_INDEXED ? traits_of(op).shift : 0;
+    if (mode == ADDRESS_WIDE) {
+        uint64_t base = ((const uint64_t *)row)[lane] - pattern->offsets[lane];
+        *address = base + op->detail;
+        return LIKELY(mask == ALL_LANES) ? matches_wide(pattern, (const Doubles *)row, base, ALL_LANES)
+                                         : matches_wide(pattern, (const Doubles *)row, base, mask);
+    }
+    Chunk wrong[CHUNKS], any = {0};
+    uint32_t base = row[lane] - (pattern->offsets[lane] >> shift);
+    FOR_EACH_CHUNK (i) wrong[i] = (((const Chunk *)row)[i] - base) ^ ((const Chunk *)pattern->offsets)[i] >> shift;
+    *address = (uint32_t)(base + op->detail);
+    if (mode == ADDRESS_INDEXED) {
+        // No index may wrap between the lanes.
+        uint32_t bias = (uint32_t)traits_of(op).index_is_signed << 31;
+        if (UNLIKELY(base + bias > UINT32_MAX - WIDEST_PATTERN)) return false;
+        *address = *(const uint64_t *)op_input(op, registers, BASE_OPERAND) + op->detail +
+                   (((uint64_t)(base + bias) - bias) << shift);
+    }
+    if (LIKELY(mask == ALL_LANES))
+        FOR_EACH_CHUNK (i) any |= wrong[i];
+    else
+        FOR_EACH_CHUNK (i) any |= chunk_keep(wrong[i], mask, i);
+    return !chunk_any(any);
+}
+
+// Gives the origin in the cache's `data` of an access that is as the cache says, and in bounds even `spread` further
+// on.
+static ALWAYS_INLINE uint64_t cached_origin(const AccessCache *cache, const Op *op, const Warp *warp, unsigned operand,
+                                            AddressMode mode, size_t size, uint64_t spread) {
+    const LanePattern *pattern = cache->series.pattern;
+    uint8_t *registers = warp->registers;
+    uint64_t address;
+    if (UNLIKELY(cache->op != op || warp->op_is_tainted || warp->mask & ~pattern->lanes) ||
+        UNLIKELY(!matches(pattern, op, registers, op_input(op, registers, operand), warp->mask, mode, &address)))
+        return NOT_CACHED;
+    uint64_t offset = address - cache->address;
+    const Allocation *allocation = mode == ADDRESS_SHARED ? NULL : cache->series.allocation;
+    if (UNLIKELY(offset > cache->last || spread > cache->last - offset || address & (size - 1) ||
+                 (allocation && allocation->freed)))
+        return NOT_CACHED;
+    return offset + cache->start;
+}
+
+// The same for any way of addressing. At a miss it may fill the cache, which can move them all.
+uint64_t FOR_ISA(find_origin)(const Op *op, Warp *warp, size_t size, uint64_t spread);
+uint64_t FOR_ISA(fill_cache)(const Op *op, Warp *warp, size_t size, uint64_t spread);
+
+// Its shadow, unless all of the object is known to be defined.
+static ALWAYS_INLINE Definedness *open_shadow(const AccessCache *cache, const Block *block) {
+    Definedness *shadow = cache->shadow;
+    if (!shadow) return NULL;
+    return (cache->series.allocation ? shadow->whole : shared_variable_is_defined(block, cache->index)) ? NULL : shadow;
+}
+
+bool FOR_ISA(lanes_are_defined)(const Definedness *shadow, uint64_t origin, const LanePattern *pattern, LaneMask mask);
+void FOR_ISA(define_lanes)(Definedness *shadow, uint64_t origin, const LanePattern *pattern, LaneMask mask);
+
+static ALWAYS_INLINE bool are_defined(const Definedness *shadow, uint64_t origin, const LanePattern *pattern,
+                                      LaneMask mask, size_t size) {
+    if (!definedness_test(shadow, origin + pattern->offsets[__builtin_ctz(mask)], size)) return false;
+    if (pattern->shape == SHAPE_UNIFORM) return true;
+    if (size >= WORD_BYTES && pattern_has_runs(pattern) &&
+        definedness_test(shadow, origin + pattern->offsets[0], HALF_WARP * size) &&
+        definedness_test(shadow, origin + pattern->offsets[HALF_WARP], HALF_WARP * size))
+        return true;
+    return FOR_ISA(lanes_are_defined)(shadow, origin, pattern, mask);
+}
+
+static ALWAYS_INLINE void prefetch_pattern(AccessCache *cache, const uint8_t *start, size_t size) {
+    const LanePattern *pattern = cache->series.pattern;
+    if (!cache->series.allocation) return;
+    if (pattern->shape == SHAPE_CONSECUTIVE) {
+        prefetch_run(&cache->stride, start, size);
+    } else if (pattern->shape == SHAPE_TWO_RUNS) {
+        prefetch_half(start + pattern->offsets[0], size);
+        prefetch_half(start + pattern->offsets[HALF_WARP], size);
+    }
+}
+
+// Gives false, with no register changed, if any of the bytes is not defined.
+static ALWAYS_INLINE bool load_pattern(const Op *op, const Warp *warp, const uint8_t *data, uint64_t origin,
+                                       const LanePattern *pattern, const Definedness *shadow, size_t element,
+                                       size_t count) {
+    LaneMask mask = warp->mask;
+    uint8_t *registers = warp->registers;
+    Rows rows;
+    // A writer marks bytes defined before it stores them, so the bytes are read first.
+    fetch_rows(&rows, data + origin, pattern, element, count);
+    __atomic_signal_fence(__ATOMIC_ACQUIRE);
+    if (shadow && !are_defined(shadow, origin, pattern, mask, element * count)) return false;
+#pragma GCC unroll 4
+    for (size_t row = 0; row < count; row++) {
+        if (element < sizeof(uint32_t)) {
+            uint32_t top = 1u << (element * 8 - 1) % 32, sign = traits_of(op).is_signed ? top : 0;
+            FOR_EACH_CHUNK (i) rows.chunks[row][i] = ((rows.chunks[row][i] & (2 * top - 1)) ^ sign) - sign;
+        }
+        if (element == sizeof(uint64_t))
+            lanes_store64(op_output(op, registers, row), rows.doubles[row], mask);
+        else
+            lanes_store32(op_output(op, registers, row), rows.words[row], mask);
+    }
+    return true;
+}
+
+// Kernels cannot write constant memory, so one block's reads of it stand for all.
+static ALWAYS_INLINE void judge_cached_read(AccessCache *cache, const Op *op, Warp *warp, uint64_t origin,
+                                            unsigned repeat_count) {
+    if (!cache->is_judged || (UNLIKELY(cache->is_constant) && warp->block->index)) return;
+    cache->series.site = warp_site(warp, op);
+    cache->series.repeat_count = repeat_count;
+    race_series_read(warp->block->races, &cache->series, origin, warp->mask, warp->index);
+}

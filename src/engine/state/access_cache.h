@@ -1,0 +1,28 @@
+// What a load or store did last time: the object that it reached, and the pattern of its lanes. While it does the same,
+// its bounds and alignment take one test, and the race check one step.
+#pragma once
+
+#include "check/series.h"
+#include "check/uninit/definedness.h"
+#include "engine/op.h"
+
+// Where an op last was in global memory, and how far that was from the time before. These are only hints.
+typedef struct Stride {
+    uint32_t place, step;
+} Stride;
+
+// Each block has its own, and ops share one only if there are very many.
+typedef struct AccessCache {
+    _Alignas(64) const Op *op; // NULL when it holds nothing
+    uint64_t address, last;    // of the object, and the highest offset in it at which the pattern fits
+    uint8_t *data;             // as in a Region, like the next three
+    Definedness *shadow;
+    uint32_t start, index;
+    Stride stride;
+    bool is_judged, is_constant;
+    uint8_t wait, backoff; // how many more misses go by before it is filled again, and how many did last time
+    AccessSeries series;
+} AccessCache;
+
+// A load or store has a number within its kernel, in an operand's place.
+enum { ACCESS_NUMBER_OPERAND = OP_OPERANDS - 2 };
