@@ -116,6 +116,7 @@ static void save_memory(Saving *saving, Reached reached) {
             errno = EIO;
             saving->writer.failed = true;
         } else if (reached.variable || !is_zero(saving->piece, size)) {
+            if (saving->source->translate) saving->source->translate(saving->piece, size);
             writer_bytes(&saving->writer, offset, saving->piece, size);
             follow_pointers(saving, saving->piece, size, false);
         }
@@ -166,6 +167,10 @@ void capture_save(CapturedLaunch launch, const PtxFunction *kernel, PtxModule *c
     Saving saving = {source, .piece = malloc(CAPTURE_PIECE)};
     bool is_saved = saving.piece && writer_begin(&saving.writer, path);
     if (is_saved) {
+        if (source->translate && launch.parameter_size && launch.parameter_size <= CAPTURE_PIECE) {
+            launch.parameters = memcpy(saving.piece, launch.parameters, launch.parameter_size);
+            source->translate(saving.piece, launch.parameter_size);
+        }
         writer_launch(&saving.writer, &launch);
         for (size_t i = 0; i < unit_count; i++) writer_unit(&saving.writer, units[i]);
         for (size_t i = 0; i < unit_count; i++) reach_variables(&saving, units[i], i);

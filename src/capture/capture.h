@@ -12,7 +12,8 @@ typedef struct CaptureSource {
     bool (*find)(const struct CaptureSource *source, uint64_t value, bool is_argument, Allocation *found);
     bool (*find_variable)(const struct CaptureSource *source, const PtxVariable *variable, Allocation *found);
     bool (*read)(const Allocation *allocation, uint64_t offset, void *to, size_t size);
-    void *device; // for these functions
+    void *device;                                   // for these functions
+    void (*translate)(uint8_t *bytes, size_t size); // into the virtual device's terms; may be NULL
 } CaptureSource;
 
 // `launch` needs no kernel, unit or parameter size. The kernel is defined in one of the units.

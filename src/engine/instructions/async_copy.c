@@ -1,4 +1,4 @@
-// cp.async and its bulk forms.
+// cp.async, the groups of all copies, and the way to the other asynchronous instructions.
 //
 // The bytes move at once. What is asynchronous is only the judgement: each access to shared memory names what will
 // complete it, and the race check holds it to last until then.
@@ -7,14 +7,14 @@
 #include "check/async.h"
 #include "engine/checks/faults.h"
 #include "engine/instructions/atomic.h"
+#include "engine/instructions/bulk_copy.h"
 #include "engine/instructions/mbarrier.h"
 #include "engine/instructions/memory.h"
+#include "engine/instructions/tensor/tensor.h"
 #include "engine/options.h"
 #include "engine/rows.h"
 
 #include <string.h>
-
-enum { BULK_UNIT = 16 };
 
 // Reads the first `length` bytes of a lane's unit; the rest of it is zero.
 static void read_partly(Warp *warp, const Op *op, unsigned lane, uint64_t source, uint32_t length, size_t size,
@@ -68,93 +68,6 @@ static const Op *run_copy(const Op *op, Warp *warp, uint8_t *registers, LaneMask
 static const Op *run_whole_copy(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
     if (warp_launch(warp)->handlers->copy_lanes(op, warp, copy_size(op->info->written))) return op + 1;
     return run_copy(op, warp, registers, mask);
-}
-
-// How many of `size` bytes, from a lane's unit on, are whole units of its object.
-static uint32_t bytes_in_bounds(const Transfer *unit, unsigned lane, uint32_t size) {
-    uint64_t offset = access_offset(&unit->access, lane) - unit->region.start;
-    return unit->bad || unit->region.lane_stride ? 0
-                                                 : min_u64(size, (unit->region.size - offset) / BULK_UNIT * BULK_UNIT);
-}
-
-// Judges one side of a bulk copy as one access, given its first unit.
-static void judge_in_bulk(const Transfer *unit, unsigned lane, uint32_t size, const Completion *completion,
-                          const uint8_t *values) {
-    Access access = unit->access;
-    access.origin = access_offset(&access, lane);
-    access.shape = SHAPE_BOX;
-    access.box = BOX_OF_BYTES(size);
-    access.values = values;
-    access.completion = completion;
-    access.proxy = PROXY_ASYNC;
-    race_access(unit->warp->block->races, &access);
-}
-
-// Gives whether that included the target. A reduction's or a global one is judged unit by unit, as it is carried out.
-static bool judge_bulk_copy(const Transfer *source, const Transfer *target, unsigned lane, uint32_t size,
-                            const Mbarrier *barrier) {
-    const Block *block = source->warp->block;
-    uint32_t read = bytes_in_bounds(source, lane, size), written = bytes_in_bounds(target, lane, size);
-    bool is_in_group = target->access.allocation && source->region.owner == block;
-    if (read && region_reads_matter(&source->region, block))
-        judge_in_bulk(source, lane, read, is_in_group ? &(Completion){COMPLETION_BULK_GROUP} : NULL, NULL);
-    if (!barrier || !target->region.owner || target->access.kind != ACCESS_WRITE || read < written) return false;
-    judge_in_bulk(target, lane, written,
-                  &(Completion){COMPLETION_BARRIER, barrier->owner->races, mbarrier_number(*barrier)},
-                  source->access.data + access_offset(&source->access, lane));
-    return true;
-}
-
-static void copy_in_bulk(const Op *op, Warp *warp, unsigned lane, uint64_t target, uint64_t source, uint32_t size,
-                         const Mbarrier *barrier) {
-    uint64_t targets[WARP_SIZE], sources[WARP_SIZE];
-    RaceBlock *races = warp->block->races;
-    bool reduces = ptx_has(op->info->written, PTX_MOD_REDUCE), is_judged = false;
-    Access update = {.size = BULK_UNIT, .kind = ACCESS_ATOMIC, .order = ORDER_RELAXED, .scope = SCOPE_SYSTEM};
-    Payload payload;
-    for (uint32_t done = 0; done < size; done += BULK_UNIT) {
-        targets[lane] = target + done;
-        sources[lane] = source + done;
-        Transfer reading = {
-            warp, op, sources, 1u << lane, .access = {.size = BULK_UNIT, .kind = ACCESS_READ}, .is_judged = true};
-        Transfer writing = {warp, op, targets, 1u << lane, .access = {.size = BULK_UNIT, .kind = ACCESS_WRITE}};
-        if (reduces) writing.access = update;
-        transfer_read_all(&reading, &payload);
-        if (!transfer_next(&writing)) break;
-        if (barrier && !done) mbarrier_check_target(*barrier, writing.region.owner);
-        if (races && !done) is_judged = judge_bulk_copy(&reading, &writing, lane, size, barrier);
-        writing.is_judged = is_judged;
-        (reduces ? atomic_reduce : transfer_write)(&writing, &payload);
-    }
-    if (races && barrier && !is_judged)
-        race_barrier_arrive(races, warp->index, 1u << lane, barrier->owner->races, mbarrier_number(*barrier));
-}
-
-enum { TARGET, SOURCE, SIZE, BARRIER, RANKS }; // the last two may be left out
-
-// With `rank_field`, the target and the barrier are those at the same places in another block.
-static void copy_for_lane(const Op *op, Warp *warp, unsigned lane, uint64_t rank_field) {
-    uint8_t *registers = warp->registers;
-    uint64_t kept = rank_field ? ~((uint64_t)UINT32_MAX >> SHARED_RANK_SHIFT << SHARED_RANK_SHIFT) : UINT64_MAX;
-    uint32_t size = lane32(op, registers, SIZE, lane);
-    Mbarrier barrier;
-    bool tells = op->info->count > BARRIER &&
-                 mbarrier_find(warp, op, lane, (lane64(op, registers, BARRIER, lane) & kept) | rank_field, &barrier);
-    if (size % BULK_UNIT)
-        warp_report(warp, op, 1u << lane, KIND_MISALIGNED_ACCESS, "copy the odd bytes by other means",
-                    "a bulk copy of %u bytes, which is not a multiple of %d", size, BULK_UNIT);
-    else
-        copy_in_bulk(op, warp, lane, (lane64(op, registers, TARGET, lane) & kept) | rank_field,
-                     lane64(op, registers, SOURCE, lane), size, tells ? &barrier : NULL);
-    if (tells) mbarrier_adjust(barrier, 0, -(int32_t)min_u64(size, INT32_MAX));
-}
-
-static const Op *run_bulk_copy(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
-    bool multicasts = op->info->count > RANKS;
-    FOR_EACH_BIT (lane, mask)
-        FOR_EACH_BIT (rank, multicasts ? (uint16_t)lane32(op, registers, RANKS, lane) : 1)
-            copy_for_lane(op, warp, lane, multicasts ? (uint64_t)(rank + 1) << SHARED_RANK_SHIFT : 0);
-    return op + 1;
 }
 
 // Tells a barrier that `detail` bytes have come, after a st.async or a red.async to the second operand's address.
@@ -223,26 +136,6 @@ static const Op *run_arrive(const Op *op, Warp *warp, uint8_t *registers, LaneMa
     return op + 1;
 }
 
-static void lower_bulk(Builder *builder, const PtxInstruction *instruction) {
-    if (ptx_has(instruction, PTX_MOD_PREFETCH)) return;
-    bool tells = ptx_has(instruction, PTX_MOD_COMPLETE_TX_BYTES),
-         to_global = ptx_space(instruction) == PTX_SPACE_GLOBAL;
-    if (ptx_has(instruction, PTX_MOD_TENSOR) ||
-        (ptx_has(instruction, PTX_MOD_REDUCE) && !atomic_can_reduce(instruction)))
-        ir_refuse(&builder->ir, "");
-    unsigned count = BARRIER + tells + (tells && ptx_has(instruction, PTX_MOD_MULTICAST_CLUSTER));
-    if (!lower_expect(builder, instruction, count, count + ptx_has(instruction, PTX_MOD_CACHE_HINT))) return;
-    const PtxOperand *operands = instruction->operands;
-    Term terms[RANKS + 1] = {
-        lower_generic_address(builder, &operands[0], ptx_space(instruction)),
-        lower_generic_address(builder, &operands[1],
-                              !to_global && ptx_has(instruction, PTX_MOD_GLOBAL) ? PTX_SPACE_GLOBAL : PTX_SPACE_SHARED),
-        lower_input(builder, &operands[2], PTX_U32)};
-    if (tells) terms[BARRIER] = lower_generic_address(builder, &operands[BARRIER], PTX_SPACE_SHARED);
-    if (count > RANKS) terms[RANKS] = lower_input(builder, &operands[RANKS], PTX_U16);
-    lower_op(builder, IR_EFFECT, run_bulk_copy, 0, terms, 0, count);
-}
-
 static void lower_copy(Builder *builder, const PtxInstruction *instruction) {
     if (!lower_expect(builder, instruction, 3, 5)) return;
     const PtxOperand *operands = instruction->operands, *length = &operands[2];
@@ -265,6 +158,8 @@ void lower_async(Builder *builder, const PtxInstruction *instruction) {
         lower_mbarrier(builder, instruction);
     } else if (instruction->operation == PTX_OP_ST || instruction->operation == PTX_OP_RED) {
         lower_remote_write(builder, instruction);
+    } else if (instruction->operation == PTX_OP_TENSORMAP) {
+        lower_tensormap(builder, instruction);
     } else if (instruction->operation != PTX_OP_CP) {
         ir_refuse(&builder->ir, "");
     } else if (ptx_has(instruction, PTX_MOD_COMMIT_GROUP)) {
@@ -275,7 +170,7 @@ void lower_async(Builder *builder, const PtxInstruction *instruction) {
         if (lower_expect(builder, instruction, 1, 1))
             lower_op(builder, IR_EFFECT, run_wait, instruction->operands->value, NULL, 0, 0);
     } else if (is_bulk) {
-        lower_bulk(builder, instruction);
+        (ptx_has(instruction, PTX_MOD_TENSOR) ? lower_tensor_copy : lower_bulk_copy)(builder, instruction);
     } else if (!ptx_has(instruction, PTX_MOD_MBARRIER)) {
         lower_copy(builder, instruction);
     } else if (lower_expect(builder, instruction, 1, 1)) {

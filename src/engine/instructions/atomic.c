@@ -244,43 +244,41 @@ static ALWAYS_INLINE void place_update(Update *update, const Transfer *transfer)
         update->type == PTX_F32 && update->is_global && !ptx_has(transfer->op->info->written, PTX_MOD_NOFTZ);
 }
 
-bool atomic_can_reduce(const PtxInstruction *instruction) {
+Reduction reduction_of(const PtxInstruction *instruction) {
     Update update = update_of(instruction);
-    unsigned bits = ptx_type_bits(update.type);
-    return update.operation && update.operation != PTX_MOD_EXCH && update.operation != PTX_MOD_CAS && bits >= 16 &&
-           bits <= 64;
+    return (Reduction){update.operation, update.type};
+}
+
+bool atomic_can_reduce(Reduction reduction) {
+    unsigned bits = ptx_type_bits(reduction.type);
+    return reduction.operation && reduction.operation != PTX_MOD_EXCH && reduction.operation != PTX_MOD_CAS &&
+           bits >= 16 && bits <= 64;
 }
 
 // An element is spoilt as a whole by any undefined bit in it or in its operand.
-static void track_reduction(Transfer *transfer, const Payload *payload, unsigned lane, size_t element_size) {
-    size_t size = transfer->access.size;
+static void track_reduction(Transfer *transfer, const uint8_t *undefined, Taint input, size_t element_size) {
+    unsigned lane = __builtin_ctz(transfer->access.mask);
     uint8_t bytes[MAX_PAYLOAD_BYTES] = {0};
-    Taint old = transfer_get_undefined(transfer, lane, bytes),
-          input = payload->tainted >> lane & 1 ? payload->taints[lane] : 0;
+    Taint old = transfer_get_undefined(transfer, lane, bytes);
     if (!old && !input) return;
-    for (size_t at = 0; at < size; at++)
-        if (bytes[at] || (input && payload->undefined[lane * size + at]))
-            memset(bytes + at - at % element_size, UINT8_MAX, element_size);
+    for (size_t at = 0; at < transfer->access.size; at++)
+        if (bytes[at] || (input && undefined[at])) memset(bytes + at - at % element_size, UINT8_MAX, element_size);
     transfer_put_undefined(transfer, lane, bytes, (old ? old : input) | TAINT_COMPUTED);
 }
 
-void atomic_reduce(Transfer *transfer, const Payload *payload) {
+void atomic_reduce(Transfer *transfer, Reduction reduction, const uint8_t *operands, const uint8_t *undefined,
+                   Taint taint) {
     const Access *access = &transfer->access;
-    Block *block = transfer->warp->block;
-    Update update = update_of(transfer->op->info->written);
-    place_update(&update, transfer);
-    unsigned lane = __builtin_ctz(access->mask);
+    Update update = {reduction.operation, reduction.type, access->allocation, reduction.flushes};
     size_t size = ptx_type_bits(update.type) / 8;
-    if (block->races && region_is_contended(&transfer->region)) race_access(block->races, access);
-    track_reduction(transfer, payload, lane, size);
+    track_reduction(transfer, undefined, taint, size);
     for (size_t at = 0; at < access->size; at += size) {
-        uint8_t *bytes = access->data + access_offset(access, lane) + at;
+        uint8_t *bytes = access->data + access->origin + at;
         uint64_t operand = 0, old;
-        memcpy(&operand, payload->bytes + (size_t)lane * access->size + at, size);
+        memcpy(&operand, operands + at, size);
         do old = load_sized(bytes, size);
         while (!replace_sized(bytes, size, old, combine(update, old, operand, 0), false));
     }
-    block->cluster->watching = false;
 }
 
 static const Op *run_atomic(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {

@@ -6,7 +6,15 @@
 
 Lowering lower_atomic;
 
-// Whether the instruction names an update that a bulk copy can make.
-bool atomic_can_reduce(const PtxInstruction *instruction);
-// Carries out the current access of one lane as that update, of each element with its like in the payload.
-void atomic_reduce(Transfer *transfer, const Payload *payload);
+// How a bulk or tensor copy combines each element with the one that is there.
+typedef struct Reduction {
+    PtxModifier operation; // PTX_MOD_UNKNOWN for a plain copy
+    PtxType type;
+    bool flushes; // subnormal floats; unlike an atomic, only if a tensor map's type says so
+} Reduction;
+
+Reduction reduction_of(const PtxInstruction *instruction);
+bool atomic_can_reduce(Reduction reduction);
+// Carries out the current access of one lane, which has been judged. `undefined` is NULL if the operands have no taint.
+void atomic_reduce(Transfer *transfer, Reduction reduction, const uint8_t *operands, const uint8_t *undefined,
+                   Taint taint);

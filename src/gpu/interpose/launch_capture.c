@@ -1,6 +1,7 @@
 #include "gpu/interpose/launch_capture.h"
 
 #include "gpu/interpose/memory.h"
+#include "gpu/interpose/tensor_maps.h"
 
 // Asking the driver about every word would take too long.
 static bool find(UNUSED const CaptureSource *source, uint64_t value, bool is_argument, Allocation *found) {
@@ -41,5 +42,5 @@ void launch_capture(const GpuKernel *kernel, CapturedLaunch launch) {
     launch.architecture = device_profile()->architecture;
     const GpuCode *code = &kernel->module->code;
     capture_save(launch, kernel->function, code->units.items, code->units.count,
-                 &(CaptureSource){find, find_variable, read_bytes, module_here(kernel->module)});
+                 &(CaptureSource){find, find_variable, read_bytes, module_here(kernel->module), tensor_maps_translate});
 }
