@@ -7,6 +7,8 @@
 #include <dlfcn.h>
 #include <sys/prctl.h>
 
+Provider openblas = {"libopenblas.so.0", "libopenblas0", "openblas_set_num_threads"};
+
 static _Thread_local unsigned chosen_major;
 
 void library_choose_major(unsigned major) { chosen_major = major; }

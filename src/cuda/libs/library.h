@@ -59,5 +59,7 @@ typedef struct Provider {
     void *handle;
 } Provider;
 
+extern Provider openblas; // with LAPACK
+
 // Loads the library if need be. Gives NULL after reporting that it, or the function, is missing.
 void *provider_function(Provider *provider, const char *name);

@@ -1,65 +1,45 @@
 // cuBLAS. A row of table.c says all about a routine; call.c reads a call by that row and checks its values;
-// run.c checks its memory and has OpenBLAS compute it, once the stream gets there.
+// run.c has OpenBLAS compute it, once the stream gets there.
 #pragma once
 
-#include "cuda/libs/argument.h"
-#include "cuda/libs/element.h"
-#include "cuda/libs/library.h"
+#include "cuda/libs/call.h"
+#include "cuda/libs/handle.h"
 
 #include <cublas_v2.h>
 
 typedef struct BlasHandle {
-    DriverObject object;
-    CUstream stream;
+    LibraryHandle base;
     int pointer_mode, atomics_mode, math_mode, sm_count_target;
 } BlasHandle;
 
+extern const ObjectType blas_handle_type;
 MUST_CHECK CUresult blas_find_handle(cublasHandle_t handle, BlasHandle **found);
+
+// cuBLASLt shares these.
+extern const LibraryStatus blas_statuses[];
+int blas_version(void);
+const ElementType *blas_arithmetic_named(int compute_type); // NULL for an unknown one
 
 // The scalars come last: the pointer mode says where they are.
 typedef enum Slot { AT_A, AT_B, AT_C, AT_X, AT_Y, AT_PIVOTS, AT_INFO, AT_ALPHA, AT_BETA, AT_RESULT, SLOT_COUNT } Slot;
 
 typedef enum BlasValue { M, N, K, KL, KU, BATCH, TRANS_A, TRANS_B, UPLO, DIAG, SIDE, VALUE_COUNT } BlasValue;
 
-typedef enum Usage {
-    READS = 1,
-    WRITES = 2,
-    UPDATES = READS | WRITES,
-    TIMES_ALPHA = 4 | READS, // not read when alpha is 0
-    TIMES_BETA = 8 | READS,
-    MOVES = 16 | READS,
-} Usage;
-
-typedef struct BlasOperand {
-    const char *name, *step_name; // NULL where the routine has none
-    uint64_t address;
-    const ElementType *type;
-    int64_t step;   // a matrix's leading dimension, or a vector's increment
-    int64_t stride; // from one member of a batch to the next
-    bool is_array;  // of pointers, one for each member
-    bool is_real;   // even in a complex routine
-    // The routine's shape function sets the rest.
-    unsigned usage;
-    bool is_vector;
-    int64_t rows, columns;
-    LibraryArgument argument; // of one member, with no address yet
-} BlasOperand;
-
 typedef struct Routine Routine;
 typedef struct Parameter Parameter;
 enum { MAX_PARAMETERS = 24, MAX_BLAS_ARGUMENTS = 13 };
 
 typedef struct BlasCall {
-    Operation operation;
+    LibraryCall base;
     const Routine *routine;
     const Parameter *parameters[MAX_PARAMETERS];
     unsigned parameter_count;
     int values[VALUE_COUNT];
-    BlasOperand operands[SLOT_COUNT];
+    LibraryOperand operands[SLOT_COUNT];
+    bool is_real[SLOT_COUNT];      // even in a complex routine
     const ElementType *arithmetic; // one of the four that OpenBLAS has
     void *function, *second_function;
-    bool scalars_on_device, is_empty;
-    Number alpha, beta, result; // when they are on the host
+    bool scalars_on_device;
 } BlasCall;
 
 // One member of a batch, with its operands in the type of the arithmetic.
@@ -108,7 +88,7 @@ struct Parameter {
 };
 
 bool blas_call_routine(const char *name, va_list arguments, CUresult *result);
-extern const OperationType blas_operation;
+extern const CallMethods blas_methods;
 
 // Calls a routine of OpenBLAS, which takes everything by address.
 #define BLAS_INVOKE(Result, function, arguments) \
@@ -123,6 +103,7 @@ void blas_compute_plain(Member *member);
 // extra.c: the routines that OpenBLAS lacks, or has in another form.
 void blas_compute_asum(Member *member);
 void blas_compute_axpy(Member *member);
+void blas_compute_scal(Member *member);
 void blas_compute_gemv(Member *member);
 void blas_compute_geam(Member *member);
 void blas_compute_dgmm(Member *member);

@@ -34,8 +34,6 @@ static const Parameter vocabulary[] = {
 
 enum { LONGEST_NAME = 40 };
 
-static Provider openblas = {"libopenblas.so.0", "libopenblas0", "openblas_set_num_threads"};
-
 static bool is_wide(void) { return api_call_has(call_name(), CALL_WIDE); }
 
 static void spell(const char *pattern, const ElementType *type, char name[LONGEST_NAME]) {
@@ -97,7 +95,7 @@ static const RoutineForm *form_named(const char *name) {
 }
 
 // computeType takes a cudaDataType too, as it did before CUDA 11.
-static const ElementType *arithmetic_named(int id) {
+const ElementType *blas_arithmetic_named(int id) {
     if (id < CUBLAS_COMPUTE_16F) return element_type_of(id);
     switch (id) {
     case CUBLAS_COMPUTE_16F:
@@ -127,13 +125,14 @@ static CUresult read_argument(BlasCall *call, const Parameter *parameter, uint64
         return FAIL_UNSUPPORTED(CUDA_ERROR_NOT_SUPPORTED, "%s is %" PRId64 ", and the limit here is %d" ON_A_REAL_GPU,
                                 parameter->name, integer, INT_MAX);
     if (integer < -INT_MAX) integer = -INT_MAX;
-    BlasOperand *operand = &call->operands[parameter->index % SLOT_COUNT];
+    LibraryOperand *operand = &call->operands[parameter->index % SLOT_COUNT];
     switch (parameter->role) {
     case COUNT:
         if (integer < 0 && !(call->routine->flags & LEVEL_1))
             return FAIL_VALUE("%s is %" PRId64 "; it cannot be negative", parameter->name, integer);
         call->values[parameter->index] = integer < 0 ? 0 : integer;
-        call->is_empty |= integer <= 0 && (parameter->index == M || parameter->index == N || parameter->index == BATCH);
+        call->base.is_empty |=
+            integer <= 0 && (parameter->index == M || parameter->index == N || parameter->index == BATCH);
         break;
     case CHOICE:
         if ((uint32_t)word >= strlen(parameter->letters))
@@ -156,7 +155,7 @@ static CUresult read_argument(BlasCall *call, const Parameter *parameter, uint64
     case STRIDE: operand->stride = (int64_t)word; break;
     case TYPE: return (operand->type = element_type_of((int)word)) ? CUDA_SUCCESS : refuse_type(parameter, word);
     case ARITHMETIC:
-        return (call->arithmetic = arithmetic_named((int)word)) ? CUDA_SUCCESS : refuse_type(parameter, word);
+        return (call->arithmetic = blas_arithmetic_named((int)word)) ? CUDA_SUCCESS : refuse_type(parameter, word);
     case IGNORED: break;
     }
     return CUDA_SUCCESS;
@@ -199,9 +198,9 @@ static CUresult settle_types(BlasCall *call, const ElementType *type) {
     if (flags & (INDEX_RESULT | STATUS_RESULT))
         call->operands[AT_RESULT].type = element_type_of(is_wide() ? CUDA_R_64I : CUDA_R_32I);
     for (Slot slot = 0; slot < SLOT_COUNT; slot++) {
-        BlasOperand *operand = &call->operands[slot];
+        LibraryOperand *operand = &call->operands[slot];
         if (!operand->type) operand->type = element_type_lettered(letters[letter_for(call, slot)]);
-        if (operand->is_real) operand->type = element_real_type(operand->type);
+        if (call->is_real[slot]) operand->type = element_real_type(operand->type);
         operand->argument.box.element_size = operand->type->size;
     }
     // Sums of small integers are exact in a double.
@@ -210,9 +209,9 @@ static CUresult settle_types(BlasCall *call, const ElementType *type) {
     return CUDA_SUCCESS;
 }
 
-static CUresult check_operand(BlasCall *call, BlasOperand *operand) {
+static CUresult check_operand(BlasCall *call, LibraryOperand *operand) {
     unsigned flags = call->routine->flags;
-    if (operand->is_vector && flags & FORWARD_ONLY) call->is_empty |= operand->step <= 0;
+    if (operand->is_vector && flags & FORWARD_ONLY) call->base.is_empty |= operand->step <= 0;
     if (operand->is_vector && !operand->step && !(flags & (LEVEL_1 | ANY_INCREMENT)))
         return FAIL_VALUE("%s is 0\nhint: for consecutive elements it is 1", operand->step_name);
     int64_t least = operand->rows || flags & NO_ROWS_NO_STEP ? operand->rows : 1;
@@ -227,8 +226,8 @@ static CUresult check_operand(BlasCall *call, BlasOperand *operand) {
 }
 
 static CUresult check_in_place(const BlasCall *call, Slot slot, BlasValue operation) {
-    const BlasOperand *input = &call->operands[slot], *output = &call->operands[AT_C];
-    if (call->is_empty || input->address != output->address) return CUDA_SUCCESS;
+    const LibraryOperand *input = &call->operands[slot], *output = &call->operands[AT_C];
+    if (call->base.is_empty || input->address != output->address) return CUDA_SUCCESS;
     if (call->values[operation] == CUBLAS_OP_N && input->step == output->step) return CUDA_SUCCESS;
     return FAIL_VALUE("'C' is '%s', which is transposed or has another leading dimension\n"
                       "hint: give the result a buffer of its own",
@@ -237,9 +236,9 @@ static CUresult check_in_place(const BlasCall *call, Slot slot, BlasValue operat
 
 // NVIDIA's library lets this pass, and its blocks overwrite what others have yet to read.
 static void check_product_apart(const BlasCall *call) {
-    if (call->is_empty || call->alpha == 0 || call->routine->flags & MAY_BE_IN_PLACE) return;
-    for (const BlasOperand *output = call->operands; output < call->operands + AT_ALPHA; output++)
-        for (const BlasOperand *input = call->operands;
+    if (call->base.is_empty || call->operands[AT_ALPHA].value == 0 || call->routine->flags & MAY_BE_IN_PLACE) return;
+    for (const LibraryOperand *output = call->operands; output < call->operands + AT_ALPHA; output++)
+        for (const LibraryOperand *input = call->operands;
              output->usage == (TIMES_BETA | WRITES) && input < call->operands + AT_ALPHA; input++)
             if (input->usage == TIMES_ALPHA && input->address && input->address == output->address &&
                 !input->is_array && input->rows && input->columns)
@@ -247,6 +246,28 @@ static void check_product_apart(const BlasCall *call) {
                             "writes '%s' over its input '%s'\nhint: a product cannot be computed in place; give the "
                             "result a buffer of its own",
                             output->name, input->name);
+}
+
+// Its members run at once on a card, so each loses the others' sums.
+static void check_members_apart(const BlasCall *call) {
+    for (const LibraryOperand *output = call->operands; output < call->operands + AT_ALPHA; output++)
+        if (!call->base.is_empty && output->usage & WRITES && !output->is_array && output->batch > 1 && !output->stride)
+            call_report(KIND_INVALID_ARGUMENT, SEVERITY_ERROR,
+                        "writes all %" PRId64 " results to one place, since the stride of '%s' is 0\n"
+                        "hint: the members of a batch run at once; give each its own result, and sum them afterwards",
+                        output->batch, output->name);
+}
+
+static CUresult check_bytes_aligned(const BlasCall *call) {
+    for (const LibraryOperand *input = &call->operands[AT_A]; input <= &call->operands[AT_B]; input++)
+        if (call->operands[AT_C].type->id == CUDA_R_32I && input->usage && !call->base.is_empty &&
+            (input->step % 4 || (!input->is_array && input->address % 4)))
+            return FAIL_ARGUMENT(
+                CUDA_ERROR_NOT_SUPPORTED,
+                "a product of 8-bit integers needs '%s' and %s to be multiples of 4, and %s is %" PRId64
+                "\nhint: pad the matrix's columns",
+                input->name, input->step_name, input->step_name, input->step);
+    return CUDA_SUCCESS;
 }
 
 static CUresult check_values(BlasCall *call) {
@@ -257,42 +278,19 @@ static CUresult check_values(BlasCall *call) {
     if (flags & MAY_BE_IN_PLACE) result = check_in_place(call, AT_A, TRANS_A) ?: check_in_place(call, AT_B, TRANS_B);
     for (Slot slot = 0; !result && slot < AT_ALPHA; slot++)
         if (call->operands[slot].usage) result = check_operand(call, &call->operands[slot]);
-
-    return result;
+    return result ?: check_bytes_aligned(call);
 }
 
-static bool is_on_host(const BlasCall *call, Slot slot) {
-    return call->operands[slot].name && (!call->scalars_on_device || call->routine->flags & STATUS_RESULT);
-}
-
-static CUresult check_host_scalar(const BlasOperand *operand, bool is_result) {
-    const Allocation *allocation = allocation_holding(operand->address);
-    if (allocation && !allocation_on_host(allocation)) {
-        FAIL_VALUE("'%s' is in device memory, but the handle's pointer mode is CUBLAS_POINTER_MODE_HOST\n"
-                   "hint: pass a host variable, or first call cublasSetPointerMode(handle, CUBLAS_POINTER_MODE_DEVICE)",
-                   operand->name);
-        if (call_finding()) finding_at_allocation(call_finding(), allocation);
-        return CUDA_ERROR_INVALID_VALUE;
-    }
-    // A probe of managed memory would be a host access, made before the call has waited for its stream.
-    if (allocation && is_result && operand->address + operand->type->size <= allocation->address + allocation->size)
-        return CUDA_SUCCESS;
-    const ElementType *part = element_real_type(operand->type);
-    HostValue value = {operand->name, operand->type->name,          operand->type->size,
-                       part->size,    !strchr("BIL", part->letter), is_result};
-    return check_host_value(operand->address, value);
-}
-
-static CUresult take_host_scalars(BlasCall *call) {
+static CUresult take_scalars(BlasCall *call) {
     for (Slot slot = AT_ALPHA; slot <= AT_RESULT; slot++) {
-        const BlasOperand *operand = &call->operands[slot];
-        if (!is_on_host(call, slot) || (call->is_empty && slot != AT_RESULT)) continue;
-        CUresult result = check_host_scalar(operand, slot == AT_RESULT);
+        LibraryOperand *operand = &call->operands[slot];
+        if (!operand->name || (call->base.is_empty && slot != AT_RESULT)) continue;
+        bool is_status = call->routine->flags & STATUS_RESULT, is_on_host = !call->scalars_on_device || is_status;
+        CUresult result = library_scalar(&call->base, operand, operand->name, (const void *)operand->address,
+                                         operand->type, is_on_host, slot == AT_RESULT ? WRITES : READS);
         if (result) return result;
-        if (slot == AT_RESULT) continue;
-        Number bytes;
-        memcpy(&bytes, (const void *)operand->address, operand->type->size);
-        *(slot == AT_ALPHA ? &call->alpha : &call->beta) = element_load(operand->type, &bytes, 0);
+        if (slot != AT_RESULT && !is_on_host) operand->value = 1;
+        call->base.waits &= !is_status;
     }
     return CUDA_SUCCESS;
 }
@@ -312,56 +310,40 @@ static CUresult read_call(BlasCall *call, const RoutineForm *form, va_list argum
     memcpy(call->parameters, form->parameters, sizeof call->parameters);
     call->parameter_count = form->parameter_count;
     call->values[BATCH] = 1;
-    call->alpha = call->beta = 1;
+    call->base.alpha = &call->operands[AT_ALPHA];
+    call->base.beta = &call->operands[AT_BETA];
+    call->operands[AT_ALPHA].value = call->operands[AT_BETA].value = 1;
     for (unsigned i = 0; i < form->parameter_count; i++) {
         CUresult result = read_argument(call, form->parameters[i], va_arg(arguments, uint64_t));
         if (result) return result;
-        if (form->is_real[i]) call->operands[form->parameters[i]->index].is_real = true;
+        if (form->is_real[i]) call->is_real[form->parameters[i]->index] = true;
     }
     routine->shape(call);
+    for (Slot slot = 0; slot < AT_ALPHA; slot++) call->operands[slot].batch = call->values[BATCH];
     return CUDA_SUCCESS;
 }
 
 static CUresult check_call(BlasCall *call, const RoutineForm *form) {
     const Routine *routine = call->routine;
-    CUresult result = settle_types(call, form->type) ?: check_values(call) ?: take_host_scalars(call);
+    CUresult result = settle_types(call, form->type) ?: check_values(call) ?: take_scalars(call);
     if (!result) check_product_apart(call);
+    if (!result) check_members_apart(call);
     return result ?: find_function(call, routine->blas ?: routine->name, &call->function)
                ?: find_function(call, routine->second_blas, &call->second_function);
 }
 
-static CUresult submit(BlasCall *call, Stream *stream) {
-    const BlasOperand *answer = &call->operands[AT_RESULT];
-    if (call->is_empty && (!answer->name || is_on_host(call, AT_RESULT))) return CUDA_SUCCESS;
-    for (Slot slot = 0; slot < SLOT_COUNT; slot++)
-        if (slot < AT_ALPHA || !is_on_host(call, slot))
-            call->operands[slot].argument.host_pointer = describe_host_pointer(call->operands[slot].address);
-    bool waits = is_on_host(call, AT_RESULT) && !(call->routine->flags & STATUS_RESULT);
-    return (waits ? stream_submit_and_wait : stream_submit)(stream, operation_retain(&call->operation));
-}
-
 static CUresult call_form(const RoutineForm *form, va_list arguments) {
-    BlasCall *call = operation_create(&blas_operation, sizeof *call);
+    BlasCall *call = LIBRARY_CALL(BlasCall, &blas_methods);
     if (!call) return CUDA_ERROR_OUT_OF_MEMORY;
     BlasHandle *handle;
-    Stream *stream = NULL;
+    Stream *stream;
     CUresult result =
-        blas_find_handle(va_arg(arguments, cublasHandle_t), &handle) ?: stream_find(handle->stream, &stream);
+        blas_find_handle(va_arg(arguments, cublasHandle_t), &handle) ?: stream_find(handle->base.stream, &stream);
     call->scalars_on_device = !result && handle->pointer_mode == CUBLAS_POINTER_MODE_DEVICE;
     // Even a call that has failed is read, for what it would have written.
     CUresult read = read_call(call, form, arguments);
-    result = result ?: read ?: check_call(call, form) ?: submit(call, stream);
-    const BlasOperand *answer = &call->operands[AT_RESULT];
-    if (!result && is_on_host(call, AT_RESULT)) {
-        Number bytes;
-        element_store(answer->type, &bytes, 0, call->result);
-        memcpy((void *)answer->address, &bytes, answer->type->size);
-    }
-    for (Slot slot = 0; result && slot < AT_ALPHA; slot++)
-        argument_excuse(
-            &(LibraryArgument){.address = call->operands[slot].address, .writes = call->operands[slot].usage & WRITES});
-    operation_release(&call->operation);
-    return result;
+    result = result ?: read ?: check_call(call, form);
+    return library_submit(&call->base, result, result ? NULL : handle->base.stream);
 }
 
 bool blas_call_routine(const char *name, va_list arguments, CUresult *result) {

@@ -14,7 +14,7 @@ static void put(const Member *member, Slot slot, int64_t row, int64_t column, Nu
 }
 
 // With a negative increment, a vector's first element lies last.
-static int64_t column_of(const BlasOperand *vector, int64_t index) {
+static int64_t column_of(const LibraryOperand *vector, int64_t index) {
     return vector->step < 0 ? index - (vector->columns - 1) : index;
 }
 
@@ -42,7 +42,7 @@ void blas_compute_asum(Member *member) {
 
 // The code that OpenBLAS runs on processors that it does not know mishandles an increment of 0.
 void blas_compute_axpy(Member *member) {
-    const BlasOperand *x = &member->call->operands[AT_X], *y = &member->call->operands[AT_Y];
+    const LibraryOperand *x = &member->call->operands[AT_X], *y = &member->call->operands[AT_Y];
     if (x->step && y->step) {
         blas_compute_plain(member);
         return;
@@ -53,9 +53,16 @@ void blas_compute_axpy(Member *member) {
     }
 }
 
+// cuBLAS multiplies by zero as by any number, so a NaN stays. OpenBLAS stores zeros.
+void blas_compute_scal(Member *member) {
+    if (member->alpha != 0) blas_compute_plain(member);
+    for (int i = 0; member->alpha == 0 && i < member->call->values[N]; i++)
+        put(member, AT_X, 0, i, get(member, AT_X, 0, i) * 0.0);
+}
+
 // cuBLAS takes an increment of 0, with which x is one value repeated. OpenBLAS refuses it.
 void blas_compute_gemv(Member *member) {
-    const BlasOperand *x = &member->call->operands[AT_X], *y = &member->call->operands[AT_Y];
+    const LibraryOperand *x = &member->call->operands[AT_X], *y = &member->call->operands[AT_Y];
     if (x->step && y->step) {
         blas_compute_plain(member);
         return;
@@ -77,7 +84,7 @@ void blas_compute_geam(Member *member) {
 
 void blas_compute_dgmm(Member *member) {
     const BlasCall *call = member->call;
-    const BlasOperand *x = &call->operands[AT_X];
+    const LibraryOperand *x = &call->operands[AT_X];
     for (int j = 0; j < call->values[N]; j++) {
         for (int i = 0; i < call->values[M]; i++) {
             int64_t index = call->values[SIDE] == CUBLAS_SIDE_LEFT ? i : j;
@@ -87,7 +94,8 @@ void blas_compute_dgmm(Member *member) {
     }
 }
 
-static void copy_columns(const BlasCall *call, void *to, int64_t to_step, const void *from, const BlasOperand *source) {
+static void copy_columns(const BlasCall *call, void *to, int64_t to_step, const void *from,
+                         const LibraryOperand *source) {
     size_t size = call->arithmetic->size;
     for (int64_t j = 0; j < source->columns; j++)
         memmove((char *)to + j * to_step * size, (const char *)from + j * source->step * size, source->rows * size);

@@ -6,51 +6,31 @@
 
 #include <inttypes.h>
 
-static const ObjectType handle_type = {"cuBLAS handle", FAILED_HANDLE};
+const ObjectType blas_handle_type = {"cuBLAS handle", FAILED_HANDLE};
 
 CUresult blas_find_handle(cublasHandle_t handle, BlasHandle **found) {
-    *found = object_find(&handle_type, handle);
-    return *found ? CUDA_SUCCESS : FAILED_HANDLE;
+    return handle_find(&blas_handle_type, handle, found);
 }
 
 static cublasStatus_t status_of(CUresult result) { return library_status(&cublas_library, result); }
 
-static CUresult create(cublasHandle_t *handle) {
-    if (CHECK_OUT(handle)) return FAILED_HANDLE;
-    BlasHandle *made = calloc(1, sizeof *made);
-    if (!made || object_open(&made->object, &handle_type, NULL)) {
-        free(made);
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    }
-    *handle = made->object.handle;
-    return CUDA_SUCCESS;
+cublasStatus_t cublasCreate_v2(cublasHandle_t *handle) {
+    BlasHandle *made;
+    CUresult result = HANDLE_CREATE(&blas_handle_type, handle, &made);
+    return status_of(result == CUDA_ERROR_INVALID_VALUE ? FAILED_HANDLE : result);
 }
-
-cublasStatus_t cublasCreate_v2(cublasHandle_t *handle) { return status_of(create(handle)); }
 
 // As NVIDIA documents, it waits for the device.
 cublasStatus_t cublasDestroy_v2(cublasHandle_t handle) {
-    BlasHandle *found;
-    CUresult result = blas_find_handle(handle, &found);
-    if (result) return status_of(result);
-    object_close(&found->object);
-    free(found);
-    return status_of(context_wait(context_current()));
+    return status_of(handle_destroy(&blas_handle_type, handle) ?: context_wait(context_current()));
 }
 
 cublasStatus_t cublasSetStream_v2(cublasHandle_t handle, cudaStream_t streamId) {
-    BlasHandle *found;
-    Stream *stream;
-    CUresult result = blas_find_handle(handle, &found) ?: stream_find(streamId, &stream);
-    if (!result) found->stream = streamId;
-    return status_of(result);
+    return status_of(handle_set_stream(&blas_handle_type, handle, streamId));
 }
 
 cublasStatus_t cublasGetStream_v2(cublasHandle_t handle, cudaStream_t *streamId) {
-    BlasHandle *found;
-    CUresult result = blas_find_handle(handle, &found) ?: CHECK_OUT(streamId);
-    if (!result) *streamId = found->stream;
-    return status_of(result);
+    return status_of(handle_get_stream(&blas_handle_type, handle, streamId));
 }
 
 // Makes cublasSetNAME and cublasGetNAME.
@@ -79,22 +59,28 @@ SETTING(MathMode, cublasMath_t, math_mode, value >= 0 && value < 2 * CUBLAS_MATH
 SETTING(SmCountTarget, int, sm_count_target, value >= 0)
 
 cublasStatus_t cublasSetWorkspace_v2(cublasHandle_t handle, void *workspace, size_t size) {
+    enum { WORKSPACE_ALIGNMENT = 256 };
     BlasHandle *found;
     Allocation *allocation;
     CUresult result = blas_find_handle(handle, &found);
     if (result || !workspace || !size) return status_of(result);
+    if ((uintptr_t)workspace % WORKSPACE_ALIGNMENT)
+        call_report(KIND_INVALID_ARGUMENT, SEVERITY_WARNING,
+                    "is given a workspace that is not aligned to %d bytes\n"
+                    "hint: cuBLAS's manual asks for that, though the call accepts it; round the offset up",
+                    WORKSPACE_ALIGNMENT);
     return status_of(check_device_range((uintptr_t)workspace, size, "workspace", &allocation));
 }
 
-static int version(void) { return library_major() == 12 ? 120901 : 130100; }
+int blas_version(void) { return library_major() == 12 ? 120901 : 130100; }
 cublasStatus_t cublasGetProperty(libraryPropertyType type, int *value) {
-    return status_of(library_property(version(), type, value));
+    return status_of(library_property(blas_version(), type, value));
 }
 size_t cublasGetCudartVersion(void) { return library_major() == 12 ? RUNTIME_12_VERSION : runtime_version(); }
 
 cublasStatus_t cublasGetVersion_v2(UNUSED cublasHandle_t handle, int *value) {
     CUresult result = CHECK_OUT(value);
-    if (!result) *value = version();
+    if (!result) *value = blas_version();
     return status_of(result);
 }
 
@@ -148,7 +134,7 @@ ALL_TRANSFERS(Get, false)
 
 #define STATUS(cause, name, meaning) \
     { cause, CUBLAS_STATUS_##name, "CUBLAS_STATUS_" #name, meaning }
-static const LibraryStatus statuses[] = {
+const LibraryStatus blas_statuses[] = {
     STATUS(CUDA_SUCCESS, SUCCESS, "success"),
     STATUS(FAILED_HANDLE, NOT_INITIALIZED, "the library was not initialized"),
     STATUS(FAILED_START, NOT_INITIALIZED, "the library was not initialized"),
@@ -164,4 +150,5 @@ static const LibraryStatus statuses[] = {
 const char *cublasGetStatusName(cublasStatus_t code) { return library_status_coded(&cublas_library, code)->name; }
 const char *cublasGetStatusString(cublasStatus_t code) { return library_status_coded(&cublas_library, code)->meaning; }
 
-const CudaLibrary cublas_library = {statuses, blas_call_routine, "the interface of cublas.h, only that of cublas_v2.h"};
+const CudaLibrary cublas_library = {blas_statuses, blas_call_routine,
+                                    "the interface of cublas.h, only that of cublas_v2.h"};

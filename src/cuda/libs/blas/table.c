@@ -1,8 +1,8 @@
 // The routines of cuBLAS, and what each reads and writes.
 #include "cuda/libs/blas/blas.h"
 
-static BlasOperand *matrix(BlasCall *call, Slot slot, int64_t rows, int64_t columns, unsigned usage) {
-    BlasOperand *operand = &call->operands[slot];
+static LibraryOperand *matrix(BlasCall *call, Slot slot, int64_t rows, int64_t columns, unsigned usage) {
+    LibraryOperand *operand = &call->operands[slot];
     operand->usage = usage;
     operand->rows = operand->argument.box.run = rows;
     operand->columns = columns;
@@ -19,7 +19,7 @@ static void vector(BlasCall *call, Slot slot, int64_t length, unsigned usage) {
     matrix(call, slot, 1, length, usage)->is_vector = true;
 }
 
-static void cut(BlasOperand *operand, BoxEdge first, BoxEdge end) {
+static void cut(LibraryOperand *operand, BoxEdge first, BoxEdge end) {
     operand->argument.box.is_cut = true;
     operand->argument.box.first = first;
     operand->argument.box.end = end;
@@ -30,7 +30,7 @@ static bool is_unit(const BlasCall *call) { return call->values[DIAG] == CUBLAS_
 static int side_length(const BlasCall *call) { return call->values[call->values[SIDE] == CUBLAS_SIDE_LEFT ? M : N]; }
 
 static void triangle(BlasCall *call, Slot slot, int64_t n, unsigned usage) {
-    BlasOperand *operand = matrix(call, slot, n, n, usage);
+    LibraryOperand *operand = matrix(call, slot, n, n, usage);
     if (is_upper(call))
         cut(operand, (BoxEdge){0, 0}, (BoxEdge){!is_unit(call), 1});
     else
@@ -135,7 +135,7 @@ static void dgmm(BlasCall *call) {
 }
 
 static void integers(BlasCall *call, Slot slot, int64_t count, unsigned usage) {
-    BlasOperand *operand = &call->operands[slot];
+    LibraryOperand *operand = &call->operands[slot];
     if (!operand->name || (slot == AT_PIVOTS && !operand->address)) return; // with no pivots, rows stay in place
     matrix(call, slot, count, 1, usage)->stride = count;
     operand->type = element_type_of(CUDA_R_32I);
@@ -189,8 +189,8 @@ const Routine blas_routines[] = {
     {"?axpy", "n alpha " XY, axpy, LEVEL_1, .compute = blas_compute_axpy},
     {"?copy", "n " XY, copy, LEVEL_1},
     {"?swap", "n " XY, swap, LEVEL_1},
-    {"?scal", "n alpha x incx", change, LEVEL_1 | FORWARD_ONLY},
-    {"|?$scal", "n ~alpha x incx", change, LEVEL_1 | FORWARD_ONLY},
+    {"?scal", "n alpha x incx", change, LEVEL_1 | FORWARD_ONLY, .compute = blas_compute_scal},
+    {"|?$scal", "n ~alpha x incx", change, LEVEL_1 | FORWARD_ONLY, .compute = blas_compute_scal},
     {"?rot", "n " XY " ~c s", change, LEVEL_1},
     {"|?$rot", "n " XY " ~c ~s", change, LEVEL_1},
     {"Nrm2Ex", "n x xType incx ~result resultType executionType", reduce, LEVEL_1 | FORWARD_ONLY, "?nrm2|%#nrm2",
@@ -201,7 +201,7 @@ const Routine blas_routines[] = {
      .types = VECTOR_TYPES},
     {"AxpyEx", "n alpha alphaType x xType incx y yType incy executionType", axpy, LEVEL_1, "?axpy", blas_compute_axpy,
      .types = VECTOR_TYPES},
-    {"ScalEx", "n alpha alphaType x xType incx executionType", change, LEVEL_1 | FORWARD_ONLY, "?scal",
+    {"ScalEx", "n alpha alphaType x xType incx executionType", change, LEVEL_1 | FORWARD_ONLY, "?scal", blas_compute_scal,
      .types = VECTOR_TYPES},
 
     {"?gemv", GEMV, gemv, ANY_INCREMENT | NO_ROWS_NO_STEP, .compute = blas_compute_gemv},
