@@ -14,9 +14,6 @@ uint64_t python_stack_key(void);
 //   File "app.py", line 3 in main
 void python_stack_append(Text *lines);
 
-// Has that give these lines on this thread, until it is called with NULL. Gives those that were lent before.
-const char *python_stack_lend(const char *lines);
-
 // These two stand around a call that hands work to PyTorch's autograd threads and waits for it. Meanwhile those
 // threads' frames go on with the caller's, unless there are several callers.
 void python_stack_begin_backward(void);

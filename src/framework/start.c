@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "finding/finding.h"
+#include "finding/python_stack.h"
 
 #include <dlfcn.h>
 #include <string.h>
@@ -49,5 +50,7 @@ void *warpcheck_framework_start(const char *framework, ModuleInit *init) {
     return has_raised ? NULL : init();
 }
 
+void warpcheck_torch_begin_backward(void) { python_stack_begin_backward(); }
+void warpcheck_torch_end_backward(void) { python_stack_end_backward(); }
 void warpcheck_framework_unchecked(const char *what) { finding_unchecked("%s", what); }
 void warpcheck_framework_failure(const char *what) { finding_our_failure("%s", what); }

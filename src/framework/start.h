@@ -13,4 +13,8 @@ void *warpcheck_framework_start(const char *framework, ModuleInit *init);
 void warpcheck_framework_unchecked(const char *what);
 void warpcheck_framework_failure(const char *what);
 
+// For the package: python_stack_begin_backward and python_stack_end_backward.
+void warpcheck_torch_begin_backward(void);
+void warpcheck_torch_end_backward(void);
+
 #pragma GCC visibility pop

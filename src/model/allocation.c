@@ -8,6 +8,7 @@
 #include "base/array.h"
 #include "base/pages.h"
 #include "model/allocation_space.h"
+#include "model/backing.h"
 #include "model/sandbox.h"
 
 #include <pthread.h>
@@ -20,7 +21,7 @@ enum {
     OUTSIDE_REACH = 4096, // host memory is dense: further from a range than this is someone else's
 };
 
-typedef enum Backing { BACKING_BORROWED, BACKING_PAGES, BACKING_MIRROR } Backing;
+typedef enum Backing { BACKING_BORROWED, BACKING_PRIVATE, BACKING_PAGES, BACKING_MIRROR } Backing;
 
 typedef struct RecordLinks {
     RecordIndex previous, next;
@@ -53,7 +54,9 @@ static RecordIndex highest_record;
 static RecordList live, spare, on_host = {BY_HOST};
 static ZoneRecords groups[ZONE_COUNT + 1];
 static uint64_t last_serial;
-static size_t exposed; // live ones with any backing but our own pages
+static size_t exposed; // live ones whose bytes others may write
+
+static bool is_exposed(Backing backing) { return backing == BACKING_BORROWED || backing == BACKING_MIRROR; }
 
 static RecordLinks *links_of(const RecordList *list, RecordIndex record_index) {
     return &records[record_index].links[list->kind];
@@ -124,7 +127,7 @@ static Allocation *enter_locked(const Allocation *wanted, uint8_t *data, Backing
     else if (!outside_claim(address, wanted->size, record_index))
         return NULL;
     record->known = true;
-    __atomic_fetch_add(&exposed, backing != BACKING_PAGES, __ATOMIC_RELAXED);
+    __atomic_fetch_add(&exposed, is_exposed(backing), __ATOMIC_RELAXED);
     group_of(address)->known++;
     list_append(&live, list_remove(&spare, record_index));
     if (allocation_on_host(wanted)) list_append(&on_host, record_index);
@@ -159,8 +162,13 @@ void allocation_move(Allocation *allocation, uint8_t *data) {
     memcpy(data, old, allocation->size);
     allocation->data = data;
     if (record->backing == BACKING_PAGES) pages_free(old, allocation->size);
-    __atomic_fetch_add(&exposed, record->backing == BACKING_PAGES, __ATOMIC_RELAXED);
+    __atomic_fetch_add(&exposed, !is_exposed(record->backing), __ATOMIC_RELAXED);
     record->backing = BACKING_BORROWED;
+}
+
+void allocation_keep_private(Allocation *allocation) {
+    ((AllocationRecord *)allocation)->backing = BACKING_PRIVATE;
+    __atomic_fetch_sub(&exposed, 1, __ATOMIC_RELAXED);
 }
 
 static void forget_oldest_free(ZoneRecords *group) {
@@ -186,7 +194,7 @@ void allocation_free(Allocation *allocation) {
     if (was_live) {
         allocation->freed = true;
         allocation->data = NULL;
-        __atomic_fetch_sub(&exposed, record->backing != BACKING_PAGES, __ATOMIC_RELAXED);
+        __atomic_fetch_sub(&exposed, is_exposed(record->backing), __ATOMIC_RELAXED);
         if (record->backing == BACKING_MIRROR) space_close(allocation->address, size);
         // It is ordinary host memory again.
         if (allocation->kind == ALLOCATION_REGISTERED) outside_forget(allocation->address, record_index);

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import build, check
+from harness import BUILD, build, check
 
 PROGRAMS = Path(__file__).with_name("programs")
 NOTICE = "its operators compute on the CPU"
@@ -20,9 +20,12 @@ def marks(name):
     return [(line.partition("# finds ")[2], number) for number, line in lines if "# finds " in line]
 
 
+def kernels():
+    return build(PROGRAMS / "kernels.cu", "-lineinfo -arch=sm_90 -shared -Xcompiler -fPIC")
+
+
 def run(name, *arguments, options=(), **env):
-    kernels = build(PROGRAMS / "kernels.cu", "-lineinfo -arch=sm_90 -shared -Xcompiler -fPIC")
-    env = {"KERNELS": str(kernels), "PYTHONDONTWRITEBYTECODE": "1", **env}
+    env = {"KERNELS": str(kernels()), "PYTHONDONTWRITEBYTECODE": "1", **env}
     result = check(*options, sys.executable, PROGRAMS / name, *arguments, env=env, timeout=300)
     assert result.stdout.splitlines() == [f"{each} ok" for each in scenarios(name)], result.stdout + result.stderr
     return result
@@ -60,9 +63,8 @@ def test_compiled_models(tmp_path):
 
 def test_what_cannot_run_is_unsupported_by_name():
     result = run("limits.py")
-    assert (result.status, result.kinds) == (98, ["unsupported"] * 3 + ["api-error"]), result.stderr
+    assert (result.status, result.kinds) == (98, ["unsupported"] * 2 + ["api-error"]), result.stderr
     assert "aten::batch_norm_stats" in result.findings[0]["message"]
-    assert "aten::normal_" in result.findings[1]["message"]
 
 
 def test_an_isolated_child_that_imports_on_a_thread():
@@ -78,6 +80,26 @@ def test_the_users_own_allocator_stands_and_is_listed():
     result = check(sys.executable, "-c", program, env={"PYTORCH_CUDA_ALLOC_CONF": "backend:native"})
     assert (result.status, result.stdout) == (0, "native 3.0\n"), result.stderr
     assert "not checked: the bounds and lifetimes of single tensors" in result.stderr
+
+
+def test_an_allocator_that_the_program_plugs_in_is_listed():
+    program = (
+        "import os, torch; from torch.cuda import memory\n"
+        "memory.change_current_allocator(memory.CUDAPluggableAllocator(os.environ['KERNELS'], 'take', 'give'))\n"
+        "print([(torch.ones(3, device='cuda') + 1).sum().item() for _ in range(2)])"
+    )
+    result = check(sys.executable, "-c", program, env={"KERNELS": str(kernels())})
+    assert (result.status, result.stdout) == (0, "[6.0, 6.0]\n"), result.stderr
+    assert "which the program's own allocator may hide" in result.stderr
+
+
+def test_tensors_have_bounds_behind_the_caching_allocator(tmp_path):
+    """The virtual driver stands in for a card's."""
+    options = "--device", "gpu", "--checks", "memory,api"
+    env = {"LD_LIBRARY_PATH": str(BUILD / "lib/warpcheck"), "XDG_CACHE_HOME": str(tmp_path)}
+    assert_marked_findings("on_gpu.py", run("on_gpu.py", options=options, **env))
+    mended = run("on_gpu.py", "--fixed", options=options, **env)
+    assert (mended.status, mended.kinds) == (0, []), mended.stderr
 
 
 def test_other_programs_see_nothing(tmp_path):

@@ -129,6 +129,26 @@ static bool judge_box(const Access *access, bool frees, bool is_dry_run) {
 bool race_stream_access(Access access) { return judge_box(&access, false, false); }
 bool race_would_conflict(Access access) { return judge_box(&access, false, true); }
 
+void race_stream_runs(const Work *work, AccessKind kind, Allocation *allocation, const Range *runs, size_t count) {
+    RaceShadow *shadow = check_enabled(CHECK_RACE) && allocation ? shadow_of(allocation) : NULL;
+    if (!shadow) return;
+    pthread_mutex_lock(&shadow->lock);
+    Box box = {1};
+    Access access = access_of_box(work, kind, allocation, 0, &box);
+    for (const Range *run = runs; run < runs + count; run++) {
+        access.origin = run->low;
+        box.run = run->high - run->low;
+        if (search_locked(shadow, &access, *run, false, false)) break;
+    }
+    AllocationUse *use = shadow_add_use_locked(shadow, allocation, work);
+    for (size_t i = 0; use && i < count; i++) {
+        use->bytes = runs[i];
+        use->deferred = 1u << access_class(&access);
+        shadow_flush_locked(shadow, use, allocation);
+    }
+    pthread_mutex_unlock(&shadow->lock);
+}
+
 void race_work_free(const Work *work, Allocation *allocation) {
     Access whole = access_of_box(work, ACCESS_WRITE, allocation, 0, BOX_OF_BYTES(allocation->size));
     judge_box(&whole, true, false);

@@ -3,13 +3,18 @@
 
 #include "base/map.h"
 #include "check/race.h"
+#include "check/uninit/defined.h"
 #include "cuda/driver/core/context.h"
 #include "cuda/driver/driver.h"
 #include "cuda/driver/memory/memory.h"
 #include "cuda/torch/call.h"
 #include "framework/libtorch.h"
+#include "model/backing.h"
 
-#define ALLOCATOR "PyTorch's allocator"
+#include <string.h>
+
+#define TORCH_ALLOCATOR "PyTorch's allocator"
+#define CUPY_ALLOCATOR "CuPy's pool"
 
 typedef struct TensorMemory TensorMemory;
 
@@ -24,12 +29,15 @@ struct TensorMemory {
     size_t size;
     int device;
     CUstream stream;
+    const char *allocator;
     ARRAY(CUstream) recorded;
     GraphPool *pool; // NULL unless it was allocated in a capture
     TensorMemory *next_dropped;
+    LentBytes lent;
 };
 
 static Map tensors, pools;
+static _Thread_local LentBytes *offered;
 static struct {
     TorchUsage usage;
     GraphPool *latest_pool;
@@ -51,17 +59,10 @@ static void count_freed(TorchCount *count, uint64_t amount) {
     count->current -= amount;
 }
 
-// Runs `step` in the context of the memory's device, and free of the rules of any capture.
 static CUresult on_its_device(CUresult (*step)(TensorMemory *), TensorMemory *memory) {
-    Context *context;
-    CUresult result = driver_start() ?: context_primary(memory->device, &context);
-    if (!result) result = context_sticky_error(context) ?: context_push(context->object.handle);
-    if (result) return result;
-    CUstreamCaptureMode mode = this_thread()->capture_mode;
-    this_thread()->capture_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-    result = step(memory);
-    this_thread()->capture_mode = mode;
-    cuCtxPopCurrent(NULL);
+    DeviceScope scope;
+    CUresult result = device_scope_enter(&scope, memory->device) ?: step(memory);
+    device_scope_leave(&scope);
     return result;
 }
 
@@ -80,13 +81,35 @@ static CUresult run_claim(Operation *operation, const Work *work) {
 
 static const OperationType claim_type = {CU_GRAPH_NODE_TYPE_EMPTY, run_claim};
 
+// The operator that computed the bytes writes them all, so there is no claim.
+static CUresult allocate_in_offered(TensorMemory *memory) {
+    Allocation *allocation, wanted = {.kind = ALLOCATION_DEVICE, .size = memory->size, .data = offered->bytes};
+    CUresult result = memory_charge(memory->device, memory->size);
+    if (result) return result;
+    if ((result = memory_allocate(&wanted, &(Memory){.context = context_current()}, NULL, &allocation))) {
+        memory_refund(memory->device, memory->size);
+        return result;
+    }
+    allocation->memory->charged = memory->size;
+    allocation_keep_private(allocation);
+    defined_begin(allocation);
+    memory->address = allocation->address;
+    memory->lent = *offered;
+    offered->owner = NULL;
+    return CUDA_SUCCESS;
+}
+
+void tensor_offer_bytes(LentBytes *bytes) { offered = bytes; }
+
 static CUresult allocate(TensorMemory *memory) {
+    if (offered && offered->owner && offered->size == memory->size) return allocate_in_offered(memory);
     Stream *stream;
     Allocation wanted = {.kind = ALLOCATION_DEVICE, .size = memory->size};
     CUresult result = stream_find(memory->stream, &stream) ?: memory_allocate_plain(&wanted, 0, &memory->address);
     if (result) return result;
     if (stream_is_capturing(stream)) {
-        memory->pool = devices[memory->device].latest_pool;
+        static GraphPool everlasting = {1};
+        memory->pool = strcmp(memory->allocator, CUPY_ALLOCATOR) ? devices[memory->device].latest_pool : &everlasting;
         return CUDA_SUCCESS;
     }
     TensorClaim *claim = operation_create(&claim_type, sizeof *claim);
@@ -94,10 +117,10 @@ static CUresult allocate(TensorMemory *memory) {
     return stream_submit(stream, (Operation *)claim);
 }
 
-CUresult warpcheck_array_allocate(size_t size, int device, CUstream stream, CUdeviceptr *address) {
-    torch_call_enter(ALLOCATOR);
+static CUresult serve(const char *allocator, size_t size, int device, CUstream stream, CUdeviceptr *address) {
+    torch_call_enter(allocator);
     TensorMemory *memory = malloc(sizeof *memory);
-    if (memory) *memory = (TensorMemory){.size = size, device, stream};
+    if (memory) *memory = (TensorMemory){.size = size, device, stream, allocator};
     CUresult result = memory ? on_its_device(allocate, memory) : CUDA_ERROR_OUT_OF_MEMORY;
     if (!result && !map_put(&tensors, memory->address, memory)) result = CUDA_ERROR_OUT_OF_MEMORY;
     if (!result) {
@@ -109,9 +132,14 @@ CUresult warpcheck_array_allocate(size_t size, int device, CUstream stream, CUde
     return torch_call_leave(result);
 }
 
+// CuPy has no pools for graphs: a graph may use what was allocated in its capture for as long as it lives.
+CUresult warpcheck_array_allocate(size_t size, int device, CUstream stream, CUdeviceptr *address) {
+    return serve(CUPY_ALLOCATOR, size, device, stream, address);
+}
+
 void *warpcheck_tensor_allocate(size_t size, int device, CUstream stream) {
     CUdeviceptr address = 0;
-    CUresult result = size ? warpcheck_array_allocate(size, device, stream, &address) : CUDA_SUCCESS;
+    CUresult result = size ? serve(TORCH_ALLOCATOR, size, device, stream, &address) : CUDA_SUCCESS;
     if (!result) return (void *)address;
     bool is_full = result == CUDA_ERROR_OUT_OF_MEMORY;
     libtorch_throw(is_full, is_full ? "CUDA out of memory" : "CUDA error: a tensor cannot be allocated");
@@ -124,21 +152,50 @@ static CUresult follow(Stream *later, CUstream handle) {
     return result;
 }
 
+typedef struct TensorFree {
+    Operation operation;
+    CUdeviceptr address;
+    LentBytes lent;
+} TensorFree;
+
+static CUresult run_free(Operation *operation, const Work *work) {
+    TensorFree *freeing = (TensorFree *)operation;
+    Allocation *allocation = allocation_holding(freeing->address);
+    if (allocation) {
+        race_work_free(work, allocation);
+        memory_release(allocation, operation->call, operation->stack);
+    }
+    if (freeing->lent.owner) freeing->lent.release(freeing->lent.owner);
+    return CUDA_SUCCESS;
+}
+
+static const OperationType free_type = {CU_GRAPH_NODE_TYPE_EMPTY, run_free};
+
+static CUresult free_on(Stream *stream, const TensorMemory *memory) {
+    TensorFree *freeing = operation_create(&free_type, sizeof *freeing);
+    if (freeing) *freeing = (TensorFree){freeing->operation, memory->address, memory->lent};
+    if (freeing) freeing->operation.call = memory->allocator;
+    return stream_submit(stream, (Operation *)freeing);
+}
+
 static CUresult release(TensorMemory *memory) {
     Stream *stream;
+    // CuPy's array may outlive its stream, and its block is then never used again. A graph's is used on any stream.
+    bool is_orphan = stream_was_destroyed(memory->stream), follows_all = is_orphan || memory->pool;
+    if (is_orphan) memory->stream = NULL;
     CUresult result = stream_find(memory->stream, &stream);
     if (result) return result;
-    if (!memory->pool && !memory->recorded.count && !stream_is_capturing(stream))
-        return cuMemFreeAsync(memory->address, memory->stream);
+    if (!follows_all && !memory->recorded.count && !stream_is_capturing(stream))
+        return free_on(stream, memory);
 
     CUstream *freeing = &devices[memory->device].freeing;
     result =
         (*freeing ? CUDA_SUCCESS : cuStreamCreate(freeing, CU_STREAM_NON_BLOCKING)) ?: stream_find(*freeing, &stream);
     if (result) return result;
-    if (memory->pool) point_join(&stream->end, &stream_context(stream)->streams->everything);
+    if (follows_all) point_join(&stream->end, &stream_context(stream)->streams->everything);
     result = follow(stream, memory->stream);
     ARRAY_EACH (handle, &memory->recorded) result = result ?: follow(stream, *handle);
-    return result ?: cuMemFreeAsync(memory->address, *freeing);
+    return result ?: free_on(stream, memory);
 }
 
 static void discard(TensorMemory *memory) {
@@ -150,7 +207,7 @@ static void discard(TensorMemory *memory) {
 // Python may drop a tensor at any time: in a fork's child, in a host function, or as the process ends.
 static bool enter_if_possible(void) {
     if (thread_is_interrupted(this_thread()) || this_thread()->in_callback || !driver_is_usable()) return false;
-    torch_call_enter(ALLOCATOR);
+    torch_call_enter(TORCH_ALLOCATOR);
     return true;
 }
 
@@ -202,4 +259,19 @@ void warpcheck_tensor_release_pool(int device, TorchPoolId id) {
         discard(memory);
     }
     torch_call_leave(CUDA_SUCCESS);
+}
+
+unsigned warpcheck_tensor_pool_users(int device, TorchPoolId id) {
+    if (!enter_if_possible()) return 0;
+    const GraphPool *pool = map_get(&pools, pool_key(device, id));
+    unsigned users = pool ? pool->graphs : 0;
+    torch_call_leave(CUDA_SUCCESS);
+    return users;
+}
+
+bool warpcheck_tensor_is_kept_by_pool(CUdeviceptr address) {
+    if (!enter_if_possible()) return false;
+    bool is_kept = allocation_holding(address) && !map_get(&tensors, address);
+    torch_call_leave(CUDA_SUCCESS);
+    return is_kept;
 }

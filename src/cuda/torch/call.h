@@ -1,18 +1,16 @@
 // Brackets a call from PyTorch, as cuda/entry/gate.c does one of CUDA's.
 #pragma once
 
-#include "cuda/driver/core/core.h"
+#include "cuda/driver/exec/stream.h"
 
-static inline void torch_call_enter(const char *name) {
-    driver_lock();
-    call_enter(name);
-    this_thread()->per_thread_call = false;
-}
+void torch_call_enter(const char *name);
+CUresult torch_call_leave(CUresult result); // gives `result`
 
-static inline CUresult torch_call_leave(CUresult result) {
-    if (result == CUDA_ERROR_OUT_OF_MEMORY && !call_is_explained())
-        finding_our_failure("no memory to serve %s", call_name());
-    call_leave(result ? api_error_name(result, false) : NULL);
-    driver_unlock();
-    return result;
-}
+// Within a call: makes a device's primary context current, and the thread free of the rules of any capture.
+typedef struct DeviceScope {
+    bool has_pushed;
+    CUstreamCaptureMode capture_mode;
+} DeviceScope;
+
+MUST_CHECK CUresult device_scope_enter(DeviceScope *scope, int device); // leave it even if this fails
+void device_scope_leave(const DeviceScope *scope);

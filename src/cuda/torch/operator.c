@@ -1,82 +1,151 @@
 #include "cuda/torch/operator.h"
 
-#include "cuda/driver/driver.h"
-#include "cuda/driver/exec/stream.h"
-#include "cuda/runtime/state.h"
+#include "cuda/driver/exec/tasks.h"
 #include "cuda/torch/call.h"
-#include "cuda/torch/tensor.h"
 
 #include <string.h>
 
 typedef struct TorchOperation {
     Operation operation;
-    TensorBoxes boxes;
+    OperatorAccesses accesses;
     OperatorReplay *replay;
     uint64_t number;
 } TorchOperation;
 
 typedef struct OperatorRun {
     const TorchOperation *operation;
+    OperatorAccesses refined;
     char why[256];
 } OperatorRun;
 
+static void accesses_free(OperatorAccesses *accesses) {
+    ARRAY_FREE(&accesses->boxes);
+    ARRAY_FREE(&accesses->moves.runs);
+}
+
+static void accesses_touch(const OperatorAccesses *accesses, const Work *work) {
+    tensor_boxes_touch(&accesses->boxes, work);
+    if (accesses->moves.runs.count) moves_touch(&accesses->moves, work);
+}
+
 static void compute(void *argument) {
     OperatorRun *run = argument;
-    run->operation->replay(run->operation->number, run->why, sizeof run->why);
+    run->operation->replay(run->operation->number, &run->refined, run->why, sizeof run->why);
 }
 
 // A card's kernel would fail an assertion where the CPU's raises an exception.
 static CUresult report_failed_replay(const Work *work, const char *why) {
     Finding finding = {.kind = KIND_API_ERROR, .severity = SEVERITY_ERROR};
-    text_printf(&finding.message, "%s fails in a graph: %s", work->call, why);
+    text_printf(&finding.message, "%s fails on the device: %s", work->call, why);
     finding_at_host(&finding, ROLE_CALL, work->stack, "%s", "");
     finding_send(&finding);
     return CUDA_ERROR_ASSERT;
 }
 
-static CUresult run_operator(Operation *operation, const Work *work) {
-    OperatorRun run = {(TorchOperation *)operation};
-    if (!tensor_boxes_check(&run.operation->boxes, work)) return CUDA_SUCCESS;
-    tensor_boxes_touch(&run.operation->boxes, work);
-    if (run.operation->replay) device_compute(compute, &run);
+static CUresult run_replay(const TorchOperation *torch, const Work *work) {
+    OperatorRun run = {torch};
+    device_compute(compute, &run);
+    accesses_touch(run.refined.boxes.count ? &run.refined : &torch->accesses, work);
+    accesses_free(&run.refined);
     return *run.why ? report_failed_replay(work, run.why) : CUDA_SUCCESS;
 }
 
-static void release_operator(Operation *operation) { ARRAY_FREE(&((TorchOperation *)operation)->boxes); }
+static CUresult run_operator(Operation *operation, const Work *work) {
+    const TorchOperation *torch = (TorchOperation *)operation;
+    if (!tensor_boxes_check(&torch->accesses.boxes, work)) return CUDA_SUCCESS;
+    if (torch->replay) return run_replay(torch, work);
+    accesses_touch(&torch->accesses, work);
+    return CUDA_SUCCESS;
+}
+
+static void release_operator(Operation *operation) { accesses_free(&((TorchOperation *)operation)->accesses); }
 
 static const OperationType operator_type = {CU_GRAPH_NODE_TYPE_EMPTY, run_operator, release_operator};
 
-static CUresult find_stream(CUstream handle, Stream **stream) {
-    return driver_start() ?: runtime_require_context() ?: stream_find(handle, stream);
+const char *warpcheck_operator_name(const char *name) { return strdup(name); }
+void *warpcheck_operator_bytes(uint64_t address, uint64_t size) { return tensor_bytes(address, size); }
+
+// Whether nothing but the program can move the device on: no host function, and no time that passes.
+static bool device_waits_for_program(void) {
+    return scheduler.stall.since && !scheduler.calling && !scheduler.calls.count && !scheduler.busy &&
+           !stall_next_to_wake();
 }
 
-const char *warpcheck_operator_name(const char *name) { return strdup(name); }
-
-CUresult warpcheck_operator_wait(const char *name, CUstream handle, bool *is_capturing) {
-    if (thread_is_interrupted(this_thread())) return CUDA_ERROR_NOT_PERMITTED;
-    torch_call_enter(name);
+static CUresult wait_for_turn(CUstream handle, OperatorTurn *turn) {
     Stream *stream;
-    CUresult result = find_stream(handle, &stream);
-    if (result || (*is_capturing = stream_is_capturing(stream))) return torch_call_leave(result);
-    result = stream_begin_work(stream);
-    if (!result) schedule_drain(&stream->end);
+    CUresult result = stream_find(handle, &stream);
+    *turn = !result && stream_is_capturing(stream) ? TURN_CAPTURED : TURN_NOW;
+    if (result || *turn == TURN_CAPTURED || !scheduler.unfinished) return result;
+    if ((result = stream_begin_work(stream))) return result;
+    Point end = {0};
+    point_join(&end, &stream->end);
+    while (!point_is_reached(&end) && !device_waits_for_program()) driver_sleep(&scheduler.progress, MILLISECONDS);
+    if (!point_is_reached(&end)) *turn = TURN_HELD_UP;
+    point_clear(&end);
+    return CUDA_SUCCESS;
+}
+
+CUresult warpcheck_operator_wait(const OperatorPlace *place, OperatorTurn *turn) {
+    if (thread_is_interrupted(this_thread())) return CUDA_ERROR_NOT_PERMITTED;
+    torch_call_enter(place->name);
+    DeviceScope scope;
+    CUresult result = device_scope_enter(&scope, place->device) ?: wait_for_turn(place->stream, turn);
+    device_scope_leave(&scope);
     return torch_call_leave(result);
 }
 
-CUresult warpcheck_operator_submit(const char *name, CUstream handle, const uint64_t *words, size_t count,
-                                   OperatorReplay *replay, uint64_t number) {
-    torch_call_enter(name);
+bool operator_needs_moves(const TensorBoxes *boxes, bool picks) {
+    return (picks && check_enabled(CHECK_RACE) && streams_any_created()) || !tensor_boxes_are_defined(boxes);
+}
+
+bool warpcheck_operator_needs_moves(const uint64_t *words, size_t count, bool picks) {
+    TensorBoxes boxes = {0};
+    bool needs = tensor_boxes_add_words(&boxes, words, count) && operator_needs_moves(&boxes, picks);
+    ARRAY_FREE(&boxes);
+    return needs;
+}
+
+bool warpcheck_operator_refine(OperatorAccesses *refined, const AccessWords *accesses) {
+    refined->moves.are_picked = accesses->are_picked;
+    if (tensor_boxes_add_words(&refined->boxes, accesses->words, accesses->word_count) &&
+        moves_add(&refined->moves, accesses->to, accesses->from, accesses->move_count))
+        return true;
+    accesses_free(refined);
+    return false;
+}
+
+// Each takes over the accesses.
+static CUresult queue(CUstream handle, TorchOperation *wanted) {
     Stream *stream;
-    CUresult result = find_stream(handle, &stream);
-    if (result) return torch_call_leave(result);
-    TorchOperation *torch = operation_create(&operator_type, sizeof *torch);
-    if (!torch || !tensor_boxes_add(&torch->boxes, words, count)) {
-        operation_release((Operation *)torch);
-        return torch_call_leave(CUDA_ERROR_OUT_OF_MEMORY);
-    }
-    torch->replay = replay;
-    torch->number = number;
-    return torch_call_leave(stream_submit(stream, &torch->operation));
+    CUresult result = stream_find(handle, &stream);
+    TorchOperation *torch = result ? NULL : operation_create(&operator_type, sizeof *torch);
+    if (!torch) return result ?: CUDA_ERROR_OUT_OF_MEMORY;
+    wanted->operation = torch->operation;
+    *torch = *wanted;
+    wanted->accesses = (OperatorAccesses){0};
+    return stream_submit(stream, &torch->operation);
+}
+
+static CUresult submit(const OperatorPlace *place, TorchOperation *wanted, bool is_whole) {
+    torch_call_enter(place->name);
+    DeviceScope scope;
+    CUresult result =
+        device_scope_enter(&scope, place->device) ?: is_whole ? queue(place->stream, wanted) : CUDA_ERROR_OUT_OF_MEMORY;
+    device_scope_leave(&scope);
+    accesses_free(&wanted->accesses);
+    return torch_call_leave(result);
+}
+
+CUresult operator_submit_boxes(const OperatorPlace *place, TensorBoxes *boxes) {
+    TorchOperation wanted = {.accesses.boxes = *boxes};
+    *boxes = (TensorBoxes){0};
+    return submit(place, &wanted, true);
+}
+
+CUresult warpcheck_operator_submit(const OperatorPlace *place, const AccessWords *accesses, OperatorReplay *replay,
+                                   uint64_t number) {
+    TorchOperation wanted = {.replay = replay, .number = number};
+    return submit(place, &wanted, warpcheck_operator_refine(&wanted.accesses, accesses));
 }
 
 void warpcheck_operator_unsupported(const char *name, const char *why) {

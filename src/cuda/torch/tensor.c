@@ -5,13 +5,13 @@
 #include "check/host/hostcheck.h"
 #include "check/race.h"
 #include "check/uninit/defined.h"
-#include "cuda/torch/operator.h"
+#include "check/uninit/definedness.h"
 
 #include <inttypes.h>
 
 typedef struct TensorWords {
     uint64_t address, use, element_size, rank;
-    uint64_t dimensions[]; // sizes, then strides
+    int64_t dimensions[]; // sizes, then strides
 } TensorWords;
 
 enum { HEADER_WORDS = sizeof(TensorWords) / sizeof(uint64_t), MAX_AXES = 64 }; // each axis at least doubles the size
@@ -27,11 +27,11 @@ static bool add_repeated(TensorBoxes *boxes, TensorBox tensor, const BoxAxis *ax
 }
 
 // The axes go in the order of their strides, so that any dense layout becomes one run.
-static bool add_tensor(TensorBoxes *boxes, const TensorWords *tensor) {
+bool tensor_boxes_add(TensorBoxes *boxes, const TensorLayout *tensor, TensorUse use) {
     BoxAxis axes[MAX_AXES];
     size_t count = 0;
     for (size_t i = 0; i < tensor->rank; i++) {
-        BoxAxis axis = {tensor->dimensions[i], tensor->dimensions[tensor->rank + i]};
+        BoxAxis axis = {tensor->sizes[i], tensor->strides[i]};
         if (!axis.count) return true;
         if (axis.count == 1 || !axis.stride) continue;
         if (count == MAX_AXES) return false;
@@ -39,19 +39,28 @@ static bool add_tensor(TensorBoxes *boxes, const TensorWords *tensor) {
         for (; at && axes[at - 1].stride > axis.stride; at--) axes[at] = axes[at - 1];
         axes[at] = axis;
     }
-    TensorBox element = {
-        tensor->address, tensor->use & TENSOR_READ, tensor->use & TENSOR_WRITTEN, {tensor->element_size, 1}};
-    return add_repeated(boxes, element, axes, count);
+    return add_repeated(boxes, (TensorBox){tensor->address, use, {tensor->element_size, 1}}, axes, count);
 }
 
-bool tensor_boxes_add(TensorBoxes *boxes, const uint64_t *words, size_t count) {
+bool tensor_boxes_add_words(TensorBoxes *boxes, const uint64_t *words, size_t count) {
     for (size_t at = 0; at < count;) {
         const TensorWords *tensor = (const TensorWords *)(words + at);
         at += HEADER_WORDS + 2 * tensor->rank;
         ASSERT(at <= count);
-        if (!add_tensor(boxes, tensor)) return false;
+        TensorLayout layout = {tensor->address, tensor->element_size, tensor->rank, tensor->dimensions,
+                               tensor->dimensions + tensor->rank};
+        if (!tensor_boxes_add(boxes, &layout, tensor->use)) return false;
     }
     return true;
+}
+
+uint64_t tensor_reach_bytes(const TensorLayout *tensor) {
+    uint64_t last = 0;
+    for (size_t i = 0; i < tensor->rank; i++) {
+        if (!tensor->sizes[i]) return 0;
+        last += (tensor->sizes[i] - 1) * tensor->strides[i];
+    }
+    return (last + 1) * tensor->element_size;
 }
 
 static void report_outside(const TensorBox *tensor, const Work *work) {
@@ -60,7 +69,7 @@ static void report_outside(const TensorBox *tensor, const Work *work) {
     Finding finding = {.kind = kind, .severity = SEVERITY_ERROR, .key = hash_string(work->stack, work->call)};
     if (finding_repeat(kind, finding.key, 1)) return;
     text_printf(&finding.message, "%s %s a tensor of %" PRIu64 " bytes at ", work->call,
-                tensor->is_written ? "writes" : "reads", box_reach_bytes(&tensor->box));
+                tensor->use & TENSOR_WRITTEN ? "writes" : "reads", box_reach_bytes(&tensor->box));
     describe_pointer(&finding.message, tensor->address);
     text_printf(&finding.hint, "%s",
                 kind == KIND_USE_AFTER_FREE ? "keep a tensor's memory for as long as it, or a graph that uses it, lives"
@@ -72,7 +81,7 @@ static void report_outside(const TensorBox *tensor, const Work *work) {
 
 bool tensor_boxes_check(const TensorBoxes *boxes, const Work *work) {
     ARRAY_EACH (tensor, boxes) {
-        if (warpcheck_operator_bytes(tensor->address, box_reach_bytes(&tensor->box))) continue;
+        if (tensor_bytes(tensor->address, box_reach_bytes(&tensor->box))) continue;
         report_outside(tensor, work);
         return false;
     }
@@ -96,24 +105,42 @@ static bool define_range(void *context, uint64_t offset, uint64_t size) {
     return true;
 }
 
+static bool range_is_defined(void *shadow, uint64_t offset, uint64_t size) {
+    return definedness_test_range(shadow, offset, size);
+}
+
+bool tensor_boxes_are_defined(const TensorBoxes *boxes) {
+    ARRAY_EACH (tensor, boxes) {
+        Allocation *allocation = tensor->use & TENSOR_READ && tensor_bytes(tensor->address, box_reach_bytes(&tensor->box))
+                                     ? allocation_holding(tensor->address)
+                                     : NULL;
+        Definedness *shadow = allocation ? allocation->definedness : NULL;
+        if (shadow && !shadow->whole &&
+            !box_each_range(&tensor->box, tensor->address - allocation->address, EVERY_BYTE, range_is_defined, shadow))
+            return false;
+    }
+    return true;
+}
+
 static void touch(const TensorBox *tensor, const Work *work, AccessKind kind) {
     TensorWalk walk = {allocation_holding(tensor->address), work};
     if (!walk.allocation) return;
     uint64_t origin = tensor->address - walk.allocation->address;
-    if (kind == ACCESS_WRITE || !tensor->is_written)
+    if (kind == ACCESS_WRITE || !(tensor->use & TENSOR_WRITTEN))
         race_stream_access(access_of_box(work, kind, walk.allocation, origin, &tensor->box));
-    if (walk.allocation->definedness)
+    const Definedness *shadow = walk.allocation->definedness;
+    if (shadow && !(tensor->use & TENSOR_MOVED) && (kind == ACCESS_WRITE ? !shadow->whole : shadow->has_computed))
         box_each_range(&tensor->box, origin, EVERY_BYTE, kind == ACCESS_WRITE ? define_range : fetch_range, &walk);
 }
 
 void tensor_boxes_touch(const TensorBoxes *boxes, const Work *work) {
     ARRAY_EACH (tensor, boxes)
-        if (tensor->is_read) touch(tensor, work, ACCESS_READ);
+        if (tensor->use & TENSOR_READ) touch(tensor, work, ACCESS_READ);
     ARRAY_EACH (tensor, boxes)
-        if (tensor->is_written) touch(tensor, work, ACCESS_WRITE);
+        if (tensor->use & TENSOR_WRITTEN) touch(tensor, work, ACCESS_WRITE);
 }
 
-void *warpcheck_operator_bytes(uint64_t address, uint64_t size) {
+uint8_t *tensor_bytes(uint64_t address, uint64_t size) {
     const Allocation *allocation = allocation_holding(address);
     if (!allocation || size > allocation->address + allocation->size - address) return NULL;
     return allocation->data + (address - allocation->address);

@@ -4,19 +4,38 @@
 #include "check/box.h"
 #include "model/work.h"
 
+// With neither of the first two, only its bounds are checked. With the third, moves.h tells what becomes defined.
+typedef enum TensorUse { TENSOR_READ = 1, TENSOR_WRITTEN = 2, TENSOR_MOVED = 4 } TensorUse;
+
+typedef struct TensorLayout {
+    uint64_t address, element_size, rank;
+    const int64_t *sizes, *strides;
+} TensorLayout;
+
 typedef struct TensorBox {
     uint64_t address;
-    bool is_read, is_written;
+    TensorUse use;
     Box box;
 } TensorBox;
 
 typedef ARRAY(TensorBox) TensorBoxes;
 
-// Adds the boxes of the tensors that `words` describes, as operator.h lays them out. False when memory runs out.
-MUST_CHECK bool tensor_boxes_add(TensorBoxes *boxes, const uint64_t *words, size_t count);
+// Each gives false when memory runs out. For each tensor, `words` has its address, TensorUse, element size and rank;
+// then its sizes; then its strides.
+MUST_CHECK bool tensor_boxes_add(TensorBoxes *boxes, const TensorLayout *tensor, TensorUse use);
+MUST_CHECK bool tensor_boxes_add_words(TensorBoxes *boxes, const uint64_t *words, size_t count);
+
+// From its first element to the end of its last; 0 if it has none.
+uint64_t tensor_reach_bytes(const TensorLayout *tensor);
+
+// Where these bytes are, or NULL if they do not lie in one live allocation. It takes no lock.
+uint8_t *tensor_bytes(uint64_t address, uint64_t size);
 
 // Reports a box that does not lie in one live allocation, and gives whether they all do.
 bool tensor_boxes_check(const TensorBoxes *boxes, const Work *work);
+
+// Whether all that they read is defined.
+bool tensor_boxes_are_defined(const TensorBoxes *boxes);
 
 // For boxes that passed: judges the reads, and then the writes.
 void tensor_boxes_touch(const TensorBoxes *boxes, const Work *work);

@@ -22,14 +22,6 @@ const HostFile *python_interpreter(void) {
     return interpreter;
 }
 
-static _Thread_local const char *lent;
-
-const char *python_stack_lend(const char *lines) {
-    const char *before = lent;
-    lent = lines;
-    return before;
-}
-
 // A code object's address may be used again, but hardly along with those of its two names.
 static uint64_t own_key(void) {
     uint64_t key = 0;
@@ -95,15 +87,10 @@ void python_stack_end_backward(void) {
 }
 
 uint64_t python_stack_key(void) {
-    if (lent) return hash_string(1, lent);
     return python_interpreter() ? own_key() + backward_key() * 3 : 0;
 }
 
 void python_stack_append(Text *lines) {
-    if (lent) {
-        text_printf(lines, "%s", lent);
-        return;
-    }
     if (python_interpreter()) append_own(lines);
     if (!backward_key()) return;
     pthread_mutex_lock(&backward.lock);

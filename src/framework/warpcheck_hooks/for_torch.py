@@ -1,6 +1,7 @@
 """PyTorch: each tensor gets bounds of its own, and on the virtual device the operators compute on the CPU."""
 
 import ctypes
+import functools
 import os
 from typing import Any
 
@@ -41,6 +42,22 @@ def start_virtual() -> None:
         setup.compute_on_cpu()
 
 
+def follow_backward_passes() -> None:
+    """Autograd's threads have no frames of the program's, so findings there are placed at the call that waits."""
+    run = torch.autograd.graph._engine_run_backward
+    begin, end = (library.function(f"torch_{step}_backward", None) for step in ("begin", "end"))
+
+    @functools.wraps(run)
+    def followed(*positional: Any, **named: Any) -> Any:
+        begin()
+        try:
+            return run(*positional, **named)
+        finally:
+            end()
+
+    torch.autograd._engine_run_backward = torch.autograd.graph._engine_run_backward = followed
+
+
 def start() -> None:
     os.environ.setdefault("TRITON_LIBCUDA_PATH", os.path.dirname(library_path))
     if torch.__version__ < OLDEST:
@@ -49,3 +66,4 @@ def start() -> None:
     library.function("torch_open", None, ctypes.c_void_p)(ctypes.CDLL(torch._C.__file__)._handle)
     (start_virtual if library.IS_VIRTUAL else watch_caching_allocator)()
     list_users_allocator()
+    follow_backward_passes()

@@ -16,4 +16,11 @@ def try_torch_compile():
     assert_close(step(torch.compile(model)), step(model), atol=1e-4, rtol=1e-4)
 
 
+def try_torch_compile_with_graphs():
+    compiled = torch.compile(lambda x: (x @ x).sin() + 1, mode="reduce-overhead")
+    for _ in range(4):
+        x = torch.randn(16, 16, device="cuda")
+        assert_close(compiled(x), (x @ x).sin() + 1)
+
+
 run(globals())

@@ -3,6 +3,7 @@
 import copy
 import ctypes
 import gc
+import os
 import warnings
 
 import pytest
@@ -286,5 +287,101 @@ def try_ctc_loss():
     same_as_on_cpu(compute)
 
 
-warnings.filterwarnings("ignore", "Sparse|The AccumulateGrad")
-run(globals())
+def try_streams_pick_their_own_elements():
+    x, side = torch.ones(8, 4, device="cuda"), torch.cuda.Stream()
+    even, odd = torch.arange(0, 8, 2, device="cuda"), torch.arange(1, 8, 2, device="cuda")
+    side.wait_stream(torch.cuda.current_stream())
+    x[even] = x[even] * 2
+    with torch.cuda.stream(side):
+        x.index_add_(0, odd, x.index_select(0, odd) * 2)
+        x.scatter_(0, odd[:1].view(1, 1), 5)
+    torch.cuda.synchronize()
+    assert x[:4, 0].tolist() == [2, 5, 2, 3]
+
+
+def try_garbage_is_moved_about_and_left_out():
+    source = torch.empty(8, device="cuda")
+    source[:4] = 1
+    out, first = twice(source, torch.empty(8, device="cuda")), torch.arange(4, device="cuda")
+    assert out[first].sum().item() == torch.cat([out, out]).double()[8:12].sum().item() == 8
+    assert out.flip(0)[4:].sum().item() == torch.where(torch.arange(8, device="cuda") < 4, out, 0).sum().item() == 8
+    out[first + 4] = 0
+    assert out.sum().item() == 8
+
+
+def try_graph_picks_anew_in_each_replay():
+    x, where, graph = torch.empty(2, 4, device="cuda"), torch.zeros(1, dtype=torch.long, device="cuda"), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        x.index_fill_(0, where, 1)
+    for row in 0, 1:
+        where.fill_(row)
+        graph.replay()
+    assert twice(x.view(8), torch.empty(8, device="cuda")).sum().item() == 16
+
+
+def try_graph_with_a_generator_of_its_own():
+    graph, generator = torch.cuda.CUDAGraph(), torch.Generator("cuda")
+    graph.register_generator_state(generator)
+    with torch.cuda.graph(graph):
+        noise = torch.rand(8, device="cuda", generator=generator)
+    eager = [torch.rand(8, device="cuda", generator=generator.manual_seed(5)), torch.rand(8, device="cuda", generator=generator)]
+    generator.manual_seed(5)
+    for wanted in eager:
+        graph.replay()
+        assert_close(noise, wanted)
+
+
+def try_memory_pool():
+    pool, graph = torch.cuda.MemPool(), torch.cuda.CUDAGraph()
+    with torch.cuda.use_mem_pool(pool):
+        x = torch.ones(4, device="cuda")
+        assert pool.use_count() == 2
+    with torch.cuda.graph(graph, pool.id):
+        y = x + 1 + 1
+    graph.replay()
+    assert y.tolist() == [3] * 4
+
+
+def try_operators_behind_a_kernel_that_waits_for_the_host():
+    flag, x = torch.zeros(1, dtype=torch.int32).pin_memory(), torch.ones(4, device="cuda")
+    ctypes.CDLL(os.environ["KERNELS"]).wait_for_host(ctypes.c_void_p(flag.data_ptr()))
+    y = x.add_(1) * 2
+    flag.numpy()[0] = 1
+    assert y.tolist() == [4] * 4
+
+
+def try_fused_attention_by_name():
+    aten, (q, k, v) = torch.ops.aten, (numbers("cuda", 2, 2, n, 8).half().requires_grad_() for n in (4, 4, 4))
+    calls = (
+        lambda: F.scaled_dot_product_attention(q, k, v, is_causal=True),
+        lambda: aten._scaled_dot_product_flash_attention(q, k, v, is_causal=True)[0],
+        lambda: aten._scaled_dot_product_efficient_attention(q, k, v, None, True, is_causal=True)[0],
+        lambda: aten._scaled_dot_product_cudnn_attention(q, k, v, None, True, is_causal=True)[0],
+    )
+    wanted, *others = ((out := call(), torch.autograd.grad(out.square().sum(), (q, k, v))) for call in calls)
+    assert_close(others, [wanted] * 3, atol=0.02, rtol=0.02)
+
+
+def try_inference_with_padding_uses_nested_tensors():
+    model = nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 16, batch_first=True), 2).eval()
+    padding = torch.arange(4) >= torch.tensor([[4], [2]])
+    with torch.no_grad():
+        same_as_on_cpu(lambda device: model.to(device)(numbers(device, 2, 4, 8), src_key_padding_mask=padding.to(device)))
+
+
+def try_quantized_tensors():
+    same_as_on_cpu(lambda device: torch.quantize_per_tensor(numbers(device, 6), 0.1, 3, torch.qint8).relu().dequantize())
+
+
+def try_errors_leave_tensors_whole():
+    x, y = torch.ones(2, 3, device="cuda"), torch.ones(2, 2, device="cuda")
+    before = torch.cuda.memory_allocated()
+    torch.cat([x, x]), y @ y
+    for mistake in lambda: torch.cat([x + 1, y]), lambda: x @ (y + 1):
+        with pytest.raises(RuntimeError, match="must match|cannot be multiplied"):
+            mistake()
+    assert x.is_cuda and x.sum().item() == 6 and torch.cuda.memory_allocated() <= before
+
+
+warnings.filterwarnings("ignore", "Sparse|The AccumulateGrad|The PyTorch API of nested|.*quantize")
+run(globals(), 2)  # an operator's first call is served by Python, and later ones by C

@@ -7,7 +7,28 @@
 TWICE(first)
 TWICE(second)
 TWICE(third)
+TWICE(fourth)
+TWICE(fifth)
+TWICE(sixth)
+TWICE(seventh)
 
 extern "C" void launch(const float *in, float *out, cudaStream_t stream, int count, int stride, int kernel) {
-    (kernel == 0 ? first : kernel == 1 ? second : third)<<<1, count, 0, stream>>>(in, out, stride);
+    decltype(&first) kernels[] = {first, second, third, fourth, fifth, sixth, seventh};
+    kernels[kernel]<<<1, count, 0, stream>>>(in, out, stride);
 }
+
+__global__ void poll(volatile int *flag) {
+    while (!*flag) {
+    }
+}
+
+extern "C" void wait_for_host(int *flag) { poll<<<1, 1>>>(flag); }
+
+// An allocator for PyTorch.
+extern "C" void *take(size_t size) {
+    void *pointer = nullptr;
+    cudaMalloc(&pointer, size);
+    return pointer;
+}
+
+extern "C" void give(void *pointer) { cudaFree(pointer); }

@@ -77,4 +77,44 @@ def try_graph_outlives_its_input():
     graph.replay()
 
 
+def try_empty_goes_through_cat_a_cast_and_a_transpose():
+    part = (torch.zeros if FIXED else torch.empty)(2, 2, dtype=torch.half, device="cuda")
+    source = torch.cat([torch.ones_like(part), part]).float().T.contiguous()
+    out = twice(source.view(8), torch.empty(8, device="cuda"), kernel=3)
+    out.min()  # finds uninitialized-read
+
+
+def try_index_fills_only_a_part():
+    source = torch.empty(8, device="cuda")
+    source[torch.arange(8 if FIXED else 7, device="cuda")] = 1
+    out = twice(source, torch.empty(8, device="cuda"), kernel=4)
+    out.mean()  # finds uninitialized-read
+
+
+def try_streams_pick_the_same_element():
+    x, side = torch.ones(8, device="cuda"), torch.cuda.Stream()
+    mine, theirs = torch.tensor([[0, 5], [2, 6 if FIXED else 5]], device="cuda")
+    side.wait_stream(torch.cuda.current_stream())
+    x.index_fill_(0, mine, 2)
+    with torch.cuda.stream(side):
+        x.index_select(0, theirs)  # finds stream-race
+    torch.cuda.synchronize()
+
+
+def try_statistics_are_read_while_batch_norm_updates_them():
+    norm, x, side = torch.nn.BatchNorm1d(2).cuda(), torch.rand(4, 2, device="cuda"), torch.cuda.Stream()
+    norm(x)
+    side.wait_stream(torch.cuda.current_stream())
+    norm.train(not FIXED)(x)
+    with torch.cuda.stream(side):
+        norm.running_mean.sum()  # finds stream-race
+    torch.cuda.synchronize()
+
+
+def try_overrun_of_an_operators_result():
+    x = torch.ones(12, device="cuda")
+    out = (x + 1)[: 12 if FIXED else 11] + 1  # finds out-of-bounds
+    twice(x, out, 12, kernel=5)
+
+
 run(globals())

@@ -15,11 +15,12 @@ def twice(source, out, count=None, stream=None, kernel=0):
     return out
 
 
-def run(names):
+def run(names, repeats=1):
     for name, scenario in list(names.items()):
         if name.startswith("try_"):
             try:
-                scenario()
+                for _ in range(repeats):
+                    scenario()
                 torch.cuda.synchronize()
                 print(name, "ok", flush=True)
             except Exception:

@@ -6,6 +6,7 @@
 enum { GREATEST_PRIORITY = -5, NAMED_STREAMS = 4096 };
 
 static uint64_t last_id;
+static bool has_created;
 
 static void destroy_stream(DriverObject *object) {
     Stream *stream = (Stream *)object;
@@ -61,6 +62,7 @@ static CUresult create_stream(unsigned flags, bool per_thread, Stream **created)
     stream->name = next_name(per_thread);
     stream->id = ++last_id;
     stream->flags = flags;
+    __atomic_store_n(&has_created, true, __ATOMIC_RELAXED);
     *created = stream;
     return CUDA_SUCCESS;
 }
@@ -84,6 +86,9 @@ static CUresult find_per_thread_stream(Stream **stream) {
 static bool is_default_handle(CUstream handle) {
     return !handle || handle == CU_STREAM_LEGACY || handle == CU_STREAM_PER_THREAD;
 }
+
+bool stream_was_destroyed(CUstream handle) { return !is_default_handle(handle) && !object_peek(&stream_type, handle); }
+bool streams_any_created(void) { return __atomic_load_n(&has_created, __ATOMIC_RELAXED); }
 
 CUresult stream_find(CUstream handle, Stream **stream) {
     if (!is_default_handle(handle)) {

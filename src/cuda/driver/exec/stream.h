@@ -33,6 +33,8 @@ typedef struct ContextStreams {
 MUST_CHECK CUresult streams_open(Context *context);
 void streams_close(Context *context);
 void stream_destroy_if_open(CUstream handle);
+bool stream_was_destroyed(CUstream handle);
+bool streams_any_created(void); // ever, besides the legacy ones; it takes no lock
 
 static inline bool stream_is_blocking(const Stream *stream) { return !(stream->flags & CU_STREAM_NON_BLOCKING); }
 

@@ -9,6 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from . import attention
+
 aten = torch.ops.aten
 Form = Callable[..., Any]
 
@@ -87,6 +89,7 @@ def rms_norm_backward(
 
 
 CPU_FORMS: dict[str, Form] = {
+    **attention.FORMS,
     "aten::_softmax": softmax(aten._softmax),
     "aten::_log_softmax": softmax(aten._log_softmax),
     "aten::_softmax_backward_data": softmax_backward(aten._softmax_backward_data),

@@ -53,6 +53,36 @@ def refusal(feature: str) -> Callable[..., NoReturn]:
     return refuse
 
 
+class MemPool:
+    """Stands in for torch.cuda.MemPool. It keeps what captures allocate in it, as the pool of a graph does."""
+
+    def __init__(self, allocator: Any = None, *_: Any, **__: Any) -> None:
+        if allocator is not None:
+            library.unchecked(b"the allocator of a MemPool, which is not called")
+        self.id, self.index = torch.cuda.graph_pool_handle(), torch.cuda.current_device()
+        self.allocator, self.release = allocator, torch._C._cuda_releasePool
+        torch._C._cuda_beginAllocateCurrentThreadToPool(self.index, self.id)
+        torch._C._cuda_endAllocateToPool(self.index, self.id)
+
+    def __del__(self) -> None:
+        self.release(self.index, self.id)
+
+    def use_count(self) -> int:
+        return int(device.pool_users(self.index, *self.id))
+
+    def snapshot(self, *_: Any, **__: Any) -> Any:
+        return torch.cuda.memory_snapshot()
+
+
+def serve_graph_trees() -> None:
+    """mode="reduce-overhead" saves and restores which blocks of a pool are free. Ours never uses one again."""
+    delete = torch._C._cuda_cudaCachingAllocator_raw_delete
+    torch._C._cuda_getCheckpointState = torch._C._cuda_setCheckpointPoolState = lambda *_: True
+    torch._C._cuda_checkPoolLiveAllocations = lambda *_: True
+    torch._C._cuda_isHistoryEnabled = lambda: False
+    torch._C._cuda_cudaCachingAllocator_raw_delete = lambda at: None if device.is_kept_by_pool(at) else delete(at)
+
+
 def plug_in() -> None:
     allocator = torch._C._cuda_customAllocator(library.address("tensor_allocate"), library.address("tensor_free"))
     allocator.set_record_stream_fn(library.address("tensor_record_stream"))
@@ -62,8 +92,7 @@ def plug_in() -> None:
     torch._C._cuda_memoryStats = statistics
     torch._C._cuda_resetPeakMemoryStats = reset_peaks
     torch._C._cuda_resetAccumulatedMemoryStats = reset_totals
+    serve_graph_trees()
+    torch.cuda.MemPool = torch.cuda.memory.MemPool = MemPool
     torch._C._cuda_memorySnapshot = refusal("torch.cuda.memory_snapshot")
-    torch._C._cuda_getCheckpointState = torch._C._cuda_checkPoolLiveAllocations = refusal(
-        "torch.compile with CUDA graphs"
-    )
     torch.UntypedStorage._share_cuda_ = refusal("sharing a tensor with another process")

@@ -1,14 +1,18 @@
-"""One call of an operator: the CPU's kernel computes on the device's bytes, and the device is told which they were."""
+"""One call of an operator: the CPU's kernel computes on the device's bytes, and the device is told which they were.
+
+This has the rules for every call. cuda/torch/kernel.c serves the common ones by itself.
+"""
 
 import ctypes
 import itertools
 from array import array
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import torch
 
-from . import device, forms, graphs, seeds, traits
-from .views import CPU, Aliases, OutsideMemoryError, SparseView, View, leaves, mapped, sparse_view_of, view_of, views_in
+from . import device, forms, graphs, moves, seeds, traits
+from .views import CPU, Aliases, Compound, OutsideMemoryError, View, compound_of, is_compound, leaves, mapped, view_of, views_in
 
 Arguments = dict[str, Any]
 NO_AUTOCAST = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastCPU)
@@ -24,10 +28,12 @@ class Operator:
     def __init__(self, full_name: str) -> None:
         name, _, overload = full_name.removeprefix("aten::").partition(".")
         operator = getattr(getattr(torch.ops.aten, name), overload or "default")
-        parameters = operator._schema.arguments
-        self.name = f"aten::{name}"
+        self.schema, parameters = operator._schema, operator._schema.arguments
+        self.short_name, self.name = name, f"aten::{name}"
         self.kept_name = device.keep_name(self.name.encode())
         self.form: Any = forms.CPU_FORMS.get(full_name, operator)
+        self.has_own_form, self.mover = self.form is not operator, moves.MOVERS.get(name)
+        self.statistics = ("running_mean", "running_var") if name in traits.UPDATING else ()
         self.parameters = [each.name for each in parameters]
         self.written = [each.name for each in parameters if each.is_write]
         self.uses = dict.fromkeys(self.parameters, device.READ)
@@ -72,20 +78,20 @@ class Operator:
                 other = next((value for value in given.values() if isinstance(value, torch.Tensor)), number)
                 given[name] = torch.tensor(number, dtype=torch.result_type(other, number), device=CPU)
 
-    def is_sparse(self, tensor: torch.Tensor, is_capturing: bool) -> bool:
-        if tensor.is_nested or tensor.is_quantized:
-            self.refuse("the virtual device does not have it for nested or quantized tensors")
-        if is_capturing and tensor.layout != torch.strided:
-            self.refuse("it cannot be captured with sparse tensors")
-        return bool(tensor.layout != torch.strided)
+    def is_compound(self, tensor: torch.Tensor, is_later: bool) -> bool:
+        if tensor.is_quantized and tensor.qscheme() != torch.per_tensor_affine:
+            self.refuse("the virtual device does not have it for tensors that are quantized by channel")
+        if is_later and is_compound(tensor):
+            self.refuse("it cannot be captured with sparse, nested or quantized tensors")
+        return is_compound(tensor)
 
-    def describe(self, given: Arguments, is_capturing: bool) -> Arguments:
+    def describe(self, given: Arguments, is_later: bool) -> Arguments:
         """The arguments, with nothing of the device but views."""
 
         def described(value: Any) -> Any:
             if is_on_device(value):
-                return sparse_view_of(value, view_of) if self.is_sparse(value, is_capturing) else view_of(value)
-            return CPU if isinstance(value, torch.device) else value
+                return compound_of(value, view_of) if self.is_compound(value, is_later) else view_of(value)
+            return CPU if isinstance(value, torch.device) else None if isinstance(value, torch.Generator) else value
 
         return {name: mapped(described, value) for name, value in given.items()}
 
@@ -93,7 +99,7 @@ class Operator:
         """With `detached`, it writes to copies, which may grow."""
 
         def alias(value: Any) -> Any:
-            if isinstance(value, SparseView):  # a kernel may resize its parts
+            if isinstance(value, Compound):  # a kernel may resize its parts
                 return value.assemble(lambda part: aliases(part).clone())
             return aliases(value) if isinstance(value, View) else value
 
@@ -102,38 +108,56 @@ class Operator:
             arguments[name] = mapped(lambda value: value if value is None else value.clone(), arguments.get(name))
         if not self.is_random:
             return arguments, self.form(**arguments)
-        with seeds.seeded(seed, arguments, "generator" in self.parameters):
+        with seeds.seeded(seed):
             return arguments, self.form(**arguments)
 
-    def compute_or_refuse(self, views: Arguments, seed: int, is_capturing: bool) -> tuple[Arguments, Any]:
+    def compute_or_refuse(self, views: Arguments, seed: int, is_later: bool) -> tuple[Arguments, Any]:
         try:
-            return self.compute(views, seed, Aliases(is_capturing))
+            return self.compute(views, seed, Aliases(is_later))
         except OutsideMemoryError:
             raise
         except (RuntimeError, IndexError) as error:
             reason = str(error).partition("\n")[0]
             if "not resizable" in reason:
-                return self.compute(views, seed, Aliases(is_capturing), detached=True)
+                return self.compute(views, seed, Aliases(is_later), detached=True)
             if reason.startswith("Could not run"):
                 self.refuse("PyTorch has no form of this operator for the CPU")
             types = {view.dtype for view in views_in([*views.values()])}
             if "not implemented for" in reason and types & NARROW:
                 self.refuse(f"PyTorch's form of this operator for the CPU lacks a type: {reason}")
-            if is_capturing:
+            if is_later:
                 self.refuse(f"it cannot be captured, since it fails on what its tensors hold so far: {reason}")
             raise
 
-    def submit(self, stream: int, views: Arguments, made: list[View], number: int | None = None) -> None:
+    def words(self, views: Arguments, made: list[View], alter: Callable[[str, int], int] | None = None) -> "array[int]":
         words = array("Q")
-        for name, value in views.items():
+        for name, value in (*views.items(), ("", made)):
+            use = self.uses.get(name, device.WRITTEN)
+            if name in self.statistics and views.get("training", True):
+                use |= device.WRITTEN
             for view in views_in(value):
-                words.extend(view.words(self.uses[name] | (device.READ if views.get("accumulate") else 0)))
-        for view in made:
-            words.extend(view.words(device.WRITTEN))
-        replay = None if number is None else graphs.call_back
-        self.require(device.submit(self.kept_name, stream, *words.buffer_info(), replay, number or 0))
+                words.extend(view.words(alter(name, use) if alter else use))
+        return words
 
-    def adopt(self, stream: int, tensor: torch.Tensor, computed: torch.Tensor, view: View, is_capturing: bool) -> View:
+    def accesses(self, views: Arguments, made: list[View], arguments: Arguments | None) -> device.AccessWords:
+        """With the `arguments` that it has computed with, it can tell of single elements."""
+        words, mover, traced = self.words(views, made), self.mover, None
+        is_dense = not any(isinstance(leaf, Compound) for leaf in leaves([*views.values()]))
+        if mover and arguments and is_dense and device.needs_moves(*words.buffer_info(), mover.picks):
+            target = made[0] if made else views[self.written[0]]
+            traced = moves.trace(self.short_name, self.form, views, arguments, target)
+        if mover and traced:
+            moved = {"", "out", "self"} if moves.accumulates(self.short_name, views) else {"", "out", *mover.data}
+            words = self.words(
+                views, made, lambda name, use: use if name not in moved else 0 if mover.picks else use | device.MOVED
+            )
+            told = device.AccessWords(*words.buffer_info(), *(each.data_ptr() for each in traced), len(traced[0]), mover.picks)
+        else:
+            told = device.AccessWords(*words.buffer_info())
+        told.owners = words, traced
+        return told
+
+    def adopt(self, place: device.Place, tensor: torch.Tensor, computed: torch.Tensor, view: View, is_later: bool) -> View:
         """Gives an argument the shape and values that the CPU's kernel left elsewhere."""
         is_reshaped = (computed.shape, computed.stride()) != (view.shape, view.strides)
         if is_reshaped:
@@ -141,50 +165,57 @@ class Operator:
                 tensor.resize_(computed.shape)
                 if torch.empty_like(computed, device="meta").stride() == computed.stride():
                     tensor.as_strided_(computed.shape, computed.stride())
-                self.require(device.wait(self.kept_name, stream, ctypes.c_bool()))  # for the copy in resize_
+                self.require(device.wait(place, ctypes.c_int()))  # for the copy in resize_
             view = view_of(tensor)
-        if not is_capturing and (is_reshaped or computed.untyped_storage().resizable()):
+        if not is_later and (is_reshaped or computed.untyped_storage().resizable()):
             Aliases()(view).copy_(computed.clone())
         return view
 
-    def capture(self, views: Arguments, made: dict[int, View], index: int) -> int:
+    def put_off(self, views: Arguments, made: dict[int, View], seed: Callable[[], int], repeats: bool) -> int:
         def frozen(value: Any) -> Any:
             return value.clone() if isinstance(value, torch.Tensor) else value
 
         views = {name: mapped(frozen, value) for name, value in views.items()}
 
-        def replay() -> None:
+        def replay(refined: int) -> None:
             with torch._C.DisableTorchFunction(), torch._C._ExcludeDispatchKeyGuard(NO_AUTOCAST), torch.no_grad():
                 aliases = Aliases()
                 with torch._C._DisableTorchDispatch():
-                    results = leaves(self.compute(views, graphs.draw(index) if self.is_random else 0, aliases)[1])
+                    arguments, result = self.compute(views, seed(), aliases)
                     for position, view in made.items():
-                        aliases(view).copy_(results[position])
+                        aliases(view).copy_(leaves(result)[position])
+                    if self.mover:
+                        device.refine(refined, self.accesses(views, [*made.values()], arguments))
 
-        return graphs.keep(replay)
+        return graphs.keep(replay, repeats)
 
     def waits_for_device(self, given: Arguments) -> bool:
-        if self.name in ("aten::index", "aten::_index_put_impl_"):
+        if self.short_name in traits.INDEXING:
             return any(is_on_device(each) and each.dtype in (torch.bool, torch.uint8) for each in given["indices"])
         return self.synchronizes and given.get("output_size") is None
 
-    def run(self, given: Arguments, index: int) -> Any:
-        stream, flag = torch._C._cuda_getCurrentRawStream(index), ctypes.c_bool()
-        self.require(device.wait(self.kept_name, stream, flag))
-        is_capturing, seed, generator = flag.value, 0, given.get("generator")
-        if generator is not None and generator.device.type != "cuda":
+    def seed_source(self, given: Arguments, index: int, turn: int) -> Callable[[], int]:
+        if not self.is_random:
+            return int
+        torch.cuda.init()
+        generator = given.get("generator") or torch.cuda.default_generators[index]
+        if generator.device.type != "cuda":
             raise RuntimeError(f"Expected a 'cuda' device type for generator but found '{generator.device.type}'")
-        if is_capturing and generator is not None:
-            self.refuse("it cannot be captured with a generator of its own")
-        if self.is_random and not is_capturing:
-            torch.cuda.init()
-            seed = seeds.draw(generator or torch.cuda.default_generators[index])
+        return graphs.seed_source(generator) if turn == device.CAPTURED else seeds.draw(generator).__int__
 
-        views = self.describe(given, is_capturing)
+    def run(self, given: Arguments, index: int) -> Any:
+        place, turn = device.Place(self.kept_name, index, torch._C._cuda_getCurrentRawStream(index)), ctypes.c_int()
+        self.require(device.wait(place, turn))
+        if turn.value == device.HELD_UP and self.waits_for_device(given):
+            torch.cuda.current_stream(index).synchronize()
+            turn.value = device.NOW
+        is_later, seed = turn.value != device.NOW, self.seed_source(given, index, turn.value)
+
+        views = self.describe(given, is_later)
         try:
-            arguments, result = self.compute_or_refuse(views, seed, is_capturing)
+            arguments, result = self.compute_or_refuse(views, 0 if is_later else seed(), is_later)
         except OutsideMemoryError:
-            self.submit(stream, views, [])
+            self.require(device.submit(place, self.accesses(views, [], None), None, 0))
             raise
 
         originals, sparse = {}, []
@@ -194,10 +225,10 @@ class Operator:
                 *(leaves(each.get(name)) for each in (given, arguments, views)), strict=True
             ):
                 originals[id(computed)] = tensor
-                if isinstance(view, SparseView):
+                if isinstance(view, Compound):
                     sparse.append((tensor, computed))
                 after.append(
-                    self.adopt(stream, tensor, computed, view, is_capturing) if isinstance(view, View) else view
+                    self.adopt(place, tensor, computed, view, is_later) if isinstance(view, View) else view
                 )
             if name in views:
                 views[name] = after if type(views[name]) is list else after[0]
@@ -215,15 +246,17 @@ class Operator:
             if id(value) in originals or not isinstance(value, torch.Tensor):
                 next(positions)
                 return originals.get(id(value), value)
-            if self.is_sparse(value, is_capturing):
-                return sparse_view_of(value, strided_to_device).assemble(lambda part: part)
+            if self.is_compound(value, is_later):
+                return compound_of(value, strided_to_device).assemble(lambda part: part)
             return strided_to_device(value)
 
         result = mapped(to_device, result)
         sparse = [(tensor, to_device(computed.clone())) for tensor, computed in sparse]
-        self.submit(stream, views, [*made.values()], self.capture(views, made, index) if is_capturing else None)
+        accesses = self.accesses(views, [*made.values()], None if is_later else arguments)
+        number = self.put_off(views, made, seed, turn.value == device.CAPTURED) if is_later else 0
+        self.require(device.submit(place, accesses, graphs.call_back if is_later else None, number))
         for tensor, computed in sparse:
-            (tensor if tensor.is_sparse else tensor.resize_as_sparse_(computed)).copy_(computed)
+            (tensor if tensor.layout in (torch.sparse_coo, torch.strided) else tensor.resize_as_sparse_(computed)).copy_(computed)
         if self.waits_for_device(given):
             torch.cuda.current_stream(index).synchronize()
         return result

@@ -1,12 +1,16 @@
 """Random numbers follow the seed and offset of the device's generator, so that seeding and saving it work."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import torch
 
+from . import device
+
 OFFSET_STEP = 4  # PyTorch takes only multiples of this
+_lock = threading.RLock()
+_saved: list[torch.Tensor] = []
 
 
 class Position:
@@ -26,16 +30,32 @@ def draw(generator: torch.Generator) -> int:
     return seed
 
 
-@contextmanager
-def seeded(seed: int, arguments: dict[str, Any], takes_generator: bool) -> Iterator[None]:
-    """Leaves the CPU's own sequence as it was."""
-    if takes_generator:
-        arguments["generator"] = torch.Generator("cpu").manual_seed(seed)
-        yield
-        return
-    state = torch.default_generator.get_state()
+def borrow_cpu_generator(seed: int) -> None:
+    _lock.acquire()
+    _saved.append(torch.default_generator.get_state())
     torch.default_generator.manual_seed(seed)
+
+
+def return_cpu_generator() -> None:
+    torch.default_generator.set_state(_saved.pop())
+    _lock.release()
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Leaves the CPU's own sequence as it was."""
+    borrow_cpu_generator(seed)
     try:
         yield
     finally:
-        torch.default_generator.set_state(state)
+        return_cpu_generator()
+
+
+def _call_back(index: int, begins: bool) -> None:
+    if begins:
+        borrow_cpu_generator(draw(torch.cuda.default_generators[index]))
+    else:
+        return_cpu_generator()
+
+
+call_back = device.Seed(_call_back)

@@ -8,15 +8,21 @@ from typing import Any
 import torch
 
 from ..library import unchecked
-from . import graphs
+from . import device, graphs, kernels, traits
+from .operators import Operator
 
 _kept: list[Any] = []  # registrations last as long as their library
+_in_c: dict[str, int | None] = {}  # the kernels of cuda/torch/kernel.c that are yet to be described
 
 
 def kernel_for(name: str) -> Callable[..., Any]:
-    from .operators import Operator
+    @functools.cache
+    def operator() -> Operator:
+        made = Operator(name)
+        if kernel := _in_c.pop(name, None):
+            kernels.describe(kernel, made)
+        return made
 
-    operator = functools.cache(lambda: Operator(name))
     return lambda *positional, **named: operator()(positional, named)
 
 
@@ -42,11 +48,10 @@ def copy_kernel() -> Callable[..., Any]:
 
 
 def replace_kernels() -> None:
-    from . import traits
-
     library = torch._C._dispatch_library("IMPL", "aten", "")
     _kept.append(library)
     names = {*torch._C._dispatch_get_registrations_for_dispatch_key("CUDA"), *traits.GENERIC}
+    replaced = ["aten::copy_"]
     for name in names:
         base, _, overload = name.partition(".")
         if not base.startswith("aten::") or base.removeprefix("aten::") in traits.KEPT:
@@ -54,10 +59,13 @@ def replace_kernels() -> None:
         results = torch._C._get_schema(base, overload).returns
         if not any(each.alias_info and not each.alias_info.is_write for each in results):
             library.impl(name, "CUDA", kernel_for(name), False)
+            replaced.append(name)
     library.impl("copy_", "CUDA", copy_kernel(), True)
-    for key in "SparseCUDA", "SparseCsrCUDA":
+    kernels.probe()
+    _in_c.update({name: device.install(*name.encode().partition(b".")[::2]) for name in replaced})
+    for key, wanted in ("SparseCUDA", traits.SPARSE), ("SparseCsrCUDA", traits.SPARSE), ("NestedTensorCUDA", traits.NESTED), ("QuantizedCUDA", traits.QUANTIZED):
         for name in torch._C._dispatch_get_registrations_for_dispatch_key(key):
-            if name.partition(".")[0].removeprefix("aten::").removesuffix("_") in traits.SPARSE:
+            if name.partition(".")[0].removeprefix("aten::").removesuffix("_") in wanted:
                 library.impl(name, key, kernel_for(name), False)
 
 
@@ -79,4 +87,5 @@ def compute_on_cpu() -> None:
         replace_kernels()
     avoid_libraries()
     graphs.wrap_replay()
+    torch._C._cuda_sleep = lambda cycles: None  # a kernel that only takes time, which orders nothing
     unchecked(b"PyTorch's own kernels: its operators compute on the CPU, and random numbers differ from a card's")

@@ -33,30 +33,57 @@ def view_of(tensor: torch.Tensor) -> View:
     return View(storage.data_ptr(), storage.nbytes(), tensor.dtype, *place, tensor.is_conj(), tensor.is_neg())
 
 
-class SparseView(NamedTuple):
-    layout: torch.layout
-    shape: tuple[int, ...]
-    is_coalesced: bool
-    parts: list[Any]  # the indices, then the values
+class Compound(NamedTuple):
+    """A sparse, nested or quantized tensor, as the dense ones that hold its bytes."""
+
+    parts: list[Any]
+    build: Callable[..., torch.Tensor]
 
     def assemble(self, convert: Callable[[Any], torch.Tensor]) -> torch.Tensor:
-        parts = [convert(part) for part in self.parts]
-        options = {"dtype": parts[-1].dtype, "layout": self.layout, "device": parts[-1].device}
-        if self.layout == torch.sparse_coo:
-            return torch.ops.aten._sparse_coo_tensor_unsafe(
-                *parts, self.shape, is_coalesced=self.is_coalesced, **options
-            )
-        return torch.ops.aten._sparse_compressed_tensor_unsafe(*parts, self.shape, **options)
+        return self.build(*map(convert, self.parts))
 
 
-def sparse_view_of(tensor: torch.Tensor, convert: Callable[[torch.Tensor], Any]) -> SparseView:
-    if tensor.layout == torch.sparse_coo:
-        parts = [tensor._indices(), tensor._values()]
-    elif tensor.layout in (torch.sparse_csr, torch.sparse_bsr):
-        parts = [tensor.crow_indices(), tensor.col_indices(), tensor.values()]
-    else:
-        parts = [tensor.ccol_indices(), tensor.row_indices(), tensor.values()]
-    return SparseView(tensor.layout, tensor.shape, tensor.is_sparse and tensor.is_coalesced(), [*map(convert, parts)])
+def is_compound(tensor: torch.Tensor) -> bool:
+    return bool(tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized)
+
+
+def sparse_parts(tensor: torch.Tensor) -> Compound:
+    layout, shape, is_coalesced = tensor.layout, tensor.shape, tensor.is_sparse and tensor.is_coalesced()
+
+    def build(*parts: torch.Tensor) -> torch.Tensor:
+        options = {"dtype": parts[-1].dtype, "layout": layout, "device": parts[-1].device}
+        if layout == torch.sparse_coo:
+            return torch.ops.aten._sparse_coo_tensor_unsafe(*parts, shape, is_coalesced=is_coalesced, **options)
+        return torch.ops.aten._sparse_compressed_tensor_unsafe(*parts, shape, **options)
+
+    if layout == torch.sparse_coo:
+        return Compound([tensor._indices(), tensor._values()], build)
+    if layout in (torch.sparse_csr, torch.sparse_bsr):
+        return Compound([tensor.crow_indices(), tensor.col_indices(), tensor.values()], build)
+    return Compound([tensor.ccol_indices(), tensor.row_indices(), tensor.values()], build)
+
+
+def nested_parts(tensor: torch.Tensor) -> Compound:
+    shape = tensor._nested_tensor_size(), tensor._nested_tensor_strides(), tensor._nested_tensor_storage_offsets()
+    buffer = torch.empty(0, dtype=tensor.dtype, device=tensor.device).set_(tensor.untyped_storage())
+    return Compound([buffer], lambda part: torch._nested_view_from_buffer(part, *shape))
+
+
+def quantized_parts(tensor: torch.Tensor) -> Compound:
+    """Only for one scale and zero point."""
+    options, place = (tensor.q_scale(), tensor.q_zero_point()), (tensor.storage_offset(), tensor.shape, tensor.stride())
+    dtype, plain = tensor.dtype, {torch.quint8: torch.uint8, torch.qint8: torch.int8}.get(tensor.dtype, torch.int32)
+
+    def build(part: torch.Tensor) -> torch.Tensor:
+        made = torch._empty_affine_quantized([0], scale=options[0], zero_point=options[1], dtype=dtype, device=part.device)
+        return made.set_(part.untyped_storage(), part.storage_offset(), part.shape, part.stride())
+
+    return Compound([torch.empty(0, dtype=plain, device=tensor.device).set_(tensor.untyped_storage(), *place)], build)
+
+
+def compound_of(tensor: torch.Tensor, convert: Callable[[torch.Tensor], Any]) -> Compound:
+    parts, build = (nested_parts if tensor.is_nested else quantized_parts if tensor.is_quantized else sparse_parts)(tensor)
+    return Compound([*map(convert, parts)], build)
 
 
 class OutsideMemoryError(RuntimeError):
@@ -99,5 +126,5 @@ def mapped(function: Callable[[Any], Any], value: Any) -> Any:
 
 
 def views_in(value: Any) -> list[View]:
-    parts = (part for leaf in leaves(value) for part in (leaf.parts if isinstance(leaf, SparseView) else [leaf]))
+    parts = (part for leaf in leaves(value) for part in (leaf.parts if isinstance(leaf, Compound) else [leaf]))
     return [part for part in parts if isinstance(part, View)]
