@@ -15,7 +15,10 @@ def perceptron(width: int, batch: int) -> tuple[Any, Any]:
 
 def transformer(width: int, batch: int, length: int, layers: int = 2) -> tuple[Any, Any]:
     layer = nn.TransformerEncoderLayer(width, 4, 4 * width, batch_first=True)
-    return nn.Sequential(nn.Embedding(256, width), *[layer, *(type(layer)(width, 4, 4 * width, batch_first=True) for _ in range(layers - 1))]), torch.randint(256, (batch, length))
+    return nn.Sequential(
+        nn.Embedding(256, width),
+        *[layer, *(type(layer)(width, 4, 4 * width, batch_first=True) for _ in range(layers - 1))],
+    ), torch.randint(256, (batch, length))
 
 
 def convolution(channels: int, batch: int, side: int) -> tuple[Any, Any]:

@@ -101,7 +101,19 @@ static bool search_locked(RaceShadow *shadow, const Access *access, Range bytes,
     return found;
 }
 
+// A later range stands for the boxes within it, if it conflicts with all that they do. They then never enter the
+// tables.
+static void drop_covered_locked(RaceShadow *shadow, const Access *access, Range bytes) {
+    AccessClasses covered = access->kind == ACCESS_WRITE ? (AccessClasses)-1 : 1u << access_class(access);
+    ARRAY_EACH (use, &shadow->uses)
+        if (use_is_box(use) && use->deferred & covered &&
+            range_holds(bytes, use->bytes.low, use->bytes.high - use->bytes.low) &&
+            work_is_before(use->serial, access->work))
+            use->deferred = 0;
+}
+
 static void add_use_locked(RaceShadow *shadow, const Access *access, Range bytes) {
+    if (!access->box->axis_count) drop_covered_locked(shadow, access, bytes);
     AllocationUse *use = shadow_add_use_locked(shadow, access->allocation, access->work);
     if (use && access->box->axis_count && (use->box = malloc(sizeof *use->box))) *use->box = *access->box;
     if (!use || (access->box->axis_count && !use->box)) return;
@@ -141,10 +153,16 @@ void race_stream_runs(const Work *work, AccessKind kind, Allocation *allocation,
         if (search_locked(shadow, &access, *run, false, false)) break;
     }
     AllocationUse *use = shadow_add_use_locked(shadow, allocation, work);
-    for (size_t i = 0; use && i < count; i++) {
-        use->bytes = runs[i];
-        use->deferred = 1u << access_class(&access);
-        shadow_flush_locked(shadow, use, allocation);
+    AgentGroup group = {.count = 1, .serial = work->serial};
+    if (use && agents_allocate(&group)) {
+        BoxRecord record = {.box = {1}, .stamp = {group.first << AGENT_SHIFT, 0}, .class = access_class(&access)};
+        for (const Range *run = runs; run < runs + count; run++) {
+            record.origin = run->low;
+            record.box.run = run->high - run->low;
+            shadow_record_box(&shadow->tables, &record, &(RecordWindow){1, UINT64_MAX - 1});
+        }
+        use->bytes = (Range){0, allocation->size};
+        use->recorded |= 1u << record.class;
     }
     pthread_mutex_unlock(&shadow->lock);
 }

@@ -9,7 +9,8 @@
 // Whether earlier work is ordered before `later` (NULL for the host), or trusted to be.
 bool streams_ordered(uint64_t earlier, const Work *later);
 
-// race_stream_access for scattered bytes, such as those that an index picks. The runs lie within the allocation.
+// race_stream_access for scattered bytes, such as those that an index picks. The runs lie within the allocation,
+// in the order of their starts.
 void race_stream_runs(const Work *work, AccessKind kind, Allocation *allocation, const Range *runs, size_t count);
 
 void streams_trust(uint64_t serial); // other work, or the host, has read its signal

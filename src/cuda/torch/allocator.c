@@ -185,8 +185,7 @@ static CUresult release(TensorMemory *memory) {
     if (is_orphan) memory->stream = NULL;
     CUresult result = stream_find(memory->stream, &stream);
     if (result) return result;
-    if (!follows_all && !memory->recorded.count && !stream_is_capturing(stream))
-        return free_on(stream, memory);
+    if (!follows_all && !memory->recorded.count && !stream_is_capturing(stream)) return free_on(stream, memory);
 
     CUstream *freeing = &devices[memory->device].freeing;
     result =

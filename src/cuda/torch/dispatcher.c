@@ -13,6 +13,12 @@ typedef struct TorchOperatorHandle {
     void *entry, *place_in_list;
 } TorchOperatorHandle;
 
+// The start of c10::KernelFunction. Without the unboxed forms, every call is boxed.
+typedef struct TorchKernelFunction {
+    BoxedKernel boxed;
+    void *unboxed, *symbolic;
+} TorchKernelFunction;
+
 #define DISPATCHER "_ZN3c1010Dispatcher"
 #define ENTRY "N3c104impl13OperatorEntry"
 #define DISPATCHER_AND_KEY "ERKNS_10DispatcherENS_11DispatchKeyE"
@@ -79,20 +85,27 @@ void torch_object_release(TorchObject *object) {
     if (!__atomic_sub_fetch(&object->references, 1, __ATOMIC_ACQ_REL)) object->vtable[DELETING_DESTRUCTOR](object);
 }
 
+static bool is_torchs_code(const void *function) {
+    const HostFile *file = host_file_at((uintptr_t)function);
+    return file && strstr(file->path, "/libtorch_");
+}
+
 static bool replace_function(const char *name, const char *overload, uint16_t key, BoxedFunction *ours,
                              bool (*learn)(void *, BoxedKernel), void *context) {
     TorchOperatorHandle handle;
     cxx.find(&handle, cxx.singleton(), name, overload);
     BoxedKernel *kernel = cxx.registered(handle.entry, key);
-    const HostFile *file = host_file_at((uintptr_t)kernel->function);
-    if (!file || !strstr(file->path, "libtorch_python") || (learn && !learn(context, *kernel))) return false;
-    kernel->function = ours;
+    TorchKernelFunction *forms = (TorchKernelFunction *)kernel;
+    if (!is_torchs_code((void *)kernel->function) || (forms->unboxed && !is_torchs_code(forms->unboxed)) ||
+        (forms->symbolic && !is_torchs_code(forms->symbolic)) || (learn && !learn(context, *kernel)))
+        return false;
+    *forms = (TorchKernelFunction){{kernel->functor, ours}};
     cxx.update(handle.entry, cxx.singleton(), key);
     return true;
 }
 
 bool dispatcher_take_over(const char *name, const char *overload, BoxedFunction *ours,
-                          bool (*learn)(void *context, BoxedKernel python), void *context) {
+                          bool (*learn)(void *context, BoxedKernel real), void *context) {
     return probe.has_passed && replace_function(name, overload, dispatch_keys.cuda, ours, learn, context);
 }
 

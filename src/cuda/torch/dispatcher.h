@@ -91,10 +91,10 @@ bool torch_cpu_autocasts(void); // on this thread
 void torch_object_retain(TorchObject *object);
 void torch_object_release(TorchObject *object); // not for a tensor or a storage
 
-// Puts `ours` in the place of the function of the operator's Python kernel for CUDA, and gives what the kernel was.
-// `learn` is told that first, and may refuse.
+// Puts `ours` in the place of the function of the operator's kernel for CUDA, and gives whether it could.
+// `learn` is told first what the kernel was, and may refuse.
 bool dispatcher_take_over(const char *name, const char *overload, BoxedFunction *ours,
-                          bool (*learn)(void *context, BoxedKernel python), void *context);
+                          bool (*learn)(void *context, BoxedKernel real), void *context);
 
 // What a call with tensors of the CPU runs, for the operator that a kernel is given the handle of.
 BoxedKernel dispatcher_cpu_kernel(const void *handle);

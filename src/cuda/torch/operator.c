@@ -129,8 +129,9 @@ static CUresult queue(CUstream handle, TorchOperation *wanted) {
 static CUresult submit(const OperatorPlace *place, TorchOperation *wanted, bool is_whole) {
     torch_call_enter(place->name);
     DeviceScope scope;
-    CUresult result =
-        device_scope_enter(&scope, place->device) ?: is_whole ? queue(place->stream, wanted) : CUDA_ERROR_OUT_OF_MEMORY;
+    CUresult result = device_scope_enter(&scope, place->device)
+                          ?: is_whole ? queue(place->stream, wanted)
+                                      : CUDA_ERROR_OUT_OF_MEMORY;
     device_scope_leave(&scope);
     accesses_free(&wanted->accesses);
     return torch_call_leave(result);

@@ -111,9 +111,10 @@ static bool range_is_defined(void *shadow, uint64_t offset, uint64_t size) {
 
 bool tensor_boxes_are_defined(const TensorBoxes *boxes) {
     ARRAY_EACH (tensor, boxes) {
-        Allocation *allocation = tensor->use & TENSOR_READ && tensor_bytes(tensor->address, box_reach_bytes(&tensor->box))
-                                     ? allocation_holding(tensor->address)
-                                     : NULL;
+        Allocation *allocation =
+            tensor->use & TENSOR_READ && tensor_bytes(tensor->address, box_reach_bytes(&tensor->box))
+                ? allocation_holding(tensor->address)
+                : NULL;
         Definedness *shadow = allocation ? allocation->definedness : NULL;
         if (shadow && !shadow->whole &&
             !box_each_range(&tensor->box, tensor->address - allocation->address, EVERY_BYTE, range_is_defined, shadow))

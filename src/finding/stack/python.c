@@ -86,9 +86,7 @@ void python_stack_end_backward(void) {
     pthread_mutex_unlock(&backward.lock);
 }
 
-uint64_t python_stack_key(void) {
-    return python_interpreter() ? own_key() + backward_key() * 3 : 0;
-}
+uint64_t python_stack_key(void) { return python_interpreter() ? own_key() + backward_key() * 3 : 0; }
 
 void python_stack_append(Text *lines) {
     if (python_interpreter()) append_own(lines);

@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
-static const char *const installed_sources[] = {"*-packages/*", "*/lib/python3*/*",    "<*",
-                                                "*.pyx",        "*/warpcheck_hooks/*"};
+static const char *const installed_sources[] = {"*-packages/*", "*/lib/python3*/*", "<*", "*.pyx",
+                                                "*/warpcheck_hooks/*"};
 
 // In a file's name, Python keeps a byte that is no part of any UTF-8 as a lone surrogate.
 static void append_character(Text *text, uint32_t code) {

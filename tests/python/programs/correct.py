@@ -303,14 +303,20 @@ def try_garbage_is_moved_about_and_left_out():
     source = torch.empty(8, device="cuda")
     source[:4] = 1
     out, first = twice(source, torch.empty(8, device="cuda")), torch.arange(4, device="cuda")
-    assert out[first].sum().item() == torch.cat([out, out]).double()[8:12].sum().item() == 8
-    assert out.flip(0)[4:].sum().item() == torch.where(torch.arange(8, device="cuda") < 4, out, 0).sum().item() == 8
+    joined, flipped = torch.cat([out, out]), out.flip(0)
+    assert out[first].sum().item() == joined[8:12].double().sum().item() == flipped[4:].sum().item() == 8
+    assert torch.where(torch.arange(8, device="cuda") < 4, out, 0).sum().item() == 8
+    torch._foreach_zero_([joined, flipped])
     out[first + 4] = 0
     assert out.sum().item() == 8
 
 
 def try_graph_picks_anew_in_each_replay():
-    x, where, graph = torch.empty(2, 4, device="cuda"), torch.zeros(1, dtype=torch.long, device="cuda"), torch.cuda.CUDAGraph()
+    x, where, graph = (
+        torch.empty(2, 4, device="cuda"),
+        torch.zeros(1, dtype=torch.long, device="cuda"),
+        torch.cuda.CUDAGraph(),
+    )
     with torch.cuda.graph(graph):
         x.index_fill_(0, where, 1)
     for row in 0, 1:
@@ -324,7 +330,10 @@ def try_graph_with_a_generator_of_its_own():
     graph.register_generator_state(generator)
     with torch.cuda.graph(graph):
         noise = torch.rand(8, device="cuda", generator=generator)
-    eager = [torch.rand(8, device="cuda", generator=generator.manual_seed(5)), torch.rand(8, device="cuda", generator=generator)]
+    eager = [
+        torch.rand(8, device="cuda", generator=generator.manual_seed(5)),
+        torch.rand(8, device="cuda", generator=generator),
+    ]
     generator.manual_seed(5)
     for wanted in eager:
         graph.replay()
@@ -366,11 +375,15 @@ def try_inference_with_padding_uses_nested_tensors():
     model = nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 16, batch_first=True), 2).eval()
     padding = torch.arange(4) >= torch.tensor([[4], [2]])
     with torch.no_grad():
-        same_as_on_cpu(lambda device: model.to(device)(numbers(device, 2, 4, 8), src_key_padding_mask=padding.to(device)))
+        same_as_on_cpu(
+            lambda device: model.to(device)(numbers(device, 2, 4, 8), src_key_padding_mask=padding.to(device))
+        )
 
 
 def try_quantized_tensors():
-    same_as_on_cpu(lambda device: torch.quantize_per_tensor(numbers(device, 6), 0.1, 3, torch.qint8).relu().dequantize())
+    same_as_on_cpu(
+        lambda device: torch.quantize_per_tensor(numbers(device, 6), 0.1, 3, torch.qint8).relu().dequantize()
+    )
 
 
 def try_errors_leave_tensors_whole():

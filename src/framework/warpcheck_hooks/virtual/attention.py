@@ -42,7 +42,12 @@ class Attention:
         scores = self.weights * (inner - (inner * self.weights).sum(-1, keepdim=True))
         key, value = scores.mT @ self.query * self.scale, (self.weights * self.kept).mT @ outer.float()
         key, value = (each.unflatten(1, (-1, self.group)).sum(2) for each in (key, value))
-        return self.like("query", scores @ self.key * self.scale), self.like("key", key), self.like("value", value), scores
+        return (
+            self.like("query", scores @ self.key * self.scale),
+            self.like("key", key),
+            self.like("value", value),
+            scores,
+        )
 
 
 def new_seed() -> Tensor:
@@ -56,7 +61,16 @@ def flash_or_cudnn(is_flash: bool) -> Callable[..., Any]:
         logsumexp = attention.logsumexp if is_flash else attention.logsumexp.unsqueeze(-1)
         state = seed.repeat(2).to(torch.uint64) if is_flash else seed
         lengths = query.size(2), given["key"].size(2)
-        return attention.output(), logsumexp, None, None, *lengths, state, torch.zeros_like(state.flatten()[0]), query.new_empty(0)
+        return (
+            attention.output(),
+            logsumexp,
+            None,
+            None,
+            *lengths,
+            state,
+            torch.zeros_like(state.flatten()[0]),
+            query.new_empty(0),
+        )
 
     return form
 

@@ -10,15 +10,20 @@ import torch
 
 from . import device, seeds
 
-_kept: dict[int, tuple[Callable[[int], None], bool]] = {}
+_captured: dict[int, Callable[[int], None]] = {}
+_held_up: dict[int, Callable[[int], None]] = {}  # these run once
 _numbers = itertools.count()
 _generators: dict[int, torch.Generator] = {}  # that captured operators draw from
 _positions: dict[int, seeds.Position] = {}  # of each of those, while a graph runs
 
 
 def keep(compute: Callable[[int], None], repeats: bool) -> int:
-    _kept[number := next(_numbers)] = compute, repeats
+    (_captured if repeats else _held_up)[number := next(_numbers)] = compute
     return number
+
+
+def any_held_up() -> bool:
+    return bool(_held_up)
 
 
 def seed_source(generator: torch.Generator) -> Callable[[], int]:
@@ -36,14 +41,12 @@ def _call_back(number: int, refined: int, why: int, capacity: int) -> None:
     collects = gc.isenabled()
     gc.disable()  # it might free a tensor
     try:
-        compute, repeats = _kept[number]
-        if not repeats:
-            del _kept[number]
-        compute(refined)
+        (_captured.get(number) or _held_up[number])(refined)
     except BaseException as error:
         words = (str(error).partition("\n")[0] or repr(error)).encode()[: capacity - 1] + b"\0"
         ctypes.memmove(why, words, len(words))
     finally:
+        _held_up.pop(number, None)
         if collects:
             gc.enable()
 
@@ -65,3 +68,14 @@ def wrap_replay() -> None:
             generator.set_offset(max(generator.get_offset(), _positions[key].offset))
 
     torch._C._CUDAGraph.replay = replay
+
+
+def wrap_capture_end() -> None:
+    """As a capture begins, PyTorch fills tensors of its own on that stream, and then uses them on any with no wait."""
+    end = torch._C._CUDAGraph.capture_end
+
+    def capture_end(graph: Any) -> None:
+        end(graph)
+        torch.cuda.current_stream().synchronize()
+
+    torch._C._CUDAGraph.capture_end = capture_end

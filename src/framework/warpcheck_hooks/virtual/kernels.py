@@ -46,7 +46,9 @@ def is_served(operator: Operator) -> bool:
     name, parameters = operator.short_name, operator.schema.arguments
     has_veto = any(NAMED_KINDS.get(each.name) in (Kind.IS_FALSE, Kind.IS_FIRST_TYPE) for each in parameters)
     return not (
-        any(each.is_out or (each.is_write and each.name != "self" and str(each.type) == "Tensor") for each in parameters)
+        any(
+            each.is_out or (each.is_write and each.name != "self" and str(each.type) == "Tensor") for each in parameters
+        )
         or (operator.synchronizes and name not in traits.INDEXING)
         or any(word in name for word in traits.NOT_DENSE_OR_RESIZING)
         or (operator.has_own_form and not has_veto)

@@ -36,7 +36,9 @@ MOVERS = {
 
 def addresses(view: View) -> torch.Tensor:
     size = view.dtype.itemsize
-    total = torch.full(view.shape, view.storage + view.offset * size + (size << SIZE_SHIFT), dtype=torch.long, device=CPU)
+    total = torch.full(
+        view.shape, view.storage + view.offset * size + (size << SIZE_SHIFT), dtype=torch.long, device=CPU
+    )
     for axis, (count, stride) in enumerate(zip(view.shape, view.strides, strict=True)):
         total += (torch.arange(count, device=CPU) * (stride * size)).view(-1, *[1] * (len(view.shape) - axis - 1))
     return total

@@ -12,7 +12,19 @@ from typing import Any, NoReturn
 import torch
 
 from . import device, forms, graphs, moves, seeds, traits
-from .views import CPU, Aliases, Compound, OutsideMemoryError, View, compound_of, is_compound, leaves, mapped, view_of, views_in
+from .views import (
+    CPU,
+    Aliases,
+    Compound,
+    OutsideMemoryError,
+    View,
+    compound_of,
+    is_compound,
+    leaves,
+    mapped,
+    view_of,
+    views_in,
+)
 
 Arguments = dict[str, Any]
 NO_AUTOCAST = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastCPU)
@@ -151,13 +163,17 @@ class Operator:
             words = self.words(
                 views, made, lambda name, use: use if name not in moved else 0 if mover.picks else use | device.MOVED
             )
-            told = device.AccessWords(*words.buffer_info(), *(each.data_ptr() for each in traced), len(traced[0]), mover.picks)
+            told = device.AccessWords(
+                *words.buffer_info(), *(each.data_ptr() for each in traced), len(traced[0]), mover.picks
+            )
         else:
             told = device.AccessWords(*words.buffer_info())
         told.owners = words, traced
         return told
 
-    def adopt(self, place: device.Place, tensor: torch.Tensor, computed: torch.Tensor, view: View, is_later: bool) -> View:
+    def adopt(
+        self, place: device.Place, tensor: torch.Tensor, computed: torch.Tensor, view: View, is_later: bool
+    ) -> View:
         """Gives an argument the shape and values that the CPU's kernel left elsewhere."""
         is_reshaped = (computed.shape, computed.stride()) != (view.shape, view.strides)
         if is_reshaped:
@@ -227,9 +243,7 @@ class Operator:
                 originals[id(computed)] = tensor
                 if isinstance(view, Compound):
                     sparse.append((tensor, computed))
-                after.append(
-                    self.adopt(place, tensor, computed, view, is_later) if isinstance(view, View) else view
-                )
+                after.append(self.adopt(place, tensor, computed, view, is_later) if isinstance(view, View) else view)
             if name in views:
                 views[name] = after if type(views[name]) is list else after[0]
 
@@ -256,7 +270,9 @@ class Operator:
         number = self.put_off(views, made, seed, turn.value == device.CAPTURED) if is_later else 0
         self.require(device.submit(place, accesses, graphs.call_back if is_later else None, number))
         for tensor, computed in sparse:
-            (tensor if tensor.layout in (torch.sparse_coo, torch.strided) else tensor.resize_as_sparse_(computed)).copy_(computed)
+            (
+                tensor if tensor.layout in (torch.sparse_coo, torch.strided) else tensor.resize_as_sparse_(computed)
+            ).copy_(computed)
         if self.waits_for_device(given):
             torch.cuda.current_stream(index).synchronize()
         return result

@@ -40,6 +40,9 @@ def copy_kernel() -> Callable[..., Any]:
         with torch._C.DisableTorchFunction():
             if isinstance(source, torch.Tensor):
                 if not (to.is_cuda and source.is_cuda) or is_plain(to, source):
+                    if graphs.any_held_up() and not non_blocking and to.is_cuda != source.is_cuda:
+                        # The copy would wait with Python's lock, which those operators need.
+                        torch.cuda.current_stream((to if to.is_cuda else source).device).synchronize()
                     return original.call_boxed(keys, to, source, non_blocking)
                 source = source if source.device == to.device else source.contiguous().to(to.device)
         return converting(to, source)
@@ -62,8 +65,14 @@ def replace_kernels() -> None:
             replaced.append(name)
     library.impl("copy_", "CUDA", copy_kernel(), True)
     kernels.probe()
+    device.note_shapes()
     _in_c.update({name: device.install(*name.encode().partition(b".")[::2]) for name in replaced})
-    for key, wanted in ("SparseCUDA", traits.SPARSE), ("SparseCsrCUDA", traits.SPARSE), ("NestedTensorCUDA", traits.NESTED), ("QuantizedCUDA", traits.QUANTIZED):
+    for key, wanted in (
+        ("SparseCUDA", traits.SPARSE),
+        ("SparseCsrCUDA", traits.SPARSE),
+        ("NestedTensorCUDA", traits.NESTED),
+        ("QuantizedCUDA", traits.QUANTIZED),
+    ):
         for name in torch._C._dispatch_get_registrations_for_dispatch_key(key):
             if name.partition(".")[0].removeprefix("aten::").removesuffix("_") in wanted:
                 library.impl(name, key, kernel_for(name), False)
@@ -87,5 +96,6 @@ def compute_on_cpu() -> None:
         replace_kernels()
     avoid_libraries()
     graphs.wrap_replay()
+    graphs.wrap_capture_end()
     torch._C._cuda_sleep = lambda cycles: None  # a kernel that only takes time, which orders nothing
     unchecked(b"PyTorch's own kernels: its operators compute on the CPU, and random numbers differ from a card's")

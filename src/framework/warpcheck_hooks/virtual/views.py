@@ -75,14 +75,18 @@ def quantized_parts(tensor: torch.Tensor) -> Compound:
     dtype, plain = tensor.dtype, {torch.quint8: torch.uint8, torch.qint8: torch.int8}.get(tensor.dtype, torch.int32)
 
     def build(part: torch.Tensor) -> torch.Tensor:
-        made = torch._empty_affine_quantized([0], scale=options[0], zero_point=options[1], dtype=dtype, device=part.device)
+        made = torch._empty_affine_quantized(
+            [0], scale=options[0], zero_point=options[1], dtype=dtype, device=part.device
+        )
         return made.set_(part.untyped_storage(), part.storage_offset(), part.shape, part.stride())
 
     return Compound([torch.empty(0, dtype=plain, device=tensor.device).set_(tensor.untyped_storage(), *place)], build)
 
 
 def compound_of(tensor: torch.Tensor, convert: Callable[[torch.Tensor], Any]) -> Compound:
-    parts, build = (nested_parts if tensor.is_nested else quantized_parts if tensor.is_quantized else sparse_parts)(tensor)
+    parts, build = (nested_parts if tensor.is_nested else quantized_parts if tensor.is_quantized else sparse_parts)(
+        tensor
+    )
     return Compound([*map(convert, parts)], build)
 
 
