@@ -9,7 +9,8 @@ static PtxSpace claimed_space(const Transfer *transfer) {
     const PtxInstruction *written = transfer->op->info->written;
     PtxSpace first = ptx_space(written);
     if (written->operation == PTX_OP_LDMATRIX || written->operation == PTX_OP_STMATRIX) return PTX_SPACE_SHARED;
-    if (written->operation != PTX_OP_CP || transfer->access.kind != ACCESS_READ) return first;
+    bool copies = written->operation == PTX_OP_CP || written->operation == PTX_OP_TENSORMAP;
+    if (!copies || transfer->access.kind != ACCESS_READ) return first;
     return first != PTX_SPACE_GLOBAL && ptx_has(written, PTX_MOD_GLOBAL) ? PTX_SPACE_GLOBAL : PTX_SPACE_SHARED;
 }
 
