@@ -3,6 +3,7 @@
   // kind: A | B         it has a bug of one of these kinds, at a line marked `// <-- here`; -DFIXED mends it
   // severity: warning   a warning or a note is enough; otherwise the finding must be an error
   // says: TEXT          the text report contains this; may be repeated
+  // allow: KIND         a correct program that does this on purpose, and may be warned of it
   // fixed: no           it has no mended twin
   // build: FLAGS        more flags for nvcc, run in the case's folder (further sources are in parts/)
   // run: OPTIONS        more options for warpcheck
@@ -85,7 +86,9 @@ def test_bug_is_named_at_its_line(case, flags):
 @pytest.mark.parametrize(("case", "flags"), list(builds(lambda case: headers(case, "fixed") != ["no"])))
 def test_correct_program_is_silent(case, flags):
     result = run_case(case, f"{flags} -DFIXED")
-    assert (result.status, result.findings) == (0, []), result.stderr
+    allowed = [(kind, "warning") for kind in headers(case, "allow")]
+    findings = [each for each in result.findings if (each["kind"], each["severity"]) not in allowed]
+    assert (result.status, findings) == (0, []), result.stderr
     assert result.stdout.split()[-1:] == ["ok"]
     if case.with_suffix(".out").exists():
         assert result.stdout == case.with_suffix(".out").read_text()
