@@ -65,7 +65,7 @@ TensorClass torch_tensor_class(TensorHandle tensor) {
                                              : CLASS_PLAIN_CPU;
 }
 
-bool torch_tensor_layout(TensorHandle tensor, TensorLayout *layout, int32_t *dtype) {
+bool torch_tensor_layout(TensorHandle tensor, StridedTensor *layout, int32_t *dtype) {
     void *address;
     int64_t rank;
     if (aoti.get_data_ptr(tensor, &address) || aoti.get_dim(tensor, &rank) || aoti.get_sizes(tensor, &layout->sizes) ||

@@ -85,7 +85,7 @@ typedef struct DispatchKeys {
 typedef enum TensorClass { CLASS_UNDEFINED, CLASS_PLAIN_CPU, CLASS_PLAIN_CUDA, CLASS_OTHER } TensorClass;
 TensorClass torch_tensor_class(TensorHandle tensor);
 
-MUST_CHECK bool torch_tensor_layout(TensorHandle tensor, TensorLayout *layout, int32_t *dtype);
+MUST_CHECK bool torch_tensor_layout(TensorHandle tensor, StridedTensor *layout, int32_t *dtype);
 bool torch_cpu_autocasts(void); // on this thread
 
 void torch_object_retain(TorchObject *object);

@@ -23,7 +23,7 @@ struct TorchKernel {
 // A tensor of the device among the arguments.
 typedef struct TorchOperand {
     TorchValue *value;
-    TensorLayout layout;
+    StridedTensor layout;
     int32_t type;
     TensorUse use;
     uint8_t *bytes;
@@ -159,7 +159,7 @@ static bool is_our_turn(TorchCall *call) {
 
 static void put_aliases(TorchCall *call) {
     ARRAY_EACH (operand, &call->operands) {
-        const TensorLayout *layout = &operand->layout;
+        const StridedTensor *layout = &operand->layout;
         if (aoti.create_tensor_from_blob(operand->bytes, (int64_t)layout->rank, layout->sizes, layout->strides, 0,
                                          operand->type, TORCH_DEVICE_CPU, 0, &operand->other))
             libtorch_throw(false, "warpcheck cannot make a tensor of the CPU");
@@ -181,18 +181,18 @@ static bool can_lend(const TorchCall *call, const TorchTensor *result, const uin
     return true;
 }
 
-static bool is_dense(const TensorLayout *layout) {
+static bool is_dense(const StridedTensor *layout) {
     uint64_t size = layout->element_size;
     for (size_t i = 0; i < layout->rank; i++) size *= layout->sizes[i];
     return size == tensor_reach_bytes(layout);
 }
 
-static bool read_result(TorchValue *value, TensorLayout *layout, int32_t *type) {
+static bool read_result(TorchValue *value, StridedTensor *layout, int32_t *type) {
     return torch_tensor_class(&value->tensor) == CLASS_PLAIN_CPU && torch_tensor_layout(&value->tensor, layout, type);
 }
 
 // A lazy conjugate or an expanded tensor becomes a plain one.
-static void read_dense_result(TorchValue *value, TensorLayout *layout, int32_t *type) {
+static void read_dense_result(TorchValue *value, StridedTensor *layout, int32_t *type) {
     if (read_result(value, layout, type) && is_dense(layout)) return;
     TensorHandle copy;
     if (!aoti.clone(&value->tensor, &copy)) {
@@ -205,7 +205,7 @@ static void read_dense_result(TorchValue *value, TensorLayout *layout, int32_t *
 }
 
 static void move_to_device(TorchCall *call, TorchValue *value) {
-    TensorLayout layout;
+    StridedTensor layout;
     int32_t type;
     read_dense_result(value, &layout, &type);
     LentBytes lent = {(uint8_t *)layout.address, tensor_reach_bytes(&layout), NULL, aoti.delete_tensor_object};

@@ -16,7 +16,7 @@ static char type_names[64][TENSOR_NAME_BYTES]; // by PyTorch's number
 static BoxedFunction *real_empty, *real_empty_strided;
 
 static void note(TorchValue *result) {
-    TensorLayout layout;
+    StridedTensor layout;
     int32_t type;
     if (result->tag != TAG_TENSOR || !torch_tensor_layout(&result->tensor, &layout, &type) || !layout.address ||
         layout.rank > TENSOR_MAX_RANK || (size_t)type >= COUNT_OF(type_names) || !*type_names[type])

@@ -2,6 +2,7 @@
 
 #include "base/invariant.h"
 #include "base/map.h"
+#include "check/arithmetic/calls.h"
 #include "check/host/hostcheck.h"
 #include "check/race.h"
 #include "check/uninit/defined.h"
@@ -27,7 +28,7 @@ static bool add_repeated(TensorBoxes *boxes, TensorBox tensor, const BoxAxis *ax
 }
 
 // The axes go in the order of their strides, so that any dense layout becomes one run.
-bool tensor_boxes_add(TensorBoxes *boxes, const TensorLayout *tensor, TensorUse use) {
+bool tensor_boxes_add(TensorBoxes *boxes, const StridedTensor *tensor, TensorUse use) {
     BoxAxis axes[MAX_AXES];
     size_t count = 0;
     for (size_t i = 0; i < tensor->rank; i++) {
@@ -47,14 +48,14 @@ bool tensor_boxes_add_words(TensorBoxes *boxes, const uint64_t *words, size_t co
         const TensorWords *tensor = (const TensorWords *)(words + at);
         at += HEADER_WORDS + 2 * tensor->rank;
         ASSERT(at <= count);
-        TensorLayout layout = {tensor->address, tensor->element_size, tensor->rank, tensor->dimensions,
-                               tensor->dimensions + tensor->rank};
+        StridedTensor layout = {tensor->address, tensor->element_size, tensor->rank, tensor->dimensions,
+                                tensor->dimensions + tensor->rank};
         if (!tensor_boxes_add(boxes, &layout, tensor->use)) return false;
     }
     return true;
 }
 
-uint64_t tensor_reach_bytes(const TensorLayout *tensor) {
+uint64_t tensor_reach_bytes(const StridedTensor *tensor) {
     uint64_t last = 0;
     for (size_t i = 0; i < tensor->rank; i++) {
         if (!tensor->sizes[i]) return 0;
@@ -96,7 +97,7 @@ typedef struct TensorWalk {
 // As for the host, bytes that were merely never written pass: they may be padding.
 static bool fetch_range(void *context, uint64_t offset, uint64_t size) {
     const TensorWalk *walk = context;
-    defined_fetch(walk->allocation, offset, size, walk->work->call, walk->work->stack);
+    defined_operate(walk->allocation, offset, size, walk->work->call, walk->work->stack);
     return true;
 }
 
@@ -123,22 +124,27 @@ bool tensor_boxes_are_defined(const TensorBoxes *boxes) {
     return true;
 }
 
-static void touch(const TensorBox *tensor, const Work *work, AccessKind kind) {
+static void touch(const TensorBox *tensor, const Work *work, AccessKind kind, CallFaults *faults) {
     TensorWalk walk = {allocation_holding(tensor->address), work};
     if (!walk.allocation) return;
     uint64_t origin = tensor->address - walk.allocation->address;
     if (kind == ACCESS_WRITE || !(tensor->use & TENSOR_WRITTEN))
         race_stream_access(access_of_box(work, kind, walk.allocation, origin, &tensor->box));
     const Definedness *shadow = walk.allocation->definedness;
-    if (shadow && !(tensor->use & TENSOR_MOVED) && (kind == ACCESS_WRITE ? !shadow->whole : shadow->has_computed))
+    if (!shadow || tensor->use & TENSOR_MOVED) return;
+    if (kind == ACCESS_READ) call_faults_read(faults, walk.allocation, origin, &tensor->box);
+    if (kind == ACCESS_WRITE) call_faults_write(faults, walk.allocation, origin, &tensor->box);
+    if (kind == ACCESS_WRITE ? !shadow->whole || shadow->writer : shadow->has_computed)
         box_each_range(&tensor->box, origin, EVERY_BYTE, kind == ACCESS_WRITE ? define_range : fetch_range, &walk);
 }
 
 void tensor_boxes_touch(const TensorBoxes *boxes, const Work *work) {
+    CallFaults faults = {0};
     ARRAY_EACH (tensor, boxes)
-        if (tensor->use & TENSOR_READ) touch(tensor, work, ACCESS_READ);
+        if (tensor->use & TENSOR_READ) touch(tensor, work, ACCESS_READ, &faults);
     ARRAY_EACH (tensor, boxes)
-        if (tensor->use & TENSOR_WRITTEN) touch(tensor, work, ACCESS_WRITE);
+        if (tensor->use & TENSOR_WRITTEN) touch(tensor, work, ACCESS_WRITE, &faults);
+    call_faults_end(&faults, work);
 }
 
 uint8_t *tensor_bytes(uint64_t address, uint64_t size) {

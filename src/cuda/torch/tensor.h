@@ -7,10 +7,10 @@
 // With neither of the first two, only its bounds are checked. With the third, moves.h tells what becomes defined.
 typedef enum TensorUse { TENSOR_READ = 1, TENSOR_WRITTEN = 2, TENSOR_MOVED = 4 } TensorUse;
 
-typedef struct TensorLayout {
+typedef struct StridedTensor {
     uint64_t address, element_size, rank;
     const int64_t *sizes, *strides;
-} TensorLayout;
+} StridedTensor;
 
 typedef struct TensorBox {
     uint64_t address;
@@ -22,11 +22,11 @@ typedef ARRAY(TensorBox) TensorBoxes;
 
 // Each gives false when memory runs out. For each tensor, `words` has its address, TensorUse, element size and rank;
 // then its sizes; then its strides.
-MUST_CHECK bool tensor_boxes_add(TensorBoxes *boxes, const TensorLayout *tensor, TensorUse use);
+MUST_CHECK bool tensor_boxes_add(TensorBoxes *boxes, const StridedTensor *tensor, TensorUse use);
 MUST_CHECK bool tensor_boxes_add_words(TensorBoxes *boxes, const uint64_t *words, size_t count);
 
 // From its first element to the end of its last; 0 if it has none.
-uint64_t tensor_reach_bytes(const TensorLayout *tensor);
+uint64_t tensor_reach_bytes(const StridedTensor *tensor);
 
 // Where these bytes are, or NULL if they do not lie in one live allocation. It takes no lock.
 uint8_t *tensor_bytes(uint64_t address, uint64_t size);
