@@ -41,12 +41,18 @@ void race_forget_suspicion(RaceLaunch *launch);
 // a race.
 void race_note_idle_wait(RaceBlock *block, unsigned warp, Site site);
 
-// "mbarrier 'full'[2]"
+#define PARITY_HINT \
+    "a wait gives the parity of the phase that it waits for: start with 0, and flip it each time that the same barrier " \
+    "comes round, which in a ring is once a lap; only a producer's first wait for an empty stage starts with 1"
+
+// "mbarrier 'full'", or "the mbarrier at offset 16 of 'full'"
 void describe_mbarrier(Text *text, const SharedVariable *variables, size_t count, uint32_t offset);
 
 // griddepcontrol.wait and griddepcontrol.launch_dependents.
 void race_wait_for_prerequisites(RaceBlock *block, unsigned warp, LaneMask lanes);
 void race_launch_dependents(RaceBlock *block, unsigned warp);
 
+// Before its first block, for a launch that has volatile accesses.
+void race_track_volatile(RaceLaunch *launch);
 // This volatile load waits for a value, so its words are flags and not data.
 void race_note_poll(RaceBlock *block, const Access *access);

@@ -4,9 +4,11 @@
 #include "check/dropped_loads.h"
 #include "check/quirks.h"
 #include "check/race/agents.h"
+#include "check/race/early_launch.h"
 #include "check/race/order.h"
 #include "check/race/report.h"
 #include "check/race/streams.h"
+#include "check/race/volatile_data.h"
 #include "finding/python_advice.h"
 
 #include <string.h>
@@ -105,6 +107,24 @@ static SyncAttempt attempt_at_order(const RaceBlock *block, unsigned warp, unsig
     return only_near ? ATTEMPT_NARROW_FENCE : ATTEMPT_UNFENCED;
 }
 
+// A reader that omits its fence after a flag is as common as NVIDIA's own guide makes it. After a lock it is not.
+static bool find_volatile_cause(const ConflictQuery *query, bool is_acquirable, Race *race) {
+    const RaceBlock *block = query->block;
+    if (race->is_silent || volatile_is_flag(block->launch, race->allocation, race->offset)) return false;
+    race->cause = CAUSE_VOLATILE;
+    if (is_acquirable) race->attempt = ATTEMPT_UNACQUIRED;
+    return !is_acquirable || block->warps[query->access->warp].has_locked;
+}
+
+// Libraries set up their last barriers after their fence, so only a warp that has made none is held to it.
+static bool find_arrival_cause(const RaceBlock *block, const Access *access, Race *race) {
+    race->arrival = block->weak_arrival.site;
+    race->cause = site_sets_up_barrier(race->earlier.site) ? CAUSE_UNFENCED_INIT
+                  : block->weak_arrival.is_relaxed         ? CAUSE_RELAXED_ARRIVAL
+                                                           : CAUSE_NARROW_ARRIVAL;
+    return race->cause != CAUSE_UNFENCED_INIT || block->launch->strict || !block->warps[access->warp].has_fenced;
+}
+
 // Decides what two unordered accesses of the same bytes amount to. Gives false if it is nothing.
 static bool find_cause(ConflictQuery *query, AccessRecord old, LaneMask old_lanes, Race *race) {
     const RaceBlock *block = query->block;
@@ -127,6 +147,9 @@ static bool find_cause(ConflictQuery *query, AccessRecord old, LaneMask old_lane
     LaneMask unseen = old_lanes & ~order_acquirable_lanes(block, access->warp, lane, old);
     race->earlier.thread = record_warp(old) * WARP_SIZE + __builtin_ctz(unseen ? unseen : old_lanes);
     race->attempt = attempt_at_order(block, access->warp, lane, old);
+    if (mutually_atomic(block->launch, query->piece->record, old)) return find_volatile_cause(query, !unseen, race);
+    if (block->has_waited_weakly && unseen && !(unseen & ~order_known_lanes(block, access->warp, lane, old)))
+        return find_arrival_cause(block, access, race);
     race->cause = !unseen ? CAUSE_NO_ACQUIRE : weaker == STRENGTH_WEAK ? CAUSE_UNORDERED : CAUSE_NARROW_SCOPE;
     if (race->is_silent) race->cause = CAUSE_SILENT_REFILL;
     if (is_beside_matrix(race)) race->cause = CAUSE_BESIDE_MATRIX;
@@ -144,6 +167,10 @@ static bool other_work_conflicts(const ConflictQuery *query, AccessClass class, 
         if (agent - block->predecessors[i].first < block->predecessors[i].count) return false;
     AgentGroup group = block->unordered_work;
     if (agent - group.first >= group.count) group = agents_find(agent);
+    if (early_is_prerequisite(block->launch, group.serial)) {
+        block->unordered_work = group;
+        if (early_is_ordered(block, query->access, query->piece->lanes, group.serial, class, old)) return false;
+    }
     if (streams_ordered(group.serial, block->launch->info.work)) {
         block->predecessors[block->predecessor_count++ % PREDECESSOR_COUNT] = (AgentRange){group.first, group.count};
         return false;
@@ -191,9 +218,9 @@ static NOINLINE bool examine(void *context, unsigned table, uint64_t line, Acces
     bool is_other_work = record_agent(old) - launch->first >= launch->agents;
     bool is_old_read = table_class(table) == CLASS_READ;
     AccessRecord store = is_old_read ? own : old;
-    bool is_silent = false;
-    if (store.who & RECORD_COMPARES && (is_old_read || access->kind == ACCESS_READ) &&
-        weaker_of(own, old) == STRENGTH_WEAK) {
+    bool is_silent = false, is_volatile_data = !is_other_work && volatile_may_race(launch, own, old);
+    bool is_data = weaker_of(own, old) == STRENGTH_WEAK || is_volatile_data;
+    if (store.who & RECORD_COMPARES && (is_old_read || access->kind == ACCESS_READ) && is_data) {
         // A loop around a compare-and-swap starts with a plain read, as in NVIDIA's own guide: a stale value costs one
         // more turn.
         if (store.who & RECORD_UPDATES || !is_silent_by_chance(query, store, is_other_work && !is_old_read))
@@ -202,9 +229,9 @@ static NOINLINE bool examine(void *context, unsigned table, uint64_t line, Acces
     }
     if (is_other_work
             ? !other_work_conflicts(query, table_class(table), old)
-            : is_rolled_back(launch, old) || (mutually_atomic(launch, own, old) && !counts_on_lockstep(query, old)))
+            : is_rolled_back(launch, old) || (!is_data && mutually_atomic(launch, own, old) && !counts_on_lockstep(query, old)))
         return true;
-    if (is_old_read && !is_other_work && access->allocation && weaker_of(own, old) == STRENGTH_WEAK &&
+    if (is_old_read && !is_other_work && access->allocation && is_data &&
         sync_may_follow_read(block, old)) {
         quirk_note(QUIRK_COMPACTION_FLAG, access->site);
         return true;
@@ -220,12 +247,14 @@ static NOINLINE bool examine(void *context, unsigned table, uint64_t line, Acces
 
     bool may_be_gathered = is_old_read && record_agent(old) == block->agent && record_warp(old) == access->warp &&
                            (warp->gathered.has_parts || record_epoch(old) < warp->gathered.whole);
+    // Asynchronous operations have proxy fences to make writes visible to them.
+    bool needs_release = block->has_waited_weakly && !is_old_read && access->shape != SHAPE_BOX;
     unsigned size_log = table_size_log(table);
     uint64_t size = access->shape == SHAPE_BOX ? box_reach_bytes(access->box) : access->size;
     FOR_EACH_BIT (lane, query->piece->lanes) {
         uint64_t offset = access_offset(access, lane);
         uint32_t elements = record_elements(old) & line_elements(line, size_log, offset, offset + size - 1);
-        LaneMask known = elements && !is_other_work ? order_known_lanes(block, access->warp, lane, old) : 0;
+        LaneMask known = elements && !is_other_work ? (needs_release ? order_visible_lanes : order_known_lanes)(block, access->warp, lane, old) : 0;
         LaneMask gathered = elements && may_be_gathered ? order_gathered_lanes(block, lane, old) : 0;
         FOR_EACH_BIT (element, elements) {
             LaneMask old_lanes = record_lanes_at(old, element) & ~known;
@@ -239,6 +268,8 @@ static NOINLINE bool examine(void *context, unsigned table, uint64_t line, Acces
                          .cause = CAUSE_STREAMS,
                          .is_silent = is_silent};
             race.later.frees = query->frees;
+            race.is_read_only = is_other_work && early_is_prerequisite(launch, block->unordered_work.serial) &&
+                                early_has_waited(block, access->warp, query->piece->lanes);
             bool same_value = is_other_work && !query->frees && race.earlier.kind == ACCESS_WRITE &&
                               access->kind == ACCESS_WRITE && block->unordered_work.grid.x &&
                               access_writes_same(access, lane, race.offset, race.size);
@@ -264,7 +295,7 @@ static ALWAYS_INLINE void compare_record(ConflictQuery *query, const LinePiece *
     AccessRecord own = piece->record;
     if (!(record_elements(old) & record_elements(own)) || plainly_harmless(query, own, old) || same_threads(piece, old))
         return;
-    if (weaker_of(own, old) == STRENGTH_DEVICE) return;
+    if (weaker_of(own, old) == STRENGTH_DEVICE && record_strength(own) == record_strength(old)) return;
     query->piece = piece;
     examine(query, table, piece->line, old);
 }

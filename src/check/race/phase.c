@@ -5,10 +5,6 @@
 
 #include <inttypes.h>
 
-static const char parity_hint[] =
-    "a wait gives the parity of the phase that it waits for: start with 0, and flip it each time that the same barrier "
-    "comes round, which in a ring is once a lap; only a producer's first wait for an empty stage starts with 1";
-
 static const struct {
     const char *deed, *hint, *other;
     Severity severity;
@@ -21,7 +17,7 @@ static const struct {
                            "expect_tx must give the bytes of all the copies in a phase; if this copy is meant for the "
                            "next phase, first wait until its stage has been consumed",
                            "the bytes are expected here", SEVERITY_ERROR},
-    [PHASE_EARLY_WAIT] = {"a wait at", parity_hint, "the earlier phase's bytes are expected here", SEVERITY_ERROR},
+    [PHASE_EARLY_WAIT] = {"a wait at", PARITY_HINT, "the earlier phase's bytes are expected here", SEVERITY_ERROR},
 };
 
 void describe_mbarrier(Text *text, const SharedVariable *variables, size_t count, uint32_t offset) {
@@ -82,7 +78,7 @@ static void describe_mistake(Text *text, const RaceLaunchInfo *info, const Phase
 
 void phase_explain(Finding *finding, RaceLaunch *launch, Site idle_wait) {
     PhaseRace suspicion;
-    const char *hint = parity_hint;
+    const char *hint = PARITY_HINT;
     if (idle_wait) {
         text_printf(&finding->details,
                     "one of the two had passed a wait at an mbarrier at once, with no new phase ended\n");

@@ -1,7 +1,9 @@
 // Releases and acquires. Each word that a release was written to has a SyncVar, which only grows: a read has its value
 // a moment before it looks there, so emptying one could take away an order that the reader had earned.
+#include "check/race/early_launch.h"
 #include "check/race/order.h"
 #include "check/race/streams.h"
+#include "check/sync.h"
 
 typedef struct SyncVar {
     VectorClock *released;
@@ -151,7 +153,11 @@ static void note_observed(RaceBlock *block, const Access *access) {
 void race_observe(RaceBlock *block, const Access *access) {
     RaceLaunch *launch = block->launch;
     note_observed(block, access);
-    if (access->allocation) streams_note_observation(access);
+    // Once a thread has waited for its prerequisites, what they wrote is no signal.
+    if (access->allocation && !(launch->early.prerequisites.count && early_has_waited(block, access->warp, access->mask)))
+        streams_note_observation(access);
+    if (launch->volatiles && access->order != ORDER_VOLATILE) race_note_poll(block, access);
+    block->warps[access->warp].has_locked |= access->kind == ACCESS_ATOMIC && access->compares;
     block->has_polled |= access->allocation && access->kind == ACCESS_READ;
     const Map *near = &(access->allocation ? block : access->owner)->sync_vars;
     bool looks_far = access->allocation && (access_level(block, access) == LEVEL_DEVICE || block->released_to_device) &&

@@ -2,6 +2,8 @@
 
 #include "check/dataflow.h"
 #include "check/known_causes.h"
+#include "check/race/phase.h"
+#include "check/race/volatile_data.h"
 #include "check/thread_set.h"
 #include "model/tensor_note.h"
 
@@ -9,12 +11,13 @@
 
 static Severity severity_of(RaceCause cause) {
     bool is_idiom = cause == CAUSE_NO_ACQUIRE || cause == CAUSE_LOCKSTEP || cause == CAUSE_BESIDE_MATRIX ||
-                    cause == CAUSE_SAME_VALUE || cause == CAUSE_SILENT_REFILL || cause == CAUSE_TRITON_ATOMIC;
+                    cause == CAUSE_SAME_VALUE || cause == CAUSE_SILENT_REFILL || cause == CAUSE_TRITON_ATOMIC || cause == CAUSE_VOLATILE || cause == CAUSE_NARROW_ARRIVAL || cause == CAUSE_UNFENCED_INIT;
     return is_idiom ? SEVERITY_WARNING : SEVERITY_ERROR;
 }
 
 static const char *noun_of(const RacingAccess *side) {
     if (side->frees) return "free";
+    if (site_sets_up_barrier(side->site)) return "initialisation";
     if (side->kind == ACCESS_ATOMIC) return "atomic update";
     bool reads = side->kind == ACCESS_READ;
     if (side->strength == STRENGTH_WEAK) return reads ? "read" : "write";
@@ -22,7 +25,7 @@ static const char *noun_of(const RacingAccess *side) {
     return reads ? "atomic load" : "atomic store";
 }
 
-static const char *article_of(const char *noun) { return noun[0] == 'a' ? "an" : "a"; }
+static const char *article_of(const char *noun) { return noun[0] == 'a' || noun[0] == 'i' ? "an" : "a"; }
 
 static const char *verb_of(const RacingAccess *side) {
     static const char *const verbs[] = {
@@ -155,6 +158,9 @@ static uint64_t clash_of(const Race *race, const RacedObject *object) {
 static const char *hint_for_unordered(const RaceLaunch *launch, const Race *race) {
     const RacingAccess *a = &race->later, *b = &race->earlier;
     bool same_block = a->agent == b->agent;
+    if (site_sets_up_barrier(a->site) || site_sets_up_barrier(b->site))
+        return same_block ? "let one thread initialise an mbarrier, with __syncthreads() between that and any use"
+                          : "put cluster.sync() between mbarrier.init and another block's use of the barrier";
     if (a->frees)
         return same_block ? "put __syncthreads() before the free, so that every thread has finished with the memory"
                           : "free it in a later kernel, when every block has finished with it";
@@ -230,6 +236,22 @@ static void explain(Finding *finding, const RaceLaunch *launch, const Race *race
                     "the other thread fenced before it signalled; put __threadfence() after the atomic or volatile "
                     "read that receives the signal too");
         break;
+    case CAUSE_RELAXED_ARRIVAL:
+        text_printf(message, "%s of %s follows %s %s by another %s through a relaxed arrival", noun, object,
+                    article_of(other), other, where);
+        text_printf(hint, "a .relaxed arrival does not make the thread's writes visible; leave out .relaxed, or put a "
+                          "release fence before it");
+        break;
+    case CAUSE_NARROW_ARRIVAL:
+        text_printf(message, "%s of %s follows %s %s by another %s through an arrival of too narrow a scope", noun,
+                    object, article_of(other), other, where);
+        text_printf(hint, "an arrival releases only to its own block unless it says otherwise; give it "
+                          ".release.cluster, or put a fence of cluster scope before it");
+        break;
+    case CAUSE_UNFENCED_INIT:
+        text_printf(message, "an mbarrier in %s is used before its initialisation is sure to be visible", object);
+        text_printf(hint, "put fence.mbarrier_init.release.cluster between mbarrier.init and the relaxed arrival");
+        break;
     case CAUSE_LOCKSTEP:
         text_printf(message, "lanes exchange data through volatile %s with no __syncwarp()", object);
         text_printf(hint,
@@ -257,7 +279,7 @@ static void explain(Finding *finding, const RaceLaunch *launch, const Race *race
         break;
     default:
         text_printf(message, "%s of %s races with %s %s by another %s", noun, object, article_of(other), other, where);
-        text_printf(hint, "%s", hint_for_unordered(launch, race));
+        text_printf(hint, "%s", race->cause == CAUSE_VOLATILE ? volatile_hint(race) : hint_for_unordered(launch, race));
     }
 }
 
@@ -330,6 +352,8 @@ static uint64_t send_data_race(RaceLaunch *launch, const Race *race) {
         if (race->allocation)
             tensor_describe_element(&finding.details, race->allocation->address, object.size, info->kernel,
                                     (int64_t)object.offset);
+        finding_at_site(&finding, ROLE_ORIGIN, race->arrival, "the arrival");
+        if (!race->allocation && severity == SEVERITY_ERROR) phase_explain(&finding, launch, race->idle_wait);
         if (race->allocation) finding_at_allocation(&finding, race->allocation);
         finding_at_host(&finding, ROLE_LAUNCH, info->work->stack, "launched here");
         set_extent(&finding, launch, race, &object);
@@ -376,13 +400,14 @@ static uint64_t send_stream_race(const StreamSide *later, const AgentGroup *grou
     if (race->allocation->kind == ALLOCATION_INTERNAL || !work_recall(group->serial, &work)) return 0;
     StreamSide earlier = {&work, work.stack, group->grid.x ? group : NULL, &race->earlier};
     RacedObject object = place_of(race, NULL);
-    uint64_t key = key_of_bug(race->is_silent ? CAUSE_SILENT_REFILL : CAUSE_STREAMS, object.identity,
+    bool is_warning = race->is_silent || race->is_read_only;
+    uint64_t key = key_of_bug(is_warning ? CAUSE_SILENT_REFILL : CAUSE_STREAMS, object.identity,
                               hash_string(later->stack, name_of(later)), hash_string(earlier.stack, name_of(&earlier)),
                               (BarrierGap){0}, 0);
     if (!finding_repeat(KIND_STREAM_RACE, key, 1)) {
-        Finding finding = {KIND_STREAM_RACE, race->is_silent ? SEVERITY_WARNING : SEVERITY_ERROR, key};
+        Finding finding = {KIND_STREAM_RACE, is_warning ? SEVERITY_WARNING : SEVERITY_ERROR, key};
         describe_side(&finding.message, later);
-        text_printf(&finding.message, " %s %s while ", verb_of(later->side), text_string(&object.name));
+        text_printf(&finding.message, " %s %s %swhile ", verb_of(later->side), text_string(&object.name), race->is_read_only ? "through the read-only cache " : "");
         describe_side(&finding.message, &earlier);
         text_printf(&finding.message, " may still be %s it", earlier.side->kind == ACCESS_READ ? "reading" : "writing");
         if (later->launch || earlier.launch) {
@@ -398,7 +423,11 @@ static uint64_t send_stream_race(const StreamSide *later, const AgentGroup *grou
             text_printf(&finding.details, "\n");
         }
         if (race->is_silent) text_printf(&finding.details, "this time the write leaves the value as it was\n");
-        work_suggest_wait(&finding.hint, &work, later->work);
+        if (race->is_read_only)
+            text_printf(&finding.hint, "cudaGridDependencySynchronize() does not hold back a read-only load, which the "
+                                       "compiler may move above it; drop __restrict__ or __ldg for this pointer");
+        else
+            work_suggest_wait(&finding.hint, &work, later->work);
         locate_side(&finding, later, ROLE_ACCESS);
         locate_side(&finding, &earlier, ROLE_OTHER_ACCESS);
         if (later->launch) finding_at_host(&finding, ROLE_LAUNCH, later->stack, "%s launched here", name_of(later));
@@ -434,6 +463,8 @@ void report_repeats(RaceBlock *block) {
         pass_on(block->launch, repeat);
 }
 
+void report_now(RaceLaunch *launch, const Race *race) { send_data_race(launch, race); }
+
 void report_deferred_warning(RaceLaunch *launch) {
     if (launch->deferred_warning && !launch->has_error) send_data_race(launch, launch->deferred_warning);
     free(launch->deferred_warning);
@@ -450,6 +481,13 @@ static Race blame_issuer(const RaceBlock *block, Race race) {
     return race;
 }
 
+static Race with_idle_wait(const RaceBlock *block, Race race) {
+    const RacingAccess *sides[] = {&race.later, &race.earlier};
+    for (size_t i = 0; i < COUNT_OF(sides) && !race.idle_wait; i++)
+        if (sides[i]->agent == block->agent) race.idle_wait = block->warps[sides[i]->thread / WARP_SIZE].idle_wait;
+    return race;
+}
+
 void report_in_kernel(RaceBlock *block, const Race *race) {
     RaceLaunch *launch = block->launch;
     Race of_issuer;
@@ -458,6 +496,10 @@ void report_in_kernel(RaceBlock *block, const Race *race) {
         race = &of_issuer;
     }
     if ((block->has_aborted = launch->is_speculating)) return;
+    if (race->cause == CAUSE_VOLATILE) {
+        volatile_keep(launch, race);
+        return;
+    }
     if (race->cause == CAUSE_BESIDE_MATRIX && !race->allocation) {
         if (first_time(&launch->has_deferred_warning) && (launch->deferred_warning = malloc(sizeof *race)))
             *launch->deferred_warning = *race;
@@ -477,7 +519,8 @@ void report_in_kernel(RaceBlock *block, const Race *race) {
         *repeat = (RepeatedRace){signature, send_stream_race(&side, &block->unordered_work, race), 0, KIND_STREAM_RACE};
     } else {
         pass_on(launch, repeat);
-        *repeat = (RepeatedRace){signature, send_data_race(launch, race), 0, KIND_DATA_RACE};
+        Race explained = with_idle_wait(block, *race);
+        *repeat = (RepeatedRace){signature, send_data_race(launch, &explained), 0, KIND_DATA_RACE};
     }
     block->has_repeats = true;
     if (race->cause == CAUSE_STREAMS) return;

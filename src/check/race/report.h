@@ -15,6 +15,10 @@ typedef enum RaceCause {
     CAUSE_SILENT_REFILL,
     CAUSE_TRITON_ATOMIC,
     CAUSE_STREAMS,
+    CAUSE_VOLATILE,
+    CAUSE_RELAXED_ARRIVAL,
+    CAUSE_NARROW_ARRIVAL,
+    CAUSE_UNFENCED_INIT,
 } RaceCause;
 
 // What came between two unordered accesses, for the hint.
@@ -23,6 +27,7 @@ typedef enum SyncAttempt {
     ATTEMPT_UNFENCED,     // the later block has read a flag or taken a lock, but nothing was released
     ATTEMPT_NARROW_FENCE, // likewise, and releases have reached only their own blocks
     ATTEMPT_TOO_SOON,     // the earlier block's release has arrived, but does not hold that access
+    ATTEMPT_UNACQUIRED,   // it does hold it, but the later thread has taken its lock with no fence
 } SyncAttempt;
 
 // One side of a race. A copy, and the host, have only a kind.
@@ -44,6 +49,9 @@ typedef struct Race {
     SyncAttempt attempt;
     bool is_silent; // one party reads, and the other stores the value that is there
     Hazard hazard;  // for CAUSE_IN_FLIGHT
+    Site arrival;      // the weak one that came between the two
+    Site idle_wait;    // by either thread; see race_note_idle_wait
+    bool is_read_only; // for CAUSE_STREAMS: the later has waited for the earlier, but loads through the read-only cache
 } Race;
 
 static inline RacingAccess side_of_lane(const RaceBlock *block, const Access *access, unsigned lane) {
@@ -59,6 +67,9 @@ static inline RacingAccess side_of_record(AccessRecord record, AccessClass class
 
 // The later party is a thread of this block. For CAUSE_STREAMS, the earlier is the block's `unordered_work`.
 void report_in_kernel(RaceBlock *block, const Race *race);
+
+// For a race that was put off. No worker may be running.
+void report_now(RaceLaunch *launch, const Race *race);
 
 // Passes on how often the block has met races that were already reported.
 void report_repeats(RaceBlock *block);

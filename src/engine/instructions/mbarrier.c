@@ -42,10 +42,11 @@ static Access access_to(Mbarrier barrier, LaneMask lanes, AccessKind kind) {
                     .shape = SHAPE_UNIFORM};
 }
 
+// The first lane stands for all, so that a warp's uses take one another's place among the few reads that are kept.
 static void judge_use(Mbarrier barrier, LaneMask lanes) {
     RaceBlock *races = barrier.warp->block->races;
     if (!races) return;
-    Access access = access_to(barrier, lanes, ACCESS_READ);
+    Access access = access_to(barrier, lanes & -lanes, ACCESS_READ);
     race_access(races, &access);
 }
 
@@ -251,9 +252,9 @@ static const Op *run_update(const Op *op, Warp *warp, uint8_t *registers, LaneMa
 static void pass(Mbarrier barrier, LaneMask lanes) {
     Warp *warp = barrier.warp;
     mbarrier_note_wait(warp, lanes, (FailedWait){0});
-    if (!warp->block->races) return;
     judge_use(barrier, lanes);
     phase_check_wait(barrier, lanes, true);
+    if (!warp->block->races) return;
     (traits_of(barrier.op).order == ORDER_RELAXED ? race_barrier_wait_weakly : race_barrier_wait)(
         warp->block->races, warp->index, lanes, barrier.owner->races, mbarrier_number(barrier));
 }
@@ -261,7 +262,7 @@ static void pass(Mbarrier barrier, LaneMask lanes) {
 static void fail(Mbarrier barrier, LaneMask lanes) {
     Warp *warp = barrier.warp;
     mbarrier_note_wait(warp, lanes, (FailedWait){barrier.history, warp_site(warp, barrier.op)});
-    if (warp->block->races) phase_check_wait(barrier, lanes, false);
+    phase_check_wait(barrier, lanes, false);
     warp_yield(warp);
 }
 

@@ -21,7 +21,7 @@ static void suspect(Mbarrier barrier, PhaseMistake mistake, uint64_t phase, Site
 static void report_early_arrival(Mbarrier barrier) {
     MbarrierHistory *history = barrier.history;
     const MbarrierSignal *arrival = &history->early_arrival;
-    if (!history->was_awaited || !arrival->site) return;
+    if (!history->was_awaited || !arrival->site || !barrier.warp->block->races) return;
     race_suspect_phase(barrier.warp->block->races,
                        &(PhaseRace){PHASE_EARLY_ARRIVAL, arrival->site, history->set_up_at,
                                     barrier.owner->cluster->blocks[arrival->rank].index, arrival->thread,
@@ -47,14 +47,19 @@ void phase_check_bytes(Mbarrier barrier) {
                 expecter ? expecter->site : barrier.history->set_up_at, previous->counts.expected_bytes);
 }
 
+static void note_idle_wait(Mbarrier barrier, unsigned warp, Site site) {
+    barrier.history->idle_wait = site;
+    if (barrier.owner->races) race_note_idle_wait(barrier.owner->races, warp, site);
+}
+
 // A wait that returns before the first phase suits a producer's barrier, which counts no bytes.
 void phase_note_bytes(Mbarrier barrier) {
     MbarrierHistory *history = barrier.history;
     if (history->has_counted_bytes) return;
     history->has_counted_bytes = true;
-    for (uint32_t warp = 0; barrier.owner->races && warp < barrier.owner->launch->block_warps; warp++)
+    for (uint32_t warp = 0; warp < barrier.owner->launch->block_warps; warp++)
         if (history->passed[warp].site && !history->passed[warp].completed)
-            race_note_idle_wait(barrier.owner->races, warp, history->passed[warp].site);
+            note_idle_wait(barrier, warp, history->passed[warp].site);
 }
 
 static void note_passing(Mbarrier barrier, LaneMask lanes) {
@@ -62,9 +67,8 @@ static void note_passing(Mbarrier barrier, LaneMask lanes) {
     PassedWait *last = &history->passed[barrier.warp->index];
     Site site = warp_site(barrier.warp, barrier.op);
     bool is_same_phase = last->site == site && last->completed == history->completed;
-    if (barrier.owner->races &&
-        (history->completed ? is_same_phase && last->lanes & lanes : history->has_counted_bytes))
-        race_note_idle_wait(barrier.owner->races, barrier.warp->index, site);
+    if (history->completed ? is_same_phase && last->lanes & lanes : history->has_counted_bytes)
+        note_idle_wait(barrier, barrier.warp->index, site);
     *last = (PassedWait){history->completed, site, lanes | (is_same_phase ? last->lanes : 0)};
 }
 

@@ -36,11 +36,20 @@ static bool has_missed_phase(const Warp *warp, const MbarrierHistory *history) {
            !(races && race_knows_phase(races, warp->index, races, FIRST_MBARRIER + history->offset, false));
 }
 
+// Of a barrier that counts bytes: waiting twice for any other is too common to be a clue.
+static Site idle_wait_in(const Block *block) {
+    size_t cursor = 0;
+    for (const MbarrierHistory *history; (history = mbarrier_history_next(block, &cursor));)
+        if (history->idle_wait && history->has_counted_bytes && history->completed > 1) return history->idle_wait;
+    return 0;
+}
+
 static HangCause cause_of(const Warp *warp, const MbarrierHistory *history) {
     const MbarrierCounts *counts = &mbarrier_present(history)->counts;
     bool has_all_arrivals = !mbarrier_state(warp->block, history->offset)->pending;
     if (has_all_arrivals || (counts->bytes && !counts->arrivals && !counts->expected_bytes)) return HANG_BYTES;
     if (has_missed_phase(warp, history)) return HANG_MISSED_PHASE;
+    if (idle_wait_in(warp->block)) return HANG_IDLE_WAIT;
     if (!counts->arrivals) return HANG_NO_SIGNAL;
     Absentees absent = absentees_of(warp->block, history);
     return absent.exited || !absent.elsewhere ? HANG_LOST_ARRIVALS : HANG_FEW_ARRIVALS;
@@ -117,10 +126,12 @@ void mbarrier_hang_word(Finding *finding, const MbarrierHang *hang) {
         text_printf(&finding->details,
                     "phase %" PRIu64 " (parity %u) has ended, and these threads have not seen that\n",
                     history->completed - 1, (unsigned)(~history->completed & 1));
-        text_printf(hint, "a wait gives the parity of the phase that it waits for: start with 0, and flip it each time "
-                          "that the same barrier comes round; if it is right, the producer has run two phases ahead, "
-                          "and must wait for its consumers");
+        text_printf(hint, PARITY_HINT "; if it is right, the producer has run two phases ahead, and must wait for its consumers");
         return;
+    case HANG_IDLE_WAIT:
+        text_printf(message, ", after another wait returned too soon");
+        text_printf(hint, PARITY_HINT);
+        break;
     case HANG_NO_SIGNAL:
         text_printf(message, ", at which nothing arrives");
         text_printf(hint,
@@ -171,7 +182,10 @@ void mbarrier_hang_locate(Finding *finding, const MbarrierHang *hang) {
         locate_signal(finding, sender ?: mbarrier_sender(previous), sender ? "the phase" : "the last phase");
         return;
     }
-    finding_at_site(finding, ROLE_ORIGIN, history->set_up_at, "its count is set here");
+    if (hang->cause == HANG_IDLE_WAIT)
+        finding_at_site(finding, ROLE_ORIGIN, idle_wait_in(hang->warp->block), "this wait did not wait: no new phase had ended");
+    else
+        finding_at_site(finding, ROLE_ORIGIN, history->set_up_at, "its count is set here");
     if (previous->signal_count)
         locate_signal(finding, missing_signal(history), "the last phase");
     else if (present->signal_count)

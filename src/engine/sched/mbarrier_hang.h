@@ -9,6 +9,7 @@ typedef enum HangCause {
     HANG_NO_SIGNAL,     // nothing has come in this phase
     HANG_FEW_ARRIVALS,  // some have come, and the rest may be held up elsewhere
     HANG_LOST_ARRIVALS, // some have come, and no thread is left that has not, or those that have not have exited
+    HANG_IDLE_WAIT,     // arrivals are lacking, in a block where a wait has returned with no new phase ended
     HANG_MISSED_PHASE,  // the waiter has not seen the last phase end, and waits for the next
     HANG_BYTES,         // the bytes that came are not those expected
 } HangCause;

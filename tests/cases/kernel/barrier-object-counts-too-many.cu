@@ -1,6 +1,6 @@
 // kind: deadlock
 // gpu: hangs
-// says: at a barrier object
+// says: which gets fewer arrivals than its count
 // A cuda::barrier expects more arrivals than the block has threads. Waits with a time limit are no deadlock.
 #include <cstdio>
 #include <cuda/barrier>
