@@ -114,6 +114,10 @@ struct Kernel {
     uint64_t last_nanoseconds; // that a launch of it took
     // It has a fence or a strong load or store outside shared memory, or has used the result of an atomic there.
     bool watches_memory;
+    bool has_volatile, has_atomics;
+    // These three are for sched/explore.c. It signals if it polls, or uses the result of an atomic.
+    bool signals, is_beyond_trials;
+    uint64_t signalling_launches;
     bool uses_reserved_shared, uses_async_proxy;
     bool is_selected; // by --kernel
 };

@@ -3,10 +3,13 @@
 #include "check/race/agents.h"
 #include "check/race/async.h"
 #include "check/race/async_global.h"
+#include "check/race/early_launch.h"
 #include "check/race/global.h"
 #include "check/race/order.h"
+#include "check/race/phase.h"
 #include "check/race/report.h"
 #include "check/race/shared.h"
+#include "check/race/volatile_data.h"
 #include "finding/settings.h"
 
 enum { SHARED_JOURNAL_BUDGET = 32 << 20, TRACE_BUDGET = 16 << 20 };
@@ -37,6 +40,7 @@ RaceLaunch *race_launch_begin(const RaceLaunchInfo *info) {
                            .trace_budget = TRACE_BUDGET,
                            .journal_budget = SHARED_JOURNAL_BUDGET};
     for (size_t i = 0; i < SYNC_VAR_STRIPES; i++) launch->stripes[i].lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    early_launch_begin(launch);
     return launch;
 }
 
@@ -50,6 +54,9 @@ void race_launch_report(RaceLaunch *launch) {
 void race_launch_end(RaceLaunch *launch) {
     if (!launch) return;
     race_launch_report(launch);
+    phase_report(launch);
+    volatile_end(launch);
+    early_launch_end(launch);
     for (RaceBlock *block = launch->block_list; block; block = block->next) {
         order_reset(block);
         block->launch = NULL;

@@ -8,6 +8,7 @@ typedef struct VolatileRaces {
     uint64_t polled[(1 << POLLED_LOG) / 64]; // a bit for each word, by its hash; all blocks share those of shared memory
     uint8_t kept_by_sites[PAIR_BUCKETS];     // this and the rest change under the launch's lock
     size_t count;
+    bool has_flags;
     Race kept[MAX_KEPT];
 } VolatileRaces;
 
@@ -28,6 +29,7 @@ bool volatile_is_flag(const RaceLaunch *launch, const Allocation *allocation, ui
 void race_note_poll(RaceBlock *block, const Access *access) {
     RaceLaunch *launch = block->launch;
     if (!launch->volatiles) return;
+    first_time(&launch->volatiles->has_flags);
     FOR_EACH_BIT (lane, access->shape == SHAPE_UNIFORM ? access->mask & -access->mask : access->mask) {
         uint64_t start = access_offset(access, lane);
         for (uint64_t offset = start; offset < start + access->size; offset += WORD) {
@@ -51,9 +53,12 @@ void volatile_keep(RaceLaunch *launch, const Race *race) {
 // After an error, these most likely lack the same barrier.
 void volatile_end(RaceLaunch *launch) {
     VolatileRaces *races = launch->volatiles;
-    for (size_t i = 0; races && i < races->count && !launch->has_error; i++)
-        if (!volatile_is_flag(launch, races->kept[i].allocation, races->kept[i].offset))
-            report_now(launch, &races->kept[i]);
+    for (size_t i = 0; races && i < races->count && !launch->has_error; i++) {
+        Race *race = &races->kept[i];
+        // Any volatile load looks like an attempt to synchronise, but with nothing polled there was none.
+        if (!races->has_flags) race->attempt = ATTEMPT_NONE;
+        if (!volatile_is_flag(launch, race->allocation, race->offset)) report_now(launch, race);
+    }
     free(races);
     launch->volatiles = NULL;
 }

@@ -20,7 +20,7 @@ typedef struct Reachable {
     ARRAY(const PtxVariable *) shared;
     const PtxVariable *dynamic;
     uint32_t dynamic_alignment;
-    bool calls_indirectly, failed;
+    bool is_in_callee, calls_indirectly, failed;
 } Reachable;
 
 static bool is_new(Reachable *reach, const void *thing) {
@@ -67,14 +67,25 @@ static void reach_call(Reachable *reach, const PtxFunction *callee) {
     if (!reach->calls_indirectly) reach->kernel->usage.fixed_limits |= limit_fixed_by(callee);
 }
 
+// The kernel's own atomics are looked at more closely when it is decoded; see signals.h.
+static void note_signals(Reachable *reach, const PtxInstruction *instruction) {
+    Kernel *kernel = reach->kernel;
+    Order order = order_of(instruction, ORDER_WEAK);
+    kernel->has_volatile |= order == ORDER_VOLATILE;
+    kernel->has_atomics |= ptx_operation_family(instruction->operation) == PTX_FAMILY_ATOMIC;
+    kernel->signals |= instruction->operation == PTX_OP_LD ? order > ORDER_VOLATILE || (order && reach->is_in_callee)
+                                                           : instruction->operation == PTX_OP_ATOM && (reach->is_in_callee || order > ORDER_RELAXED);
+}
+
 static void reach_instruction(Reachable *reach, const PtxInstruction *instruction) {
     reach_operands(reach, instruction->operands, instruction->operand_count);
     if (instruction->operation == PTX_OP_CALL && instruction->operands[1].kind == PTX_OPERAND_FUNCTION)
         reach_call(reach, instruction->operands[1].function);
     else if (instruction->operation == PTX_OP_CALL)
         reach->calls_indirectly = true;
+    note_signals(reach, instruction);
     PtxOperation operation = instruction->operation;
-    reach->kernel->uses_async_proxy |= operation == PTX_OP_WGMMA || operation == PTX_OP_TCGEN05 ||
+    reach->kernel->uses_async_proxy |= operation == PTX_OP_WGMMA || operation == PTX_OP_TCGEN05 || operation == PTX_OP_CLUSTERLAUNCHCONTROL ||
                                        (operation == PTX_OP_CP && ptx_has(instruction, PTX_MOD_BULK));
     Order order = order_of(instruction, ORDER_WEAK);
     Order plainest = ptx_operation_family(operation) == PTX_FAMILY_ATOMIC ? ORDER_RELAXED : ORDER_WEAK;
@@ -105,6 +116,7 @@ static bool explore(Reachable *reach, PtxError *error) {
     for (size_t i = 0; i < reach->functions.count && !reach->failed; i++) {
         const PtxBody *body = ptx_body(reach->functions.items[i], error);
         if (!body) return false;
+        reach->is_in_callee = i;
         bool called_indirectly = reach->calls_indirectly;
         for (size_t at = 0; at < body->instruction_count; at++) reach_instruction(reach, &body->instructions[at]);
         if (reach->calls_indirectly && !called_indirectly) reach_every_function(reach);

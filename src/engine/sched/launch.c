@@ -2,6 +2,7 @@
 #include "engine/sched/launch.h"
 
 #include "base/pages.h"
+#include "check/sync.h"
 #include "engine/checks/arguments.h"
 #include "engine/checks/faults.h"
 #include "engine/checks/writers.h"
@@ -11,6 +12,7 @@
 #include "engine/sched/cluster.h"
 #include "engine/sched/deadlock.h"
 #include "engine/sched/device_launch.h"
+#include "engine/sched/explore.h"
 #include "engine/sched/schedule.h"
 #include "engine/sched/stall.h"
 #include "engine/state/hooks.h"
@@ -85,7 +87,7 @@ static bool add_workspace(Launch *launch) {
     return launch->workspace;
 }
 
-Launch *launch_begin(const LaunchRequest *request) {
+static Launch *begin(const LaunchRequest *request, uint64_t serial, uint64_t seed, bool is_trial) {
     Launch *launch = aligned_alloc(_Alignof(Launch), sizeof *launch);
     if (!launch) return NULL;
     Kernel *kernel = request->kernel;
@@ -99,9 +101,10 @@ Launch *launch_begin(const LaunchRequest *request) {
                        .cluster_blocks = dim3_volume(cluster),
                        .cluster = cluster,
                        .cluster_grid = {grid.x / cluster.x, grid.y / cluster.y, grid.z / cluster.z},
-                       .serial = __atomic_add_fetch(&launch_count, 1, __ATOMIC_RELAXED),
+                       .serial = serial,
                        .start_clock = __atomic_load_n(&device_clock, __ATOMIC_RELAXED),
-                       .seed = engine_options()->seed,
+                       .seed = seed,
+.is_trial = is_trial,
                        .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP};
     launch->block_warps = round_up(launch->block_threads, WARP_SIZE) / WARP_SIZE;
     launch->cluster_count = dim3_volume(launch->cluster_grid);
@@ -111,12 +114,12 @@ Launch *launch_begin(const LaunchRequest *request) {
                                         kernel->usage.shared_bytes + request->config.dynamic_shared),
                 profile_blocks_by_registers(request->profile, launch->block_threads, request->registers));
     launch->max_resident = max_u64(resident / launch->cluster_blocks, 1);
-    launch->workers = debugger_hooks ? 1 : max_u64(min_u64(engine_options()->jobs, launch->cluster_count), 1);
+    launch->workers = debugger_hooks || is_trial ? 1 : max_u64(min_u64(engine_options()->jobs, launch->cluster_count), 1);
     if (!lay_out(launch) || (request->config.cooperative && !add_workspace(launch))) {
         launch_end(launch);
         return NULL;
     }
-    bool selected = is_selected(kernel);
+    bool selected = !is_trial && is_selected(kernel);
     launch->checks_definedness = selected && (engine_checks(CHECK_UNINIT) || engine_checks(CHECK_ARITHMETIC));
     launch->watches_indices = selected && engine_checks(CHECK_ARITHMETIC) && launch_has_huge_argument(launch);
     launch->race_info =
@@ -130,8 +133,19 @@ Launch *launch_begin(const LaunchRequest *request) {
                          .proves = engine_options()->proves,
                          .code = {&kernel->entry->ir, callee_of, kernel},
                          .uses_async_proxy = kernel->uses_async_proxy};
-    if (selected && engine_checks(CHECK_RACE)) launch->races = race_launch_begin(&launch->race_info);
+    if ((selected || is_trial) && engine_checks(CHECK_RACE)) launch->races = race_launch_begin(&launch->race_info);
+    if (launch->races && kernel->has_volatile) race_track_volatile(launch->races);
     return launch;
+}
+
+Launch *launch_begin(const LaunchRequest *request) {
+    return begin(request, __atomic_add_fetch(&launch_count, 1, __ATOMIC_RELAXED), engine_options()->seed, false);
+}
+
+Launch *launch_begin_trial(const Launch *launch, uint64_t seed) {
+    LaunchRequest request = launch->request;
+    request.parameters = launch->parameters;
+    return begin(&request, launch->serial, seed, true);
 }
 
 static LaunchState take_turn(Launch *launch, uint64_t nanoseconds) {
@@ -155,10 +169,12 @@ LaunchState launch_advance(Launch *launch, uint64_t nanoseconds) {
 
 LaunchState launch_run(Launch *launch, uint64_t nanoseconds) {
     pthread_mutex_lock(&engine_lock);
+    explore_before_run(launch);
     bool had_children = launch->children;
     LaunchState state = had_children ? LAUNCH_RUNNING : launch_advance(launch, nanoseconds);
     if (had_children || (launch->children && (state != LAUNCH_RUNNING || launch->yields)))
         state = device_launches_run(launch, nanoseconds);
+    explore_after_run(launch, state);
     pthread_mutex_unlock(&engine_lock);
     return state;
 }
@@ -211,7 +227,7 @@ static void destroy_clusters(Cluster *cluster, bool running, uint64_t *instructi
     for (Cluster *next; cluster; cluster = next) {
         next = cluster->next;
         *instructions += cluster->instructions;
-        if (cluster->clock > __atomic_load_n(&device_clock, __ATOMIC_RELAXED))
+        if (!cluster->launch->is_trial && cluster->clock > __atomic_load_n(&device_clock, __ATOMIC_RELAXED))
             __atomic_store_n(&device_clock, cluster->clock, __ATOMIC_RELAXED);
         if (running) cluster_abandon(cluster);
         cluster_destroy(cluster);
@@ -245,15 +261,16 @@ uint64_t launch_release_workers(Launch *launch) {
 }
 
 CUresult launch_end(Launch *launch) {
-    launch_count_run(launch->checks_definedness || launch->races ||
+    if (!launch->is_trial) launch_count_run(launch->checks_definedness || launch->races ||
                      !(engine_checks(CHECK_RACE) || engine_checks(CHECK_UNINIT)));
     if (debugger_hooks) debugger_hooks->ending(launch);
     faults_send(launch);
-    if (launch->finished) writers_note(launch);
+    if (launch->finished && !launch->is_trial) writers_note(launch);
     launch_release_workers(launch);
     device_launches_free(launch);
     if (launch->workspace) allocation_discard(launch->workspace);
-    launch->kernel->last_nanoseconds = launch->nanoseconds;
+    explore_end(launch);
+    if (!launch->is_trial) launch->kernel->last_nanoseconds = launch->nanoseconds;
     CUresult result = launch->result;
     faults_free(launch);
     free(launch->parameters);

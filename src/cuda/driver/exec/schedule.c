@@ -93,6 +93,7 @@ static void take_prerequisites(Task *task, Point *point) {
     if (task->operation->starts_early) prerequisites_add(&point->prerequisites, point->kernel);
     if (is_kernel && point->prerequisites.count) {
         task->open.prerequisites = point->prerequisites;
+        task->open.work.prerequisites = &task->open.prerequisites;
     }
     if (!task->operation->type->is_marker) point->prerequisites.count = 0;
     point->kernel = is_kernel ? task->open.work.serial : 0;
