@@ -2,6 +2,7 @@
 // works in any environment and with any of Python's flags, and other Python programs see nothing of it.
 #include "framework/start.h"
 #include "inject/audit.h"
+#include "inject/c_library.h"
 #include "inject/symbol_table.h"
 #include "inject/unknown_calls.h"
 
@@ -48,6 +49,7 @@ static ModuleInit *hook_module_init(const struct link_map *object, const char *s
 }
 
 void hook_frameworks(const struct link_map *object, const char *libraries, const char *runtime) {
+    note_c_library(object);
     library_folder = libraries;
     runtime_path = runtime;
     torch_has_cuda |= holds(object->l_name, "/libc10_cuda.so");

@@ -5,6 +5,7 @@
 #include "cuda/api/api.h"
 #include "host/x86_64/gate.h"
 #include "inject/audit.h"
+#include "inject/c_library.h"
 #include "inject/symbol_table.h"
 
 #include <dlfcn.h>
@@ -88,10 +89,14 @@ static void patch(const SymbolTable *table, const struct link_map *object, const
     SYSTEM_CALL(SYS_mprotect, start, size, PROT_READ | PROT_EXEC);
 }
 
-void take_over_runtime(const struct link_map *object, const char *runtime) {
+void note_c_library(const struct link_map *object) {
     const char *name = base_name(object->l_name);
     if (!c_library && !string_compare(name, "libc.so.6")) c_library = object;
     if (!dl_library && !string_compare(name, "libdl.so.2")) dl_library = object;
+}
+
+void take_over_runtime(const struct link_map *object, const char *runtime) {
+    note_c_library(object);
     SymbolTable table;
     if (!symbol_table_open(&table, object, SHT_SYMTAB)) return;
     RuntimeScan scan = scan_runtime(&table);

@@ -184,9 +184,9 @@ def test_pytorch_extension(on_gpu):
     flags = (
         f"-lineinfo -arch=sm_90 -std=c++20 -shared -Xcompiler -fPIC -I{torch}/include -L{torch}/lib -lc10 -ltorch_cpu"
     )
-    library, exact = build("torch_extension.cu", flags), {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
+    library = build("torch_extension.cu", flags)
     script = sys.executable, PROGRAMS / "torch_step.py", library
-    assert_overflow_is_found(lambda extra: on_gpu(*script, extra, env=exact), "torch_extension.cu")
+    assert_overflow_is_found(lambda extra: on_gpu(*script, extra), "torch_extension.cu")
     assert on_gpu(*script, 0).findings == []
 
 
@@ -194,7 +194,7 @@ def test_pytorch_extension(on_gpu):
 def test_cupy_raw_kernel(on_gpu, tmp_path):
     if not importlib.util.find_spec("cupy"):
         pytest.skip("CuPy is not installed")
-    environment = {"CUPY_COMPILE_WITH_PTX": "1", "CUPY_CACHE_DIR": str(tmp_path / "cupy")}
+    environment = {"CUPY_CACHE_DIR": str(tmp_path / "cupy")}
     script = sys.executable, PROGRAMS / "cupy_kernel.py"
     assert_overflow_is_found(lambda extra: on_gpu(*script, extra, env=environment), "cupy_kernel.py")
 

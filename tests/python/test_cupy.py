@@ -1,25 +1,16 @@
-"""CuPy with no settings, on the virtual device and with the virtual driver standing in for a card's."""
+"""CuPy with no settings, on both devices."""
 
 import sys
 
 import pytest
-from harness import BUILD, check
-from test_torch import PROGRAMS, assert_marked_findings
-
-DEVICES = {
-    "virtual": ([], {}),
-    "gpu": (
-        ["--device", "gpu", "--checks", "memory,api"],
-        {"LD_LIBRARY_PATH": str(BUILD / "lib/warpcheck"), "CUPY_ACCELERATORS": ""},
-    ),
-}
+from harness import check
+from test_torch import PROGRAMS, assert_marked_findings, real_gpu
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("device", ["sm_90", pytest.param("gpu", marks=real_gpu)])
 def test_arrays_have_exact_bounds_and_sums_are_right(device, tmp_path):
-    options, env = DEVICES[device]
-    env = env | dict.fromkeys(["CUPY_CACHE_DIR", "XDG_CACHE_HOME"], str(tmp_path))
-    command = *options, sys.executable, PROGRAMS / "cupy_arrays.py"
+    env = dict.fromkeys(["CUPY_CACHE_DIR", "XDG_CACHE_HOME"], str(tmp_path))
+    command = "--device", device, sys.executable, PROGRAMS / "cupy_arrays.py"
     buggy, mended = (check(*command, *extra, env=env, timeout=300) for extra in ([], ["--fixed"]))
     assert (mended.status, mended.kinds, mended.stdout) == (0, [], "ok\n"), mended.stderr
     assert_marked_findings("cupy_arrays.py", buggy)

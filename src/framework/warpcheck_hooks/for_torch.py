@@ -2,12 +2,13 @@
 
 import ctypes
 import functools
+import importlib
 import os
 from typing import Any
 
 import torch
 
-from . import library, library_path
+from . import library
 
 OLDEST = "2.9"
 HIDDEN = b"the bounds and lifetimes of single tensors, which "
@@ -38,6 +39,8 @@ def start_virtual() -> None:
         memory.plug_in()
     elif torch.cuda.get_allocator_backend() != "cudaMallocAsync":
         library.unchecked(HIDDEN + b"PyTorch's caching allocator hides")
+    # What Inductor compiles and tunes for the virtual device must not be taken from its cache for a card.
+    importlib.import_module("torch.compiler.config").cache_key_tag += "warpcheck"  # type: ignore[attr-defined]
     if not os.environ.get("WARPCHECK_TORCH_KERNELS"):
         setup.compute_on_cpu()
 
@@ -59,7 +62,6 @@ def follow_backward_passes() -> None:
 
 
 def start() -> None:
-    os.environ.setdefault("TRITON_LIBCUDA_PATH", os.path.dirname(library_path))
     if torch.__version__ < OLDEST:
         library.unchecked(f"PyTorch's own operators, and single tensors, before its version {OLDEST}".encode())
         return

@@ -4,7 +4,6 @@ import sys
 
 import cupy
 
-cupy.cuda.set_allocator(None)
 SOURCE = f"""#line {sys._getframe().f_lineno + 1} "{__file__}"
 extern "C" __global__ void twice(const float *in, float *out, int count) {{
     int i = blockIdx.x * blockDim.x + threadIdx.x;

@@ -1,4 +1,4 @@
-"""For --device gpu. No kernel of PyTorch's own is used, so the virtual driver can stand in. --fixed mends the bugs."""
+"""For --device gpu. Each scenario has one bug, at a marked line, or none. --fixed mends the bugs."""
 
 import sys
 
@@ -9,7 +9,7 @@ FIXED = "--fixed" in sys.argv
 
 
 def ones(count):
-    return torch.ones(count).cuda()
+    return torch.ones(count, device="cuda")
 
 
 def try_overrun_into_the_allocators_rounding():
@@ -33,6 +33,7 @@ def try_overrun_where_a_larger_tensor_was():
 
 def try_memory_is_used_again_before_its_kernel_has_run():
     source = ones(100)
+    torch.cuda._sleep(50_000_000)
     for count in 100, 10, 50, 1:
         twice(source, torch.empty(count, device="cuda"), kernel=3)
 
@@ -44,6 +45,12 @@ def try_graph_uses_one_block_for_two_tensors():
         twice(twice(out, torch.empty_like(out), kernel=4), out, kernel=4)
     graph.replay()
     assert out.tolist() == [16] * 10
+
+
+def try_pools_still_work():
+    with torch.cuda.use_mem_pool(pool := torch.cuda.MemPool()):
+        x = twice(ones(128), torch.empty(128, device="cuda"), kernel=5)
+    assert x.sum().item() == 256 and pool.snapshot()
 
 
 run(globals())
