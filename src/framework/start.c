@@ -1,6 +1,7 @@
 #include "framework/start.h"
 
 #include "base/file.h"
+#include "check/host/heap.h"
 #include "finding/finding.h"
 #include "finding/python_stack.h"
 
@@ -38,6 +39,7 @@ static int folder_length(const char *library) {
 }
 
 void *warpcheck_framework_start(const char *framework, ModuleInit *init) {
+    if (strcmp(framework, "torch") == 0) heap_ignore_small_blocks();
     Dl_info self;
     const char *library = dladdr((void *)watch, &self) ? self.dli_fname : "";
     Text path = {0}, source = {0};

@@ -2,6 +2,7 @@
 #include "cuda/torch/allocator.h"
 
 #include "base/map.h"
+#include "base/pages.h"
 #include "check/race.h"
 #include "check/uninit/defined.h"
 #include "cuda/driver/core/context.h"
@@ -81,9 +82,8 @@ static CUresult run_claim(Operation *operation, const Work *work) {
 
 static const OperationType claim_type = {CU_GRAPH_NODE_TYPE_EMPTY, run_claim};
 
-// The operator that computed the bytes writes them all, so there is no claim.
-static CUresult allocate_in_offered(TensorMemory *memory) {
-    Allocation *allocation, wanted = {.kind = ALLOCATION_DEVICE, .size = memory->size, .data = offered->bytes};
+static CUresult allocate_in(TensorMemory *memory, LentBytes *lent) {
+    Allocation *allocation, wanted = {.kind = ALLOCATION_DEVICE, .size = memory->size, .data = lent->bytes};
     CUresult result = memory_charge(memory->device, memory->size);
     if (result) return result;
     if ((result = memory_allocate(&wanted, &(Memory){.context = context_current()}, NULL, &allocation))) {
@@ -94,18 +94,38 @@ static CUresult allocate_in_offered(TensorMemory *memory) {
     allocation_keep_private(allocation);
     defined_begin(allocation);
     memory->address = allocation->address;
-    memory->lent = *offered;
-    offered->owner = NULL;
+    memory->lent = *lent;
+    lent->owner = NULL;
     return CUDA_SUCCESS;
 }
 
 void tensor_offer_bytes(LentBytes *bytes) { offered = bytes; }
 
+static int32_t free_bytes(void *bytes) {
+    free(bytes);
+    return 0;
+}
+
+// Tensors come and go at every step. Clearing the heap's pages costs much less than faulting in new ones.
+static CUresult allocate_zeroed(TensorMemory *memory) {
+    enum { MAX_FROM_HEAP = 16 << 20 };
+    size_t padded = round_up(memory->size + PAGES_SLACK, PAGES_ALIGNMENT);
+    bool is_middling = pages_are_mapped(memory->size) && memory->size <= MAX_FROM_HEAP;
+    uint8_t *bytes = is_middling ? aligned_alloc(PAGES_ALIGNMENT, padded) : NULL;
+    if (!bytes)
+        return memory_allocate_plain(&(Allocation){.kind = ALLOCATION_DEVICE, .size = memory->size}, 0,
+                                     &memory->address);
+    LentBytes lent = {memset(bytes, 0, padded), memory->size, bytes, free_bytes};
+    CUresult result = allocate_in(memory, &lent);
+    free(lent.owner);
+    return result;
+}
+
 static CUresult allocate(TensorMemory *memory) {
-    if (offered && offered->owner && offered->size == memory->size) return allocate_in_offered(memory);
+    // The operator that computed those bytes writes them all, so there is no claim.
+    if (offered && offered->owner && offered->size == memory->size) return allocate_in(memory, offered);
     Stream *stream;
-    Allocation wanted = {.kind = ALLOCATION_DEVICE, .size = memory->size};
-    CUresult result = stream_find(memory->stream, &stream) ?: memory_allocate_plain(&wanted, 0, &memory->address);
+    CUresult result = stream_find(memory->stream, &stream) ?: allocate_zeroed(memory);
     if (result) return result;
     if (stream_is_capturing(stream)) {
         static GraphPool everlasting = {1};

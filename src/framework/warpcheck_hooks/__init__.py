@@ -24,9 +24,11 @@ def start(framework: str) -> None:
     from . import library
 
     try:
-        importlib.import_module(f".for_{framework}", __name__).start()
+        importlib.import_module(f".for_{framework.rpartition('.')[2]}", __name__).start()
     except Exception as error:
-        library.failure(f"cannot hook into {framework} {sys.modules[framework].__version__}: {error!r}".encode())
+        library.failure(
+            f"cannot hook into {framework} {getattr(sys.modules[framework], '__version__', '')}: {error!r}".encode()
+        )
         raise
 
 

@@ -7,6 +7,7 @@
 #include "check/host/internal.h"
 
 #include "base/map.h"
+#include "check/host/heap.h"
 #include "check/host/rebind.h"
 
 #include <dlfcn.h>
@@ -26,7 +27,7 @@ typedef struct HeapEntry {
 
 static HeapEntry tables[2][1 << TABLE_BITS];
 static uint64_t orders_in_use;
-static bool is_tracking, has_scattered_blocks, has_missed_blocks;
+static bool is_tracking, has_scattered_blocks, has_missed_blocks, ignores_small_blocks;
 static void (*free_observer)(uint64_t address, uint64_t size);
 
 #define CALLER ((uintptr_t)__builtin_return_address(0))
@@ -59,10 +60,18 @@ static HeapEntry *entry_for(unsigned order, uint64_t cell, unsigned probe) {
 
 static unsigned probes_in_use(void) { return RELAXED_GET(has_scattered_blocks) ? PROBES : NEAR_PROBES; }
 
+static bool is_ignored(unsigned order) { return order <= SMALL_ORDER && RELAXED_GET(ignores_small_blocks); }
+
+void heap_ignore_small_blocks(void) {
+    __atomic_store_n(&has_missed_blocks, true, __ATOMIC_RELAXED);
+    __atomic_store_n(&ignores_small_blocks, true, __ATOMIC_RELAXED);
+}
+
 static void *remember(void *block, uint64_t size, uint64_t caller) {
     if (!block) return NULL;
     uint64_t address = (uintptr_t)block, usable = usable_size(header_of(block));
     unsigned order = order_of(usable);
+    if (is_ignored(order)) return block;
     if (!(RELAXED_GET(orders_in_use) >> order & 1))
         __atomic_fetch_or(&orders_in_use, (uint64_t)1 << order, __ATOMIC_RELAXED);
     for (unsigned i = 0; i < PROBES; i++) {
@@ -87,7 +96,7 @@ static HeapEntry *entry_of(const void *block) {
     uint64_t header;
     if (!user_read(&header, (const uint64_t *)block - 1, sizeof header)) return NULL;
     unsigned order = order_of(usable_size(header));
-    for (unsigned i = 0; i < probes_in_use(); i++) {
+    for (unsigned i = 0; !is_ignored(order) && i < probes_in_use(); i++) {
         HeapEntry *entry = entry_for(order, (uintptr_t)block >> order, i);
         if (RELAXED_GET(entry->address) == (uintptr_t)block) return entry;
     }
@@ -246,7 +255,7 @@ bool heap_block_at(uint64_t address, HeapBlock *block) {
     for (uint64_t orders = __atomic_load_n(&orders_in_use, __ATOMIC_RELAXED); orders;
          orders ^= (uint64_t)1 << order_of(orders)) {
         unsigned order = order_of(orders);
-        for (uint64_t back = 0; back <= 2; back++)
+        for (uint64_t back = 0; !is_ignored(order) && back <= 2; back++)
             for (unsigned i = 0, probes = probes_in_use(); i < probes; i++)
                 if (entry_holds(entry_for(order, (address >> order) - back, i), address, block)) return true;
     }

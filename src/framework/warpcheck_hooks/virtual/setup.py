@@ -53,7 +53,7 @@ def copy_kernel() -> Callable[..., Any]:
 def replace_kernels() -> None:
     library = torch._C._dispatch_library("IMPL", "aten", "")
     _kept.append(library)
-    names = {*torch._C._dispatch_get_registrations_for_dispatch_key("CUDA"), *traits.GENERIC}
+    names = {*torch._C._dispatch_get_registrations_for_dispatch_key("CUDA"), *traits.GENERIC, *traits.WHOLE}
     replaced = ["aten::copy_"]
     for name in names:
         base, _, overload = name.partition(".")

@@ -10,6 +10,9 @@ KEPT = {
 # These have one kernel for all devices, which goes straight to the device's code.
 GENERIC = ("aten::convolution", "aten::_convolution", "aten::convolution_backward")
 
+# These too have one, but it calls an `out` form, which is served slowly. Computed whole, they are quick.
+WHOLE = ("aten::_safe_softmax", "aten::abs")
+
 # The sparse operators, and their forms in place, that have device code. The others work through dense ones.
 SPARSE = {
     *("add", "mul", "addmm", "addmv", "baddbmm", "bmm", "mm", "hspmm", "sspaddmm", "sparse_sampled_addmm", "_coalesce"),
