@@ -3,7 +3,8 @@ set_source_files_properties(condition.c view.c PROPERTIES COMPILE_OPTIONS -O3)
 
 file(GLOB session_sources CONFIGURE_DEPENDS session/*.c)
 add_executable(debug-session ${session_sources})
-target_link_libraries(debug-session wc_debugger)
+pkg_check_modules(LIBELF REQUIRED IMPORTED_TARGET libelf)
+target_link_libraries(debug-session wc_debugger PkgConfig::LIBELF)
 set_target_properties(debug-session PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
 
 file(GLOB scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} gdb/*.py gdb/warpcheck/*.py)

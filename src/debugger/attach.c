@@ -1,4 +1,6 @@
 // Joins a checked process to the debugging session, as soon as our library is loaded.
+#include "debugger/caller.h"
+#include "debugger/host_link.h"
 #include "debugger/modules.h"
 #include "debugger/packet.h"
 #include "debugger/stub.h"
@@ -14,12 +16,19 @@ enum { MOMENTS_PER_POLL = 1 << 17 };
 
 static RemoteConnection session = {-1};
 static bool has_tried;
+static bool owes_answer; // the next stop ends an ORDER_BRING
 static Moment polled_at;
 
 static void detach(void) {
     remote_close(&session);
     breakpoints_clear();
     inspect_set_interest((Interest){NEVER});
+}
+
+static bool take_update(const Text *packet, ThreadId focus) {
+    bool is_update = *text_string(packet) == UPDATE_MARK;
+    if (is_update) control_update(packet->bytes + 1, focus);
+    return is_update;
 }
 
 // Only a process that launches a kernel needs the debugger, and the session serves one at a time.
@@ -29,34 +38,44 @@ static void connect_once(void) {
     int spare = descriptor < 0 ? -1 : fcntl(descriptor, F_DUPFD_CLOEXEC, FIRST_SPARE_DESCRIPTOR);
     if (spare >= 0) close(descriptor);
     session.descriptor = spare < 0 ? descriptor : spare;
-    Text handshake = {0};
-    if (remote_receive(&session, &handshake, true) != RECEIVED_PACKET) remote_close(&session);
-    if (session.descriptor >= 0) control_begin(text_string(&handshake));
-    text_free(&handshake);
+    Text update = {0};
+    if (remote_receive(&session, &update, true) != RECEIVED_PACKET) remote_close(&session);
+    take_update(&update, NO_THREAD);
+    text_free(&update);
 }
 
 static bool is_interrupted(const DebugEvent *event) {
     if (event->kind == EVENT_OPERATION && event->moment - polled_at < MOMENTS_PER_POLL) return false;
     polled_at = event->moment;
-    Text ignored = {0};
-    ReceiveResult received = remote_receive(&session, &ignored, false);
-    text_free(&ignored);
+    Text packet = {0};
+    ReceiveResult received;
+    while ((received = remote_receive(&session, &packet, false)) == RECEIVED_PACKET) take_update(&packet, NO_THREAD);
+    text_free(&packet);
     if (received == RECEIVED_CLOSED) detach();
     return received == RECEIVED_INTERRUPT;
 }
 
-// Gives false if the session has ended.
-static bool serve(DebugStop *stop, ResumeAction *action) {
+// Answers until it is told to go on. Gives ORDER_STAY if the session has ended.
+static StubOrder serve(DebugStop *stop) {
     Text packet = {0}, reply = {0};
-    stub_put_stop(stop, &reply);
+    if (owes_answer) {
+        text_printf(&reply, "=");
+    } else {
+        caller_find();
+        stub_put_stop(stop, &reply);
+    }
+    StubOrder order = {ORDER_STAY};
     ReceiveResult received;
     do {
         remote_send(&session, text_string(&reply));
         text_free(&reply);
-        while ((received = remote_receive(&session, &packet, true)) == RECEIVED_INTERRUPT) continue;
-    } while (received == RECEIVED_PACKET && !stub_answer(text_string(&packet), stop, &reply, action));
+        while ((received = remote_receive(&session, &packet, true)) == RECEIVED_INTERRUPT ||
+               (received == RECEIVED_PACKET && take_update(&packet, stop->thread)))
+            continue;
+    } while (received == RECEIVED_PACKET && !(order = stub_answer(text_string(&packet), stop, &reply)).kind);
     text_free(&packet);
-    return received == RECEIVED_PACKET;
+    owes_answer = order.kind == ORDER_BRING;
+    return order;
 }
 
 static DebugVerdict consult(const DebugEvent *event) {
@@ -65,11 +84,14 @@ static DebugVerdict consult(const DebugEvent *event) {
     if (session.descriptor < 0) return VERDICT_GO;
     DebugStop stop = {0};
     DebugVerdict verdict = control_check_stop(event, interrupted, &stop);
-    for (ResumeAction action; stop.reason; verdict = control_resume(event, action, &stop)) {
+    while (stop.reason) {
         polled_at = event->moment - MOMENTS_PER_POLL; // the next stop may come long before the next poll would
-        if (serve(&stop, &action)) continue;
-        detach();
-        return VERDICT_GO;
+        StubOrder order = serve(&stop);
+        if (!order.kind) {
+            detach();
+            return VERDICT_GO;
+        }
+        verdict = order.kind == ORDER_BRING ? control_bring(event, order.thread, &stop) : control_resume(event, order.action, &stop);
     }
     return verdict;
 }
@@ -102,6 +124,7 @@ __attribute__((constructor)) static void attach(void) {
     static const Inspector inspector = {
         consult, is_marked, watchpoints_record_access, modules_unload, could_stop, watchpoints_cover, is_wanted};
     if (settings()->debug_host) finding_observe(show_to_gdb);
+    if (settings()->debug_host || settings()->debug_folder) host_link_announce();
     if (!settings()->debug_folder) return;
     inspect_attach(&inspector);
     pthread_atfork(NULL, NULL, forget_session);

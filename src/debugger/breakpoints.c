@@ -34,30 +34,11 @@ static bool insert_breakpoint(uint64_t address) {
     return breakpoint;
 }
 
-// point = kind "," address "," size
-static bool take_point(const char **at, uint64_t *kind, uint64_t *address, uint64_t *size) {
-    return packet_take_number(at, kind) && *kind <= Z_ACCESS && packet_take_word(at, ",") &&
-           packet_take_range(at, address, size);
-}
-
-bool breakpoints_insert(const char *packet, ThreadId focus) {
-    uint64_t kind, address, size;
-    if (!take_point(&packet, &kind, &address, &size)) return false;
-    if (kind <= Z_HARDWARE) return insert_breakpoint(address);
-    return watchpoint_insert(kind, address, size, focus);
-}
-
-bool breakpoints_inherit(const char *list) {
-    for (uint64_t kind, address, size; take_point(&list, &kind, &address, &size) && packet_take_word(&list, ";");)
-        if (!watchpoint_inherit(kind, address, size)) return false;
-    return true;
-}
-
-bool breakpoints_remove(const char *packet) {
-    uint64_t kind, address, size;
-    if (!take_point(&packet, &kind, &address, &size)) return false;
-    if (kind <= Z_HARDWARE && find_breakpoint(address)) find_breakpoint(address)->is_inserted = false;
-    watchpoint_remove(kind, address, size);
+bool breakpoints_replace(const char *list, ThreadId focus) {
+    ARRAY_EACH (breakpoint, &breakpoints) breakpoint->is_inserted = false;
+    watchpoints_remove_all();
+    for (uint64_t kind, address, size; packet_take_point(&list, &kind, &address, &size) && packet_take_word(&list, ";");)
+        if (!(kind <= Z_HARDWARE ? insert_breakpoint(address) : watchpoint_insert(kind, address, size, focus))) return false;
     return true;
 }
 
@@ -68,7 +49,7 @@ static void take_condition(Breakpoint *breakpoint, const char **at) {
     if (!breakpoint || !ARRAY_PUSH(&breakpoint->conditions, code)) text_free(&code);
 }
 
-// file = hits stops steps_instructions stops_at_launch {address condition}, all in hex and each followed by a space
+// file = hits stops steps_instructions stops_at_launch steps_into_launch {address condition}, all in hex and each followed by a space
 static UserState read_user_file(void) {
     Text path = {0};
     text_printf(&path, "%s/" USER_FILE, settings()->debug_folder);
@@ -76,7 +57,7 @@ static UserState read_user_file(void) {
     text_free(&path);
     char *line = NULL;
     const char *at = file && getline(&line, &(size_t){0}, file) > 0 ? line : "";
-    uint64_t numbers[4] = {0}, number;
+    uint64_t numbers[5] = {0}, number;
     for (size_t i = 0; packet_take_number(&at, &number) && packet_take_word(&at, " "); i++) {
         if (i < COUNT_OF(numbers))
             numbers[i] = number;
@@ -85,7 +66,7 @@ static UserState read_user_file(void) {
     }
     free(line);
     if (file) fclose(file);
-    return (UserState){numbers[0], numbers[1], numbers[2], numbers[3]};
+    return (UserState){numbers[0], numbers[1], numbers[2], numbers[3], numbers[4]};
 }
 
 static void forget_unused(void) {

@@ -15,18 +15,15 @@ static inline bool is_user_breakpoint(const Breakpoint *breakpoint) { return bre
 
 typedef struct UserState {
     uint64_t hits, stops; // of breakpoints that gdb agreed with, and that the user has seen
-    bool steps_instructions, stops_at_launch;
+    bool steps_instructions, stops_at_launch, steps_into_launch;
 } UserState;
 
 // Reads what the script has written, and commits what gdb has inserted and removed since the last time.
 UserState breakpoints_commit(void);
 void breakpoints_clear(void);
 
-// Each takes the rest of a Z or z packet, and gives false if it is malformed.
-bool breakpoints_insert(const char *packet, ThreadId focus);
-bool breakpoints_remove(const char *packet);
-// Takes watchpoints in that form, each followed by a semicolon. Gives false if memory runs out.
-MUST_CHECK bool breakpoints_inherit(const char *list);
+// Takes all that gdb has inserted: points as in Z packets, each followed by a semicolon. Gives false if memory runs out.
+MUST_CHECK bool breakpoints_replace(const char *list, ThreadId focus);
 
 const Breakpoint *breakpoint_at(uint64_t address); // inserted or not; NULL if there is none
 bool breakpoints_have_internal(void);

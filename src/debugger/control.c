@@ -1,6 +1,7 @@
 // Reverse execution takes two replays: one scans the history for the last moment to stop at, and one seeks it.
 #include "debugger/control.h"
 
+#include "debugger/catch_up.h"
 #include "debugger/machine.h"
 #include "debugger/modules.h"
 #include "finding/finding.h"
@@ -8,7 +9,7 @@
 // A grid this small is brought to a breakpoint as a whole.
 enum { MAX_AWAITED_BLOCKS = 8, MAX_WAITING_TURNS = 256 };
 
-typedef enum ControlMode { MODE_FORWARD, MODE_SCAN, MODE_SEEK } ControlMode;
+typedef enum ControlMode { MODE_FORWARD, MODE_SCAN, MODE_SEEK, MODE_CATCH_UP } ControlMode;
 
 static struct {
     ControlMode mode;
@@ -20,6 +21,8 @@ static struct {
     bool keeps_focus;      // from a step until the user sees a stop: other warps pass breakpoints
     bool skips_current;    // the focus has yet to come to the instruction that it is shown at
     bool awaits_focus;     // it is to run as soon as it can, before other warps get any further
+    bool enters;           // the host has stepped into this launch
+    bool has_launched, is_outdated; // the latter: gdb has changed its points since they were committed
     const char *stop_next; // a notice for the next operation of any warp
     Moment origin, scan_start, scan_end, found_at;
     DebugStop found;
@@ -120,11 +123,16 @@ static DebugVerdict yield_to_focus(const DebugEvent *event) {
 static DebugVerdict check_before(const DebugEvent *event, DebugStop *stop) {
     DebugVerdict verdict = control.awaits_focus ? yield_to_focus(event) : VERDICT_GO;
     if (verdict != VERDICT_GO) return verdict;
+    bool was_seen = catch_up_take_seen(event);
     if (control.skips_current && focus_lane(event)) {
         control.skips_current = false;
         return VERDICT_GO;
     }
-    DebugStop found = check_instruction(event);
+    DebugStop found = was_seen ? (DebugStop){0} : check_instruction(event);
+    if (control.enters && !found.reason) *stop = stop_here(STOP_STEP, event, NULL);
+    if (control.enters) set_interest(NEVER);
+    control.enters = false;
+    if (stop->reason) return VERDICT_GO;
     verdict = wait_for_other_warps(event, found.reason);
     if (verdict == VERDICT_GO) *stop = found;
     return verdict;
@@ -144,7 +152,7 @@ static DebugVerdict check_forward(const DebugEvent *event, DebugStop *stop) {
         *stop = watch;
     } else if (event->kind == EVENT_HALT) {
         if (control.keeps_focus && is_focus_launch())
-            *stop = (DebugStop){STOP_NOTICE, NO_THREAD, .notice = "The kernel has ended."};
+            *stop = (DebugStop){STOP_NOTICE, NO_THREAD, .notice = "The kernel has ended.", .has_ended = true};
     } else if (control.stop_next) {
         if (is_before(event))
             *stop = stop_here(*control.stop_next ? STOP_NOTICE : STOP_INTERRUPT, event, control.stop_next);
@@ -195,20 +203,59 @@ static DebugStop no_history(void) {
 }
 
 static void break_on_launch(void) {
-    if (control.user.stops_at_launch && !control.keeps_focus) stop_at_next("A kernel starts.");
+    bool is_stepped_into = control.user.steps_into_launch && !control.enters && inspect_launch().function->module->has_lines;
+    if ((control.user.stops_at_launch || is_stepped_into) && !control.keeps_focus) stop_at_next("A kernel starts.");
 }
 
 static void begin_launch(const DebugEvent *event, DebugStop *stop) {
     LaunchView launch = inspect_launch();
     waiting.is_on = false;
+    catch_up_forget();
+    // In a new run, the script has gdb read the watched memory afresh.
+    bool needs_script = modules_update(&launch) || (!control.has_launched && watchpoints_exist());
+    control.has_launched = true;
+    control.enters &= !needs_script; // gdb's step would end at that stop
+    set_interest(control.enters || control.stop_next ? 0 : NEVER);
     break_on_launch();
     watchpoints_check(event);
-    *stop = modules_update(&launch) ? (DebugStop){STOP_MODULES, NO_THREAD} : next_watch_stop(false);
+    *stop = needs_script ? (DebugStop){STOP_MODULES, NO_THREAD} : next_watch_stop(false);
 }
 
-void control_begin(const char *watchpoints) {
-    if (!breakpoints_inherit(watchpoints)) finding_our_failure("there is no memory to set the watchpoints");
-    set_interest(NEVER);
+// update = enters ";" {point ";"}
+void control_update(const char *update, ThreadId focus) {
+    control.enters = packet_take_word(&update, "1");
+    packet_take_word(&update, "0");
+    if (!packet_take_word(&update, ";") || !breakpoints_replace(update, focus))
+        finding_our_failure("there is no memory to set the breakpoints");
+    control.is_outdated = true;
+}
+
+// gdb takes points out and puts them back as it likes, so they count only once the launch goes on.
+static void commit(void) {
+    control.user = breakpoints_commit();
+    control.is_outdated = false;
+}
+
+static DebugVerdict check_catching_up(const DebugEvent *event, DebugStop *stop) {
+    // gdb hears of a watchpoint's hit when it next resumes.
+    bool is_over = event->finding || event->kind == EVENT_HALT || watchpoints_have_hit();
+    DebugVerdict verdict = !is_over && is_before(event) ? catch_up_check(event, &is_over) : VERDICT_GO;
+    if (!is_over) return verdict;
+    control.mode = MODE_FORWARD;
+    *stop = (DebugStop){STOP_NOTICE, event->finding ? event->faulting : control.found.thread, .notice = event->finding};
+    if (view_of(stop->thread).state < THREAD_RUNNING) stop->thread = control.focus;
+    return VERDICT_GO;
+}
+
+DebugVerdict control_bring(const DebugEvent *event, ThreadId thread, DebugStop *stop) {
+    // At a finding or a watchpoint, where the other threads are is part of the evidence.
+    if (!is_before(event) || inspect_is_replaying() || !catch_up_begin(event, stop->thread, thread)) return VERDICT_GO;
+    control.mode = MODE_CATCH_UP;
+    control.focus = stop->thread;
+    control.found.thread = thread;
+    *stop = (DebugStop){0};
+    set_interest(0);
+    return check_catching_up(event, stop);
 }
 
 DebugVerdict control_check_stop(const DebugEvent *event, bool is_interrupted, DebugStop *stop) {
@@ -216,11 +263,18 @@ DebugVerdict control_check_stop(const DebugEvent *event, bool is_interrupted, De
         return seek(control.origin, (DebugStop){STOP_INTERRUPT, control.focus});
     if (is_interrupted && control.mode == MODE_FORWARD) stop_at_next("");
     if (event->kind == EVENT_LAUNCH) {
-        control.user = breakpoints_commit();
+        UserState before = control.user;
+        commit();
+        if (control.user.stops != before.stops) control.keeps_focus = false;
         begin_launch(event, stop);
         return VERDICT_GO;
     }
+    if (control.is_outdated && control.mode == MODE_FORWARD) { // the host was stopped while the kernel ran
+        commit();
+        set_interest(control.stop_next || control.awaits_focus ? 0 : NEVER);
+    }
     watchpoints_check(event);
+    if (control.mode == MODE_CATCH_UP) return check_catching_up(event, stop);
     if (control.mode == MODE_FORWARD) return check_forward(event, stop);
     if (inspect_why_irreversible()) {
         *stop = no_history();
@@ -242,8 +296,13 @@ static bool is_half_step(const ThreadView *focus, ResumeAction action, const Deb
 }
 
 DebugVerdict control_resume(const DebugEvent *event, ResumeAction action, DebugStop *stop) {
+    if (stop->reason == STOP_MODULES && action.steps && !stop->is_half_step) { // gdb leaves the script's breakpoint
+        stop->is_half_step = true;
+        return VERDICT_GO;
+    }
     UserState before = control.user;
-    control.user = breakpoints_commit();
+    commit();
+    control.enters = false;
     DebugStop left = *stop;
     *stop = (DebugStop){0};
     if (left.reason == STOP_MODULES) {

@@ -10,7 +10,7 @@ typedef enum StopReason {
     STOP_WATCH,
     STOP_NOTICE, // for a reason that gdb has no name for
     STOP_INTERRUPT,
-    STOP_MODULES,
+    STOP_MODULES, // at LOAD_ADDRESS
     STOP_BEGINNING, // the execution history ends here
 } StopReason;
 
@@ -22,6 +22,7 @@ typedef struct DebugStop {
     // At a breakpoint, other lanes that gdb should be shown if its own evaluation of the condition rejects this one.
     LaneMask candidates;
     bool is_half_step;
+    bool has_ended; // the kernel has, so a step goes on in its caller
 } DebugStop;
 
 // How gdb wants to resume. A step goes on while the thread stays within the range, which may be empty.
@@ -30,9 +31,11 @@ typedef struct ResumeAction {
     uint64_t range_start, range_end;
 } ResumeAction;
 
-// Before the first event, with the watchpoints that gdb has set by then.
-void control_begin(const char *watchpoints);
+// Takes what the session says that gdb has set, at any event or stop; see debugger/session/kernels.c.
+void control_update(const char *update, ThreadId focus);
 // Each either sets stop->reason, or gives what the engine is to do.
 DebugVerdict control_check_stop(const DebugEvent *event, bool is_interrupted, DebugStop *stop);
 // `stop` is the one that is being left, with the thread that is now in focus.
 DebugVerdict control_resume(const DebugEvent *event, ResumeAction action, DebugStop *stop);
+// The same, to bring a thread to where the focus is. gdb is not told of this, nor of the stop that follows.
+DebugVerdict control_bring(const DebugEvent *event, ThreadId thread, DebugStop *stop);

@@ -1,13 +1,22 @@
 // The machine that gdb is shown.
 //
-// It is an x86-64 with one thread, which stands for whichever GPU thread is in focus. Each PTX instruction has a few
-// bytes of code, and each call a frame that holds its PTX registers. Device memory is where the kernel sees it.
+// A thread of the host stands for whichever GPU thread is in focus. Each PTX instruction has a few bytes of code, and
+// each call a frame that holds its PTX registers. Device memory is where the kernel sees it. Nothing is really mapped
+// at the addresses below.
 #pragma once
 
 #include "base/text.h"
 
-// Modules follow one another from CODE_START. Below it lies the one function that gdb sees when no thread is in focus.
-enum { IDLE_ADDRESS = 0x6ffff000, CODE_START = 0x70000000, INSTRUCTION_BYTES = 4 };
+// Each module starts at a multiple of MODULE_SPAN.
+#define CODE_START UINT64_C(0x4a0000000000)
+#define CODE_END UINT64_C(0x500000000000)
+enum { MODULE_SPAN = 1 << 24, INSTRUCTION_BYTES = 4 };
+
+// Below the modules lie the function that gdb sees when no thread is in focus, whose second instruction is where the
+// script loads new symbol files, and the one that calls a kernel whose true caller is out of reach.
+#define IDLE_ADDRESS (CODE_START - 0x1000)
+#define LOAD_ADDRESS (IDLE_ADDRESS + INSTRUCTION_BYTES)
+#define NO_CALLER_ADDRESS (LOAD_ADDRESS + INSTRUCTION_BYTES)
 
 // A frame starts with its caller's frame address and the return address. A variable that moves from register to
 // register has a fixed slot among FRAME_SLOTS, so that it can be watched. FRAME_SYMBOLS holds the addresses of the
@@ -34,15 +43,15 @@ typedef struct Builtins {
 #define RESULT_ADDRESS UINT64_C(0x490000010000)
 enum { MAX_RESULT_BYTES = 4096 };
 
-// gdb's numbers for the frame, stack and program registers.
-enum { REGISTER_FRAME = 6, REGISTER_STACK = 7, REGISTER_PROGRAM = 16 };
+// The registers of the host frame that launched the kernel, as CALLER_REGISTERS lists them.
+#define CALLER_ADDRESS UINT64_C(0x490000020000)
 
-// Appends the answer to a `g` packet. `result` is what a call has just returned, for `finish`.
-void machine_put_registers(Text *packet, uint64_t program, uint64_t frame, const uint64_t result[2], bool is_aggregate);
+static inline bool is_machine_address(uint64_t address) { return address >= FRAMES_START && address < CODE_END; }
 
 // The files in the folder that gdb, the session and the program share.
 #define GDB_SOCKET "gdb"
 #define STUB_SOCKET "stub"
 #define USER_FILE "user"
-#define OUTCOME_FILE "outcome"
-#define DEVICE_FILE "device"
+#define HOST_BREAKPOINTS_FILE "host-breakpoints"
+#define LAUNCHED_FILE "launched"
+#define SYMBOLS_SUFFIX ".elf"

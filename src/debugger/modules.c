@@ -1,68 +1,51 @@
 #include "debugger/modules.h"
 
+#include "debugger/symbols/folder.h"
 #include "finding/settings.h"
 
 #include <pthread.h>
-#include <stdio.h>
-#include <string.h>
-#include <unistd.h>
-
-enum { MODULE_ALIGNMENT = 1 << 12 };
 
 typedef struct DebugModule {
-    SymbolFile file; // its context is the Program
-    Text path, listing;
+    SymbolFile file;
+    const Program *program;
+    Map launched; // its kernels that have run
     bool is_unloaded;
 } DebugModule;
 
 // Only the thread that runs a launch changes the list. Any thread may unload, under the lock.
 static ARRAY(DebugModule *) modules;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static uint64_t next_start = CODE_START;
 static const DebugModule *recent; // read and written atomically
 
-static uint64_t global_address(const void *program, const PtxVariable *variable) {
-    return inspect_global_address(program, variable);
-}
-
 static void module_free(DebugModule *module) {
-    if (module->path.length) unlink(module->path.bytes);
-    if (module->listing.length) unlink(module->listing.bytes);
     symbol_file_free(&module->file);
-    text_free(&module->path);
-    text_free(&module->listing);
+    map_free(&module->launched);
     free(module);
 }
 
-static bool write_files(DebugModule *module) {
-    static unsigned count;
-    const PtxModule *ptx = module->file.module;
-    const char *folder = settings()->debug_folder;
-    char name[64];
-    int length = snprintf(name, sizeof name, "%d-%u.ptx", getpid(), ++count);
-    if (!folder_write(folder, name, ptx->text, ptx->text_size, &module->listing)) return false;
-    module->file.listing = module->listing.bytes;
-    name[length - strlen(".ptx")] = '\0';
-    Text elf = {0};
-    bool written =
-        symbol_file_build(&module->file, &elf) && folder_write(folder, name, elf.bytes, elf.length, &module->path);
-    text_free(&elf);
-    return written;
+// The script tells from this why a breakpoint was never hit.
+static void note_launch(DebugModule *module, const PtxFunction *kernel) {
+    FunctionRange *range = map_get(&module->file.ranges, (uintptr_t)kernel);
+    if (!range || map_get(&module->launched, (uintptr_t)kernel)) return;
+    Text line = {0};
+    kernel_describe(range, &line);
+    if (!map_put(&module->launched, (uintptr_t)kernel, range) || !folder_write(LAUNCHED_FILE, "ae", text_string(&line), line.length))
+        finding_our_failure("cannot write in %s", settings()->debug_folder);
+    text_free(&line);
 }
 
-static bool add_module(const Program *program, const PtxModule *ptx) {
+static DebugModule *need_module(const Program *program, const PtxModule *ptx, bool *is_new) {
     ARRAY_EACH (known, &modules)
-        if ((*known)->file.module == ptx && (*known)->file.context == program) return false;
+        if ((*known)->file.module == ptx && (*known)->program == program) return *known;
     DebugModule *module = calloc(1, sizeof *module);
-    if (module) module->file = (SymbolFile){ptx, next_start, NULL, global_address, program};
-    if (!module || !write_files(module) || !ARRAY_PUSH(&modules, module)) {
+    if (module) *module = (DebugModule){{ptx}, program};
+    if (!module || !folder_add_module(&module->file, is_new) || !ARRAY_PUSH(&modules, module)) {
         finding_our_failure("cannot write the symbols of %s in %s", ptx->name, settings()->debug_folder);
         if (module) module_free(module);
-        return false;
+        return NULL;
     }
-    next_start = round_up(symbol_file_end(&module->file) + 1, MODULE_ALIGNMENT);
     if (module->file.is_partial) finding_unchecked("part of the debug information of %s, which is damaged", ptx->name);
-    return true;
+    return module;
 }
 
 bool modules_update(const LaunchView *launch) {
@@ -74,36 +57,31 @@ bool modules_update(const LaunchView *launch) {
         else
             modules.items[kept++] = *module;
     }
-    bool has_changed = kept < modules.count;
+    bool has_new = false;
     modules.count = kept;
     __atomic_store_n(&recent, NULL, __ATOMIC_RELEASE);
-    for (size_t i = 0; i < launch->module_count; i++) has_changed |= add_module(launch->program, launch->modules[i]);
+    for (size_t i = 0; i < launch->module_count; i++) {
+        bool is_new = false;
+        DebugModule *module = need_module(launch->program, launch->modules[i], &is_new);
+        if (module) note_launch(module, launch->function);
+        has_new |= is_new;
+    }
     pthread_mutex_unlock(&lock);
-    return has_changed;
+    return has_new;
 }
 
 void modules_unload(const Program *program) {
     pthread_mutex_lock(&lock);
-    ARRAY_EACH (module, &modules) (*module)->is_unloaded |= (*module)->file.context == program;
+    ARRAY_EACH (module, &modules) (*module)->is_unloaded |= (*module)->program == program;
     pthread_mutex_unlock(&lock);
-}
-
-void modules_list(Text *xml) {
-    text_printf(xml, "<library-list>");
-    ARRAY_EACH (module, &modules) {
-        if (!(*module)->file.functions.count) continue;
-        text_printf(xml, "<library name=\"");
-        for (const char *at = (*module)->path.bytes; *at; at++)
-            text_printf(xml, strchr("&<\"", *at) ? "&#%d;" : "%c", *at);
-        text_printf(xml, "\"><segment address=\"%#lx\"/></library>", (*module)->file.start);
-    }
-    text_printf(xml, "</library-list>");
 }
 
 const SymbolFile *module_at(uint64_t address) {
     ARRAY_EACH (module, &modules) {
         const SymbolFile *file = &(*module)->file;
-        if (address >= file->start && address < symbol_file_end(file) && !(*module)->is_unloaded) return file;
+        if (address >= file->start && address < symbol_file_end(file) && !(*module)->is_unloaded &&
+            (*module)->program == inspect_launch().program)
+            return file;
     }
     return NULL;
 }
@@ -114,7 +92,7 @@ const FunctionRange *function_range_at(uint64_t address) {
 }
 
 static bool serves(const DebugModule *module, const PtxFunction *function, const Program *program) {
-    return module && module->file.module == function->module && module->file.context == program && !module->is_unloaded;
+    return module && module->file.module == function->module && module->program == program && !module->is_unloaded;
 }
 
 const SymbolFile *module_of(const PtxFunction *function) {

@@ -1,14 +1,14 @@
-// The modules that gdb has been told of, as shared libraries.
+// The modules that gdb has been told of, as symbol files.
 #pragma once
 
 #include "debugger/symbols/symbol_file.h"
 #include "engine/inspect.h"
 
-// Writes the symbol files of the launch's modules. Gives whether the list has changed since it last did.
+// Describes the launch's modules, and notes that its kernel has run. Gives whether gdb has new files to load.
 bool modules_update(const LaunchView *launch);
 void modules_unload(const Program *program);
-void modules_list(Text *xml);
 
+// These look among the modules of the current launch.
 const SymbolFile *module_at(uint64_t address);            // its code or its symbols; NULL if there is none
 const FunctionRange *function_range_at(uint64_t address); // likewise
 const SymbolFile *module_of(const PtxFunction *function);

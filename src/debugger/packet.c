@@ -85,13 +85,16 @@ void remote_send_bytes(RemoteConnection *remote, const void *bytes, size_t size)
     }
 }
 
-void remote_send(RemoteConnection *remote, const char *packet) {
+void remote_send(RemoteConnection *remote, const char *packet) { remote_send_sized(remote, packet, strlen(packet)); }
+
+void remote_send_sized(RemoteConnection *remote, const char *packet, size_t size) {
     Text frame = {0};
     text_append(&frame, "$", 1);
-    while (*packet) {
-        size_t plain = strcspn(packet, "$#}*");
+    for (const char *end = packet + size; packet < end;) {
+        size_t plain = 0;
+        while (packet + plain < end && !(packet[plain] && strchr("$#}*", packet[plain]))) plain++;
         text_append(&frame, packet, plain);
-        if (*(packet += plain)) text_printf(&frame, "%c%c", ESCAPE, *packet++ ^ ESCAPE_FLIP);
+        if ((packet += plain) < end) text_printf(&frame, "%c%c", ESCAPE, *packet++ ^ ESCAPE_FLIP);
     }
     if (!frame.failed) text_printf(&frame, "#%02x", checksum(frame.bytes + 1, frame.length - 1));
     if (frame.failed)
@@ -147,6 +150,12 @@ bool packet_take_number(const char **at, uint64_t *number) {
 
 bool packet_take_range(const char **at, uint64_t *first, uint64_t *second) {
     return packet_take_number(at, first) && packet_take_word(at, ",") && packet_take_number(at, second);
+}
+
+// point = kind "," address "," size
+bool packet_take_point(const char **at, uint64_t *kind, uint64_t *address, uint64_t *size) {
+    return packet_take_number(at, kind) && *kind <= Z_ACCESS && packet_take_word(at, ",") &&
+           packet_take_range(at, address, size);
 }
 
 void packet_take_hex(const char **at, Text *bytes) {

@@ -5,6 +5,14 @@
 
 enum { PACKET_LIMIT = 1 << 16, INTERRUPT_BYTE = 3 };
 
+#define ERROR_REPLY "E01"
+// Between the session and the stub: an address that is not the device's, and the start of a packet that has no answer.
+#define HOST_MEMORY_REPLY "E02"
+enum { UPDATE_MARK = '%' };
+
+// As a Z packet numbers them.
+typedef enum BreakpointType { Z_SOFTWARE, Z_HARDWARE, Z_WRITE, Z_READ, Z_ACCESS } BreakpointType;
+
 // Set `descriptor`, and leave the rest zero. A packet that is damaged, or longer than `limit`, is dropped.
 typedef struct RemoteConnection {
     int descriptor;
@@ -22,6 +30,7 @@ ReceiveResult remote_take(RemoteConnection *remote, Text *packet);
 
 // A connection that has closed shows it at the next receive.
 void remote_send(RemoteConnection *remote, const char *packet);
+void remote_send_sized(RemoteConnection *remote, const char *packet, size_t size);
 void remote_send_bytes(RemoteConnection *remote, const void *bytes, size_t size); // with no frame around them
 void remote_close(RemoteConnection *remote);
 
@@ -35,4 +44,5 @@ void packet_put_hex(Text *packet, const void *bytes, size_t size);
 bool packet_take_word(const char **at, const char *word);
 bool packet_take_number(const char **at, uint64_t *number);
 bool packet_take_range(const char **at, uint64_t *first, uint64_t *second); // two numbers with a comma between
+bool packet_take_point(const char **at, uint64_t *kind, uint64_t *address, uint64_t *size);
 void packet_take_hex(const char **at, Text *bytes);                         // as many bytes as there are

@@ -1,9 +1,13 @@
 // Answers to the script behind the `cuda` commands. Questions have numbers in hex. Answers are lines of fields in
 // decimal or words, and free text comes last on its line.
+#include "debugger/host_link.h"
 #include "debugger/modules.h"
 #include "debugger/packet.h"
 #include "debugger/stub.h"
+#include "finding/host_frames.h"
 #include "model/allocation.h"
+
+#include <unwind.h>
 
 static const char *const state_names[] = {
     [THREAD_NOT_STARTED] = "not started", [THREAD_ENDED] = "ended",
@@ -16,11 +20,10 @@ typedef bool QueryHandler(const char *at, DebugStop *stop, Text *answer);
 static bool query_state(UNUSED const char *at, DebugStop *stop, Text *answer) {
     LaunchView launch = inspect_launch();
     ThreadView view = view_of(stop->thread);
-    text_printf(answer, "%lu %u %u %u %u %u %u %ld %u %d %lu %lu %lu %lu %lu\n%s\n%s%s", launch.serial, launch.grid.x,
+    text_printf(answer, "%lu %u %u %u %u %u %u %ld %u %d %lu %lu %lu\n%s\n%s%s", launch.serial, launch.grid.x,
                 launch.grid.y, launch.grid.z, launch.block.x, launch.block.y, launch.block.z,
                 view_is_live(&view) ? (int64_t)view.id.block : -1, view.id.thread, inspect_is_replaying(),
-                launch.blocks_started, window_base(WINDOW_LOCAL), window_base(WINDOW_LOCAL) + WINDOW_SIZE, FRAMES_START,
-                FRAMES_END, launch.kernel, stop->notice ? stop->notice : "", stop->detail ? stop->detail : "");
+                launch.blocks_started, window_base(WINDOW_LOCAL), window_base(WINDOW_LOCAL) + WINDOW_SIZE, launch.kernel, stop->notice ? stop->notice : "", stop->detail ? stop->detail : "");
     return true;
 }
 
@@ -34,14 +37,30 @@ static bool query_name(UNUSED const char *at, DebugStop *stop, Text *answer) {
     return true;
 }
 
+bool query_take_thread(const char *at, ThreadId *id) {
+    LaunchView launch = inspect_launch();
+    uint64_t thread;
+    if (!packet_take_range(&at, &id->block, &thread)) return false;
+    id->thread = thread;
+    return id->block < dim3_volume(launch.grid) && thread < dim3_volume(launch.block);
+}
+
+// Where the launch was made, for when that call has returned.
+static bool query_launched_from(UNUSED const char *at, UNUSED DebugStop *stop, Text *answer) {
+    StackFrames frames = {0};
+    if (host_link_is_traced()) host_stack_frames(inspect_launch().stack, &frames);
+    size_t first = 0;
+    for (size_t i = 0; i + 1 < frames.count && !first; i++)
+        if (host_is_kernel_stub((uintptr_t)_Unwind_FindEnclosingFunction((void *)frames.frames[i].pc))) first = i + 1;
+    for (size_t i = first; i < frames.count; i++) text_printf(answer, "%lu\n", frames.frames[i].pc);
+    return true;
+}
+
 // Moves the focus only to a live thread.
 static bool query_focus(const char *at, DebugStop *stop, Text *answer) {
-    LaunchView launch = inspect_launch();
-    uint64_t block, thread;
-    if (!packet_take_range(&at, &block, &thread) || block >= dim3_volume(launch.grid) ||
-        thread >= dim3_volume(launch.block))
-        return false;
-    ThreadView view = view_of((ThreadId){block, thread});
+    ThreadId thread;
+    if (!query_take_thread(at, &thread)) return false;
+    ThreadView view = view_of(thread);
     if (view_is_live(&view)) stop->thread = view.id;
     text_printf(answer, "%s", state_names[view.state]);
     return true;
@@ -102,7 +121,7 @@ static const struct {
 } queries[] = {
     {"state", query_state},          {"name", query_name},        {"focus ", query_focus},
     {"blocks", query_blocks},        {"threads ", query_threads}, {"instruction ", query_instruction},
-    {"registers ", query_registers},
+    {"registers ", query_registers}, {"launched from", query_launched_from},
 };
 
 bool query_answer(const char *question, DebugStop *stop, Text *answer) {

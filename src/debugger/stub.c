@@ -1,36 +1,42 @@
 #include "debugger/stub.h"
 
+#include "debugger/caller.h"
+#include "debugger/host_link.h"
 #include "debugger/modules.h"
 #include "debugger/packet.h"
+#include "model/allocation.h"
 
 #include <string.h>
-
-#define ERROR_REPLY "E01"
+#include <unistd.h>
 
 void stub_put_stop(const DebugStop *stop, Text *reply) {
     enum { NO_SIGNAL = 0, INTERRUPT = 2, TRAP = 5 };
-    text_printf(reply, "T%02xthread:1;",
+    text_printf(reply, "T%02xthread:%x;",
                 stop->reason == STOP_NOTICE      ? NO_SIGNAL
                 : stop->reason == STOP_INTERRUPT ? INTERRUPT
-                                                 : TRAP);
-    if (stop->reason == STOP_BREAKPOINT) text_printf(reply, "swbreak:;");
+                                                 : TRAP, gettid());
+    if (stop->has_ended && !is_machine_address(caller_registers()[CALLER_PC]))
+        text_printf(reply, "return:%lx,%lx;", caller_registers()[CALLER_PC], caller_registers()[CALLER_SP]);
+    if (stop->reason == STOP_BREAKPOINT || (stop->reason == STOP_MODULES && !stop->is_half_step)) text_printf(reply, "swbreak:;");
     if (stop->reason == STOP_WATCH) text_printf(reply, "%s:%lx;", stop->watch.kind, stop->watch.address);
-    if (stop->reason == STOP_MODULES) text_printf(reply, "library:;");
     if (stop->reason == STOP_BEGINNING) text_printf(reply, "replaylog:begin;");
 }
 
 // Each takes the rest of its packet, and gives false to refuse it.
 typedef bool PacketHandler(const char *at, DebugStop *stop, Text *reply);
 
-static bool answer_stop(UNUSED const char *at, DebugStop *stop, Text *reply) {
-    stub_put_stop(stop, reply);
+static bool answer_registers(UNUSED const char *at, DebugStop *stop, Text *reply) {
+    ThreadView view = view_of(stop->thread);
+    uint64_t address = stop->reason == STOP_MODULES ? LOAD_ADDRESS : view_address(&view);
+    view_put_registers(&view, address + stop->is_half_step * INSTRUCTION_BYTES / 2, reply);
     return true;
 }
 
-static bool answer_registers(UNUSED const char *at, DebugStop *stop, Text *reply) {
-    ThreadView view = view_of(stop->thread);
-    view_put_registers(&view, view_address(&view) + stop->is_half_step * INSTRUCTION_BYTES / 2, reply);
-    return true;
+// Otherwise it answers that the host has that memory.
+static bool is_on_device(uint64_t *address, Text *reply) {
+    if (*address - window_base(0) < WINDOW_COUNT * WINDOW_SIZE || device_address_of(address)) return true;
+    text_printf(reply, HOST_MEMORY_REPLY);
+    return false;
 }
 
 static bool answer_read(const char *at, DebugStop *stop, Text *reply) {
@@ -38,13 +44,14 @@ static bool answer_read(const char *at, DebugStop *stop, Text *reply) {
     uint64_t address, size;
     ThreadView view = view_of(stop->thread);
     if (!packet_take_range(&at, &address, &size)) return false;
-    packet_put_hex(reply, bytes, view_read(&view, address, bytes, min_u64(size, sizeof bytes)));
+    if (is_on_device(&address, reply)) packet_put_hex(reply, bytes, view_read(&view, address, bytes, min_u64(size, sizeof bytes)));
     return reply->length;
 }
 
 static bool answer_write(const char *at, DebugStop *stop, Text *reply) {
     uint64_t address, size;
     if (!packet_take_range(&at, &address, &size) || !packet_take_word(&at, ":")) return false;
+    if (!is_on_device(&address, reply)) return true;
     Text bytes = {0};
     packet_take_hex(&at, &bytes);
     ThreadView view = view_of(stop->thread);
@@ -54,25 +61,18 @@ static bool answer_write(const char *at, DebugStop *stop, Text *reply) {
     return written;
 }
 
-static bool answer_insert(const char *at, DebugStop *stop, Text *reply) {
-    text_printf(reply, "OK");
-    return breakpoints_insert(at, stop->thread);
-}
-
-static bool answer_remove(const char *at, UNUSED DebugStop *stop, Text *reply) {
-    text_printf(reply, "OK");
-    return breakpoints_remove(at);
-}
-
-static bool answer_modules(const char *at, UNUSED DebugStop *stop, Text *reply) {
-    uint64_t offset, size;
-    if (!packet_take_range(&at, &offset, &size)) return false;
-    Text list = {0};
-    modules_list(&list);
-    offset = min_u64(offset, list.length);
-    size = min_u64(size, list.length - offset);
-    text_printf(reply, "%c%.*s", offset + size < list.length ? 'm' : 'l', (int)size, text_string(&list) + offset);
-    text_free(&list);
+// answer = ["?"] {flag}; the mark says that the host may have written there unseen.
+static bool answer_unwritten(const char *at, DebugStop *stop, Text *reply) {
+    LinkRequest request = {LINK_UNWRITTEN};
+    if (!packet_take_range(&at, &request.address, &request.size)) return false;
+    ThreadView view = view_of(stop->thread);
+    if (view_is_not_set(&view, request.address))
+        memset(request.bytes, true, request.answer = min_u64(request.size, REGISTER_BYTES));
+    else
+        host_link_answer(&request);
+    if (request.answer == NOT_DEVICE_MEMORY) return false;
+    if (request.host_may_have_written) text_printf(reply, "?");
+    packet_put_hex(reply, request.bytes, request.answer);
     return true;
 }
 
@@ -93,37 +93,35 @@ static bool answer_thread_name(UNUSED const char *at, DebugStop *stop, Text *rep
     return true;
 }
 
-static bool refuse(UNUSED const char *at, UNUSED DebugStop *stop, UNUSED Text *reply) { return false; }
-
 static const struct {
     const char *start;
     PacketHandler *answer;
 } handlers[] = {
-    {"?", answer_stop},
     {"g", answer_registers},
     {"m", answer_read},
     {"M", answer_write},
-    {"Z", answer_insert},
-    {"z", answer_remove},
-    {"P", refuse},
-    {"G", refuse},
-    {"qXfer:libraries:read::", answer_modules},
+    {"qUnwritten:", answer_unwritten},
     {"qCuda:", answer_query},
     {"qThreadExtraInfo", answer_thread_name},
 };
 
-// There is one thread, so only the first action counts, and there are no signals to pass on.
 static bool take_resume_action(const char *at, ResumeAction *action) {
     *action = (ResumeAction){.reverses = packet_take_word(&at, "b")};
     if (!action->reverses) packet_take_word(&at, "vCont;");
-    action->steps = *at != 'c' && *at != 'C';
+    action->steps = *at != 'c';
     if (!action->reverses && packet_take_word(&at, "r"))
         return packet_take_range(&at, &action->range_start, &action->range_end);
-    return *at && strchr("cCsS", *at);
+    return *at && strchr("cs", *at);
 }
 
-bool stub_answer(const char *packet, DebugStop *stop, Text *reply, ResumeAction *action) {
-    if (take_resume_action(packet, action)) return true;
+StubOrder stub_answer(const char *packet, DebugStop *stop, Text *reply) {
+    StubOrder order = {ORDER_RESUME};
+    if (take_resume_action(packet, &order.action)) return order;
+    if (packet_take_word(&packet, "qCuda:bring ")) {
+        if (query_take_thread(packet, &order.thread)) return (StubOrder){ORDER_BRING, .thread = order.thread};
+        text_printf(reply, ERROR_REPLY);
+        return (StubOrder){ORDER_STAY};
+    }
     for (size_t i = 0; i < COUNT_OF(handlers); i++) {
         if (!packet_take_word(&packet, handlers[i].start)) continue;
         if (handlers[i].answer(packet, stop, reply) && !reply->failed) break;
@@ -131,5 +129,5 @@ bool stub_answer(const char *packet, DebugStop *stop, Text *reply, ResumeAction 
         text_printf(reply, ERROR_REPLY);
         break;
     }
-    return false;
+    return (StubOrder){ORDER_STAY};
 }

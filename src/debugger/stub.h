@@ -1,4 +1,4 @@
-// Answers gdb while a launch is stopped.
+// Answers the session, in gdb's own packets, while a launch is stopped.
 #pragma once
 
 #include "debugger/control.h"
@@ -6,8 +6,16 @@
 // Appends the packet that tells gdb of a stop.
 void stub_put_stop(const DebugStop *stop, Text *reply);
 
-// Appends the answer to a packet, which may move the stop's focus. Gives true, with no answer, if it asks to resume.
-bool stub_answer(const char *packet, DebugStop *stop, Text *reply, ResumeAction *action);
+// What a packet asks of the launch.
+typedef struct StubOrder {
+    enum { ORDER_STAY, ORDER_RESUME, ORDER_BRING } kind;
+    ResumeAction action;
+    ThreadId thread; // to bring
+} StubOrder;
+
+// Appends the answer to a packet, which may move the stop's focus. One that gives another order has no answer yet.
+StubOrder stub_answer(const char *packet, DebugStop *stop, Text *reply);
 
 // queries.c: what the script behind the `cuda` commands asks. Gives false if the question is malformed.
 bool query_answer(const char *question, DebugStop *stop, Text *answer);
+bool query_take_thread(const char *at, ThreadId *thread); // gives false unless the launch has it

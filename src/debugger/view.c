@@ -1,6 +1,8 @@
 #include "debugger/view.h"
 
+#include "debugger/caller.h"
 #include "debugger/modules.h"
+#include "debugger/packet.h"
 #include "model/allocation.h"
 
 #include <string.h>
@@ -23,8 +25,9 @@ void view_put_registers(const ThreadView *view, uint64_t address, Text *packet) 
     uint64_t result[2] = {0};
     bool is_aggregate = false;
     if (view_is_live(view)) inspect_result(&view->live, (uint8_t *)result, sizeof result, &is_aggregate);
-    machine_put_registers(packet, address, frame_address(view_is_live(view) ? view->live.depth : 0), result,
-                          is_aggregate);
+    GdbRegisters registers = gdb_registers_at(address, frame_address(view_is_live(view) ? view->live.depth : 0),
+                                              is_aggregate ? RESULT_ADDRESS : result[0], result);
+    packet_put_hex(packet, &registers, sizeof registers);
 }
 
 AddressOwner address_owner(uint64_t address) {
@@ -44,13 +47,17 @@ static size_t copy_from(const void *object, size_t object_size, uint64_t offset,
 static size_t read_symbol(const ThreadView *view, uint32_t depth, const SymbolFile *file, uint64_t offset, void *bytes,
                           size_t size) {
     uint64_t index = offset / sizeof(uint64_t), address = 0;
-    if (file && index < file->symbols.count)
-        address =
-            inspect_address(&view->live, depth, file->symbols.items[index].variable, file->symbols.items[index].offset);
+    const IndirectSymbol *symbol = file && index < file->symbols.count ? &file->symbols.items[index] : NULL;
+    if (symbol && (symbol->variable->space == PTX_SPACE_GLOBAL || symbol->variable->space == PTX_SPACE_CONST)) {
+        address = inspect_global_address(inspect_launch().program, symbol->variable);
+        if (address) address += symbol->offset;
+    } else if (symbol && view_is_live(view)) {
+        address = inspect_address(&view->live, depth, symbol->variable, symbol->offset);
+    }
     return address ? copy_from(&address, sizeof address, offset % sizeof address, bytes, size) : 0;
 }
 
-// Gives false unless the bytes lie within one register of a live thread.
+// Gives false unless the bytes lie within one register of a live thread, or in a slot whose index is NOT_SET.
 static bool find_register(const ThreadView *view, uint64_t address, size_t size, uint32_t *index, uint32_t *within) {
     uint64_t offset = address % FRAME_SPAN;
     *within = offset % REGISTER_BYTES;
@@ -79,14 +86,25 @@ static size_t read_frame(const ThreadView *view, uint64_t address, void *bytes, 
                            depth ? address_at_depth(view, depth - 1) + INSTRUCTION_BYTES : 0};
         return copy_from(link, sizeof link, offset, bytes, size);
     }
-    uint8_t value[REGISTER_BYTES];
+    uint8_t value[REGISTER_BYTES] = {0};
     uint32_t index, within;
-    if (!find_register(view, address, 1, &index, &within) || !inspect_register(&view->live, depth, index, value))
+    if (!find_register(view, address, 1, &index, &within) ||
+        (index != NOT_SET && !inspect_register(&view->live, depth, index, value)))
         return 0;
     return copy_from(value, sizeof value, within, bytes, size);
 }
 
+bool view_is_not_set(const ThreadView *view, uint64_t address) {
+    uint32_t index, within;
+    return view_is_live(view) && find_register(view, address, 1, &index, &within) && index == NOT_SET;
+}
+
 static size_t read_piece(const ThreadView *view, uint64_t address, void *bytes, size_t size) {
+    const size_t caller_bytes = CALLER_REGISTER_COUNT * sizeof(uint64_t);
+    if (address - CALLER_ADDRESS < caller_bytes)
+        return copy_from(caller_registers(), caller_bytes, address - CALLER_ADDRESS, bytes, size);
+    const SymbolFile *file = address >= CODE_START ? module_at(address) : NULL;
+    if (file) return read_symbol(view, 0, file, address - file->code_end, bytes, size);
     if (!view_is_live(view)) return inspect_read(NULL, address, bytes, size);
     if (is_in_frames(address)) return read_frame(view, address, bytes, size);
     if (address - BUILTINS_ADDRESS < sizeof(Builtins)) {
@@ -100,8 +118,6 @@ static size_t read_piece(const ThreadView *view, uint64_t address, void *bytes, 
         return copy_from(result, inspect_result(&view->live, result, sizeof result, &(bool){0}),
                          address - RESULT_ADDRESS, bytes, size);
     }
-    const SymbolFile *file = module_at(address);
-    if (file) return read_symbol(view, 0, file, address - file->code_end, bytes, size);
     return inspect_read(&view->live, address, bytes, size);
 }
 
@@ -136,7 +152,7 @@ static bool read_thread_ids(const ThreadView *view, unsigned axis, uint64_t *val
 bool view_read_lanes(const ThreadView *view, LaneMask lanes, uint64_t address, unsigned size, uint64_t *values,
                      bool *is_uniform) {
     uint32_t index, within;
-    bool is_register = find_register(view, address, size, &index, &within);
+    bool is_register = find_register(view, address, size, &index, &within) && index != NOT_SET;
     uint64_t in_ids = address - BUILTINS_ADDRESS - offsetof(Builtins, threadIdx);
     *is_uniform =
         in_ids >= sizeof(Dim3) && (is_in_frames(address) ? !is_register : address_owner(address) != OWNER_THREAD);
@@ -163,7 +179,7 @@ void view_note_dependency(const ThreadView *view, uint64_t address, unsigned siz
     uint32_t index, within;
     if (address - BUILTINS_ADDRESS <= sizeof(Builtins) - size) return;
     if (condition_inputs->count < MAX_CONDITION_REGISTERS && find_register(view, address, size, &index, &within) &&
-        !within && frame_depth(address) == view->live.depth)
+        index != NOT_SET && !within && frame_depth(address) == view->live.depth)
         condition_inputs->registers[condition_inputs->count++] = index;
     else
         condition_inputs->has_more = true;

@@ -34,16 +34,25 @@ static Watchpoint *find_watchpoint(BreakpointType kind, uint64_t address, uint64
     return NULL;
 }
 
+static uint64_t digest_of(const ThreadView *view, uint64_t start, uint64_t end) {
+    uint64_t digest = 0;
+    uint8_t bytes[256];
+    for (size_t size; (size = view_read(view, start, bytes, min_u64(end - start, sizeof bytes))); start += size)
+        digest = hash_bytes(digest, bytes, size);
+    return digest;
+}
+
 bool watchpoint_insert(BreakpointType kind, uint64_t address, uint64_t size, ThreadId focus) {
     Watchpoint *watch = find_watchpoint(kind, address, size);
     if (watch) return watch->is_inserted = true;
-    return ARRAY_PUSH(&watchpoints, (Watchpoint){kind, address, size, inspect_launch().serial, focus, true});
+    if (address_owner(address) != OWNER_NONE && focus.block == NO_THREAD.block) return true; // its owner has ended
+    Watchpoint added = {kind, address, size, inspect_launch().serial, focus, true};
+    // If it was set from the host, a copy may have changed it since. gdb passes over a write that changes nothing.
+    if (kind != Z_WRITE) added.digest = digest_of(&(ThreadView){NO_THREAD}, address, address + size);
+    return ARRAY_PUSH(&watchpoints, added);
 }
 
-void watchpoint_remove(BreakpointType kind, uint64_t address, uint64_t size) {
-    Watchpoint *watch = find_watchpoint(kind, address, size);
-    if (watch) watch->is_inserted = false;
-}
+void watchpoints_remove_all(void) { ARRAY_EACH (watch, &watchpoints) watch->is_inserted = false; }
 
 void watchpoints_commit(void) {
     size_t kept = 0;
@@ -78,21 +87,6 @@ bool watchpoints_cover(const WatchedAccess *watched) {
     ARRAY_EACH (watch, &watchpoints)
         if (accessing_lanes(watch, watched)) return true;
     return false;
-}
-
-static uint64_t digest_of(const ThreadView *view, uint64_t start, uint64_t end) {
-    uint64_t digest = 0;
-    uint8_t bytes[256];
-    for (size_t size; (size = view_read(view, start, bytes, min_u64(end - start, sizeof bytes))); start += size)
-        digest = hash_bytes(digest, bytes, size);
-    return digest;
-}
-
-bool watchpoint_inherit(BreakpointType kind, uint64_t address, uint64_t size) {
-    if (address_owner(address) != OWNER_NONE) return true; // its block or thread has ended
-    if (!watchpoint_insert(kind, address, size, NO_THREAD)) return false;
-    find_watchpoint(kind, address, size)->digest = digest_of(&(ThreadView){NO_THREAD}, address, address + size);
-    return true;
 }
 
 static void forget_hits(void) {
@@ -182,6 +176,12 @@ void watchpoints_check(const DebugEvent *event) {
     }
     is_checked = true;
     checked_at = event->moment;
+}
+
+bool watchpoints_have_hit(void) {
+    ARRAY_EACH (watch, &watchpoints)
+        if (watch->hits) return true;
+    return false;
 }
 
 WatchpointHit watchpoints_next_hit(ThreadId preferred, bool has_seen_last) {

@@ -1,15 +1,12 @@
 // Watchpoints, and the threads that have hit them.
 #pragma once
 
+#include "debugger/packet.h"
 #include "debugger/view.h"
 
-// As a Z packet numbers them.
-typedef enum BreakpointType { Z_SOFTWARE, Z_HARDWARE, Z_WRITE, Z_READ, Z_ACCESS } BreakpointType;
-
+// One that is there already stays as it is. Its memory need not exist yet. One on shared or local memory is for `focus`.
 MUST_CHECK bool watchpoint_insert(BreakpointType kind, uint64_t address, uint64_t size, ThreadId focus);
-// One from before this process's first launch. Its memory need not exist yet.
-MUST_CHECK bool watchpoint_inherit(BreakpointType kind, uint64_t address, uint64_t size);
-void watchpoint_remove(BreakpointType kind, uint64_t address, uint64_t size);
+void watchpoints_remove_all(void);
 void watchpoints_commit(void); // when the launch resumes
 void watchpoints_clear(void);
 
@@ -27,5 +24,6 @@ typedef struct WatchpointHit {
 
 // Call at every event, and again after a stop at it. An operation may hit several watchpoints, in several lanes.
 void watchpoints_check(const DebugEvent *event);
+bool watchpoints_have_hit(void);
 // Gives those hits in turn, that of `preferred` first. Once the user has seen one, its other lanes are left out.
 WatchpointHit watchpoints_next_hit(ThreadId preferred, bool has_seen_last);

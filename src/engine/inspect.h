@@ -4,6 +4,7 @@
 // the thread that runs the launch, and only then may it call the functions below.
 #pragma once
 
+#include "finding/host_stack.h"
 #include "ptx/syntax.h"
 
 typedef struct Program Program;
@@ -104,9 +105,11 @@ typedef struct LaunchView {
     const Program *program;
     PtxModule *const *modules;
     size_t module_count;
+    const PtxFunction *function;
     const char *kernel; // the display name
     Dim3 grid, block;
     uint64_t serial, blocks_started;
+    HostStack stack; // of the call that launched it
 } LaunchView;
 LaunchView inspect_launch(void);
 

@@ -4,6 +4,7 @@
 
 #include "base/arena.h"
 #include "cuda/driver/core/context.h"
+#include "debugger/host_link.h"
 
 typedef struct RegisteredBinary RegisteredBinary;
 
@@ -14,6 +15,7 @@ typedef struct RegisteredSymbol {
     const char *name;
     enum { SYMBOL_KERNEL, SYMBOL_VARIABLE, SYMBOL_MANAGED } kind;
     CUkernel kernel; // NULL until it is used
+    size_t size;     // of a variable
 } RegisteredSymbol;
 
 struct RegisteredBinary {
@@ -26,6 +28,7 @@ struct RegisteredBinary {
 };
 
 static Map symbols;
+static ARRAY(RegisteredSymbol *) variables; // those of them that have a shadow
 typedef ARRAY(RegisteredBinary *) Binaries;
 static Binaries binaries, managed_in_use;
 
@@ -34,7 +37,36 @@ static bool is_shadow_variable(uint64_t address) {
     return symbol && symbol->kind == SYMBOL_VARIABLE;
 }
 
+static bool is_kernel_stub(uint64_t address) {
+    const RegisteredSymbol *symbol = map_get(&symbols, address);
+    return symbol && symbol->kind == SYMBOL_KERNEL;
+}
+
+static uint64_t loaded_address(const RegisteredSymbol *symbol) {
+    const Library *library = symbol->binary->library;
+    for (size_t i = 0; library && library->modules.count && i < library->code.modules.count; i++) {
+        const PtxVariable *variable = ptx_find_variable(library->code.modules.items[i], symbol->name);
+        const Allocation *allocation =
+            variable && variable->definition ? program_variable(library->modules.items[0]->program, variable->definition) : NULL;
+        if (allocation) return allocation->address;
+    }
+    return 0;
+}
+
+static bool translate_shadow(uint64_t *address) {
+    ARRAY_EACH (variable, &variables) {
+        uint64_t offset = *address - (uint64_t)(*variable)->host;
+        if (offset >= (*variable)->size) continue;
+        uint64_t start = loaded_address(*variable);
+        *address = start ? start + offset : 0;
+        return true;
+    }
+    return false;
+}
+
 void **__cudaRegisterFatBinary(void *wrapper) {
+    static const HostSymbols for_debugger = {is_kernel_stub, translate_shadow};
+    host_link_set_symbols(&for_debugger);
     shadow_variables_hook(is_shadow_variable);
     RegisteredBinary *binary = calloc(1, sizeof *binary);
     if (!binary || !ARRAY_PUSH(&binaries, binary)) {
@@ -53,7 +85,8 @@ static void add_symbol(void **handle, RegisteredSymbol wanted) {
     wanted.binary = binary;
     binary->has_managed |= wanted.kind == SYMBOL_MANAGED;
     RegisteredSymbol *symbol = arena_copy(&binary->arena, &wanted, sizeof wanted);
-    if (!symbol || !ARRAY_PUSH(&binary->symbols, symbol) || !map_put(&symbols, (uint64_t)wanted.host, symbol))
+    if (!symbol || !ARRAY_PUSH(&binary->symbols, symbol) || !map_put(&symbols, (uint64_t)wanted.host, symbol) ||
+        (wanted.kind == SYMBOL_VARIABLE && !ARRAY_PUSH(&variables, symbol)))
         finding_our_failure("no memory to register '%s'", wanted.name);
 }
 
@@ -62,8 +95,8 @@ void __cudaRegisterFunction(void **handle, void *stub, UNUSED char *device_funct
     add_symbol(handle, (RegisteredSymbol){.host = stub, .name = name, .kind = SYMBOL_KERNEL});
 }
 
-void __cudaRegisterVar(void **handle, void *shadow, UNUSED char *device_address, const char *name) {
-    add_symbol(handle, (RegisteredSymbol){.host = shadow, .name = name, .kind = SYMBOL_VARIABLE});
+void __cudaRegisterVar(void **handle, void *shadow, UNUSED char *device_address, const char *name, UNUSED int is_extern, size_t size) {
+    add_symbol(handle, (RegisteredSymbol){.host = shadow, .name = name, .kind = SYMBOL_VARIABLE, .size = size});
 }
 
 void __cudaRegisterManagedVar(void **handle, void **pointer, UNUSED char *device_address, const char *name) {
@@ -80,6 +113,8 @@ void __cudaUnregisterFatBinary(void **handle) {
     // At exit everything stays, for the destructors that are still to run.
     if (!binary || (binary->library && !driver_is_usable())) return;
     ARRAY_EACH (symbol, &binary->symbols) map_remove(&symbols, (uint64_t)(*symbol)->host);
+    for (size_t i = variables.count; i--;)
+        if (variables.items[i]->binary == binary) variables.items[i] = variables.items[--variables.count];
     remove_binary(&binaries, binary);
     remove_binary(&managed_in_use, binary);
     if (binary->library) library_destroy(binary->library);

@@ -11,10 +11,15 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/personality.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+// gdb's script loads the program that this names.
+#define PROGRAM_VARIABLE "WARPCHECK_DEBUG_PROGRAM"
 
 typedef ARRAY(char *) ExecArguments;
 
@@ -56,6 +61,19 @@ void invocation_free(Invocation *invocation) {
     ARRAY_FREE(&invocation->words);
 }
 
+bool surroundings_add(Surroundings *surroundings, const char *hex) {
+    Text variable = {0};
+    packet_take_hex(&hex, &variable);
+    if (variable.length && ARRAY_PUSH(&surroundings->variables, variable)) return true;
+    text_free(&variable);
+    return false;
+}
+
+void surroundings_reset(Surroundings *surroundings) {
+    ARRAY_EACH (variable, &surroundings->variables) text_free(variable);
+    ARRAY_FREE(&surroundings->variables);
+}
+
 int process_take_signals(void) {
     static const int taken[] = {SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGHUP};
     sigset_t set;
@@ -84,15 +102,14 @@ static _Noreturn void execute(ExecArguments *arguments) {
     give_up("execute", arguments->items[0]);
 }
 
-pid_t process_start_gdb(char *const *words, size_t count, bool runs_program) {
+pid_t process_start_gdb(char *const *words, size_t count, const char *program) {
     pid_t child = fork();
     if (child) return child < 0 ? 0 : child;
     ExecArguments arguments = {0};
     for (size_t i = 0; i < count; i++) add_argument(&arguments, words[i]);
-    if (!runs_program) {
-        unsetenv("LD_AUDIT");
-        setenv(CHANNEL_VARIABLE, CHANNEL_NONE, true);
-    }
+    unsetenv("LD_AUDIT");
+    setenv(CHANNEL_VARIABLE, CHANNEL_NONE, true);
+    setenv(PROGRAM_VARIABLE, program ?: "", true);
     execute(&arguments);
 }
 
@@ -123,11 +140,13 @@ static size_t redirect(const Text *word, const Text *end) {
     return 0;
 }
 
-pid_t process_start_program(const Invocation *invocation, const char *terminal) {
+pid_t process_start_program(const Invocation *invocation, const Surroundings *surroundings, const char *terminal) {
     pid_t child = fork();
     if (child) return child < 0 ? 0 : child;
     for (int descriptor = 0; terminal && descriptor <= STDERR_FILENO; descriptor++)
         open_as(descriptor, terminal, O_RDWR);
+    ARRAY_EACH (variable, &surroundings->variables) putenv(variable->bytes);
+    if (surroundings->folder.length && chdir(surroundings->folder.bytes)) give_up("enter", surroundings->folder.bytes);
     ExecArguments arguments = {0};
     const Text *word = invocation->words.items, *end = word + invocation->words.count;
     for (add_argument(&arguments, text_string(word++)); word < end;) {
@@ -138,6 +157,8 @@ pid_t process_start_program(const Invocation *invocation, const char *terminal) 
     // It shares gdb's terminal, but Ctrl-C is for gdb.
     sigaddset(&mask_before, SIGINT);
     signal(SIGINT, SIG_IGN);
+    personality(ADDR_NO_RANDOMIZE); // as gdb does, so that addresses hold in the next run
+    raise(SIGSTOP);
     execute(&arguments);
 }
 
@@ -150,6 +171,26 @@ static bool is_our_child(const char *number) {
     return name_end && strlen(name_end) > strlen(") S ") && strtol(name_end + strlen(") S "), NULL, 10) == getpid();
 }
 
+// A traced process ends only once each of its threads has been let go and reaped.
+static bool reap(pid_t process) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/task", process);
+    for (int status;; usleep(200)) {
+        DIR *threads = opendir(path);
+        if (!threads) return false;
+        bool has_ended = false;
+        for (const struct dirent *entry; (entry = readdir(threads));) {
+            pid_t thread = (pid_t)strtol(entry->d_name, NULL, 10);
+            if (thread <= 0) continue;
+            ptrace(PTRACE_CONT, thread, NULL, NULL);
+            pid_t found = waitpid(thread, &status, WNOHANG | __WALL);
+            has_ended |= thread == process && (found < 0 || (found && !WIFSTOPPED(status)));
+        }
+        closedir(threads);
+        if (has_ended) return true;
+    }
+}
+
 void process_kill_all_but(pid_t spared) {
     for (bool has_killed = true; has_killed;) {
         has_killed = false;
@@ -157,7 +198,7 @@ void process_kill_all_but(pid_t spared) {
         for (const struct dirent *entry; processes && (entry = readdir(processes));) {
             pid_t process = (pid_t)strtol(entry->d_name, NULL, 10);
             if (process <= 0 || process == spared || !is_our_child(entry->d_name) || kill(process, SIGKILL)) continue;
-            has_killed |= waitpid(process, NULL, 0) > 0;
+            has_killed |= reap(process);
         }
         if (processes) closedir(processes);
     }

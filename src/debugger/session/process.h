@@ -16,12 +16,21 @@ typedef struct Invocation {
 MUST_CHECK bool invocation_parse(Invocation *invocation, const char *packet, char *const *command);
 void invocation_free(Invocation *invocation);
 
+// What gdb has changed of the program's environment and working folder.
+typedef struct Surroundings {
+    ARRAY(Text) variables; // as putenv takes them: a name alone unsets it
+    Text folder;
+} Surroundings;
+MUST_CHECK bool surroundings_add(Surroundings *surroundings, const char *hex);
+void surroundings_reset(Surroundings *surroundings);
+
 // Gives a descriptor to read our signals from, or -1. From then on, orphans of our children become ours.
 int process_take_signals(void);
 
-// These give 0 on failure.
-pid_t process_start_gdb(char *const *words, size_t count, bool runs_program);
-pid_t process_start_program(const Invocation *invocation, const char *terminal);
+// These give 0 on failure. `program` may be NULL.
+pid_t process_start_gdb(char *const *words, size_t count, const char *program);
+// It stops itself before it executes the program, so that it can be traced.
+pid_t process_start_program(const Invocation *invocation, const Surroundings *surroundings, const char *terminal);
 
 // Kills and reaps our children, and theirs.
 void process_kill_all_but(pid_t spared);

@@ -1,10 +1,11 @@
 // The ELF file around the sections, with each function's symbol and the rules for unwinding its frame.
 #include "debugger/symbols/writer.h"
 #include "host/x86_64/elf_machine.h"
+#include "host/x86_64/traced.h"
 
 #include <elf.h>
 
-enum { WORD = sizeof(uint64_t), RETURN_COLUMN = 16 };
+enum { WORD = sizeof(uint64_t), RETURN_COLUMN = DWARF_PC };
 
 static void end_record(Text *out, size_t start) {
     while (out->length % WORD && !out->failed) put_fixed(out, DW_CFA_nop, 1);
@@ -19,17 +20,25 @@ static void put_common_rules(Text *out) {
     put_sleb(out, -WORD);
     const uint8_t rules[] = {RETURN_COLUMN,
                              DW_CFA_def_cfa,
-                             REGISTER_FRAME,
+                             DWARF_FRAME_POINTER,
                              2 * WORD,
                              DW_CFA_offset | RETURN_COLUMN,
                              1,
-                             DW_CFA_offset | REGISTER_FRAME,
+                             DW_CFA_offset | DWARF_FRAME_POINTER,
                              2};
     text_append(out, rules, sizeof rules);
     end_record(out, 0);
 }
 
-void elf_add_function(DwarfWriter *writer, const char *name, uint64_t start, uint64_t end, bool is_outermost) {
+static void put_host_caller_rules(Text *out) {
+    static const uint8_t columns[] = {CALLER_REGISTERS};
+    for (size_t i = 0; i < COUNT_OF(columns); i++) {
+        text_append(out, (uint8_t[]){DW_CFA_expression, columns[i], 1 + WORD, DW_OP_const8u}, 4);
+        put_fixed(out, CALLER_ADDRESS + i * WORD, WORD);
+    }
+}
+
+void elf_add_function(DwarfWriter *writer, const char *name, uint64_t start, uint64_t end, CalledBy caller) {
     Text *frames = &writer->sections[SECTION_FRAMES], *symbols = &writer->sections[SECTION_SYMBOLS],
          *names = &writer->sections[SECTION_NAMES];
     if (!frames->length) {
@@ -41,14 +50,15 @@ void elf_add_function(DwarfWriter *writer, const char *name, uint64_t start, uin
     put_fixed(frames, 0, WORD); // its length, and the offset of the common rules
     put_fixed(frames, start, WORD);
     put_fixed(frames, end - start, WORD);
-    if (is_outermost) text_append(frames, (uint8_t[]){DW_CFA_undefined, RETURN_COLUMN}, 2);
+    if (caller == CALLED_BY_HOST) put_host_caller_rules(frames);
+    if (caller == CALLED_BY_NONE) text_append(frames, (uint8_t[]){DW_CFA_undefined, RETURN_COLUMN}, 2);
     end_record(frames, record);
     Elf64_Sym symbol = {names->length, ELF64_ST_INFO(STB_GLOBAL, STT_FUNC), 0, 1 + SECTION_TEXT, start, end - start};
     text_append(symbols, &symbol, sizeof symbol);
     put_terminated(names, name);
 }
 
-void elf_write(DwarfWriter *writer, uint64_t start, bool is_library, Text *elf) {
+void elf_write(DwarfWriter *writer, uint64_t start, Text *elf) {
 #define X(constant, name) name,
     static const char *const names[] = {SECTIONS(X)};
 #undef X
@@ -72,7 +82,7 @@ void elf_write(DwarfWriter *writer, uint64_t start, bool is_library, Text *elf) 
     headers[SECTION_NAMES].sh_type = SHT_STRTAB;
     Elf64_Phdr segment = {PT_LOAD, PF_R | PF_X, text->sh_offset, start, start, text->sh_size, text->sh_size, 1};
     Elf64_Ehdr header = {{ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
-                         is_library ? ET_DYN : ET_EXEC,
+                         ET_DYN,
                          HOST_ELF_MACHINE,
                          EV_CURRENT,
                          .e_phoff = sizeof header,

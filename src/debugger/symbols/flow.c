@@ -4,12 +4,15 @@
 // registers. Where paths join, only the locations that they agree on are left.
 #include "debugger/symbols/flow.h"
 
+#include "host/x86_64/traced.h"
+
 #include <string.h>
 
 enum { MAX_COPIES = 4 };
 
 typedef struct LocationSet {
     uint32_t locations[MAX_COPIES], count; // the oldest first
+    bool was_set;                          // on some path to here
 } LocationSet;
 
 typedef struct FlowPoint {
@@ -25,7 +28,7 @@ static uint32_t register_of(const LocationFlow *flow, uint32_t location) {
 }
 
 void put_in_frame(Text *expression, uint64_t offset) {
-    put_fixed(expression, DW_OP_breg0 + REGISTER_FRAME, 1);
+    put_fixed(expression, DW_OP_breg0 + DWARF_FRAME_POINTER, 1);
     put_sleb(expression, (int64_t)offset);
 }
 
@@ -74,7 +77,7 @@ void flow_end_listing(LocationFlow *flow, uint32_t instruction) {
     if (instruction < flow->scope->end) flow->points[instruction - flow->scope->first].ends_listing = true;
 }
 
-static LocationSet only(uint32_t location) { return (LocationSet){{location}, location != NO_LOCATION}; }
+static LocationSet only(uint32_t location) { return (LocationSet){{location}, location != NO_LOCATION, location != NO_LOCATION}; }
 
 static bool has(const LocationSet *copies, uint32_t location) {
     for (uint32_t i = 0; i < copies->count; i++)
@@ -85,12 +88,13 @@ static bool has(const LocationSet *copies, uint32_t location) {
 static void reach(LocationFlow *flow, uint64_t instruction, LocationSet copies) {
     if (instruction < flow->scope->first || instruction >= flow->scope->end) return;
     FlowPoint *point = &flow->points[instruction - flow->scope->first];
+    LocationSet agreed = {.was_set = copies.was_set || point->copies.was_set};
     if (point->change && !has(&copies, point->change)) copies = only(point->change);
-    LocationSet agreed = {0};
+    agreed.was_set |= copies.was_set;
     for (uint32_t i = 0; i < copies.count; i++)
         if (!point->is_reached || has(&point->copies, copies.locations[i]))
             agreed.locations[agreed.count++] = copies.locations[i];
-    if (point->is_reached && agreed.count == point->copies.count) return;
+    if (point->is_reached && agreed.count == point->copies.count && agreed.was_set == point->copies.was_set) return;
     point->is_reached = true;
     point->copies = agreed;
     if (point->is_pending) return;
@@ -114,7 +118,7 @@ static uint32_t copied_to(const LocationFlow *flow, const PtxInstruction *instru
 
 static LocationSet after(const LocationFlow *flow, const PtxInstruction *instruction, const FlowPoint *point) {
     uint32_t copy = copied_to(flow, instruction, &point->copies);
-    LocationSet kept = {0};
+    LocationSet kept = {.was_set = point->copies.was_set};
     for (uint32_t i = copy && point->copies.count == MAX_COPIES; i < point->copies.count; i++) {
         uint32_t location = point->copies.locations[i];
         if (!sets_register(instruction, register_of(flow, location)))
@@ -126,22 +130,34 @@ static LocationSet after(const LocationFlow *flow, const PtxInstruction *instruc
     return kept;
 }
 
-static void propagate(LocationFlow *flow, const FlowPoint *point) {
-    const PtxBody *body = flow->scope->range->body;
-    uint32_t index = flow->scope->first + (point - flow->points);
-    if (index >= body->instruction_count) return;
+void visit_successors(const PtxBody *body, uint32_t index, void (*visit)(void *context, uint32_t successor), void *context) {
     const PtxInstruction *instruction = &body->instructions[index];
-    LocationSet copies = after(flow, instruction, point);
     PtxOperation operation = instruction->operation;
     bool branches = operation == PTX_OP_BRA || operation == PTX_OP_BRX;
     for (const PtxOperand *target = instruction->operands;
          branches && target < instruction->operands + instruction->operand_count; target++) {
-        if (target->kind == PTX_OPERAND_LABEL) reach(flow, target->index, copies);
+        if (target->kind == PTX_OPERAND_LABEL) visit(context, target->index);
         for (size_t i = 0; target->kind == PTX_OPERAND_LIST && i < target->count; i++)
-            reach(flow, target->elements[i].index, copies);
+            if (target->elements[i].kind == PTX_OPERAND_LABEL) visit(context, target->elements[i].index);
     }
-    if (instruction->guard || !(branches || operation == PTX_OP_RET || operation == PTX_OP_EXIT))
-        reach(flow, index + 1, copies);
+    if (instruction->guard || !(branches || operation == PTX_OP_RET || operation == PTX_OP_EXIT)) visit(context, index + 1);
+}
+
+typedef struct FlowStep {
+    LocationFlow *flow;
+    LocationSet copies;
+} FlowStep;
+
+static void reach_successor(void *context, uint32_t successor) {
+    const FlowStep *step = context;
+    reach(step->flow, successor, step->copies);
+}
+
+static void propagate(LocationFlow *flow, const FlowPoint *point) {
+    const PtxBody *body = flow->scope->range->body;
+    uint32_t index = flow->scope->first + (point - flow->points);
+    if (index < body->instruction_count)
+        visit_successors(body, index, reach_successor, &(FlowStep){flow, after(flow, &body->instructions[index], point)});
 }
 
 static void solve(LocationFlow *flow) {
@@ -160,17 +176,18 @@ static void solve(LocationFlow *flow) {
     }
 }
 
+// Gives NOT_SET before the first place in the text that has a location, and wherever no path has given it one.
 static uint32_t location_at(const LocationFlow *flow, uint32_t at) {
     const FlowPoint *point = &flow->points[at];
-    return has(&point->copies, point->listed) ? point->listed
-           : point->copies.count              ? point->copies.locations[0]
-                                              : NO_LOCATION;
+    if (point->copies.count) return has(&point->copies, point->listed) ? point->listed : point->copies.locations[0];
+    return at < flow->first_set || !point->copies.was_set ? NOT_SET : NO_LOCATION;
 }
 
+// A slot gives the variable one address: whichever register it is in, and before it is in any.
 static bool needs_slot(const LocationFlow *flow) {
     ARRAY_EACH (location, &flow->locations)
         if (location->index == NO_REGISTER) return false;
-    return flow->locations.count > 1;
+    return flow->locations.count > 1 || (flow->first_set && flow->first_set < length_of(flow));
 }
 
 static void put_range(DwarfWriter *writer, uint64_t start, uint64_t end, const Text *expression) {
@@ -186,13 +203,15 @@ static void put_list(DwarfWriter *writer, const LocationFlow *flow) {
     const DwarfScope *scope = flow->scope;
     SymbolFile *file = writer->file;
     uint32_t number = file->slot_ranges.count ? file->slot_ranges.items[file->slot_ranges.count - 1].slot + 1 : 0;
+    const VariableLocation unset = {.index = NOT_SET};
     Text slot = {0};
     if (needs_slot(flow) && number < (FRAME_SYMBOLS - FRAME_SLOTS) / REGISTER_BYTES)
         put_in_frame(&slot, FRAME_SLOTS + (uint64_t)number * REGISTER_BYTES);
     for (uint32_t first = 0, end = 0; first < length_of(flow); first = end) {
         while (end < length_of(flow) && location_at(flow, end) == location_at(flow, first)) end++;
-        if (location_at(flow, first) == NO_LOCATION) continue;
-        const VariableLocation *location = &flow->locations.items[location_at(flow, first) - 1];
+        uint32_t at = location_at(flow, first);
+        if (at == NO_LOCATION || (at == NOT_SET && !slot.length)) continue;
+        const VariableLocation *location = at == NOT_SET ? &unset : &flow->locations.items[at - 1];
         SlotRange live_range = {number, location->index, instruction_address(scope->range, scope->first + first),
                                 instruction_address(scope->range, scope->first + end)};
         put_range(writer, live_range.start, live_range.end, slot.length ? &slot : &location->expression);
@@ -204,6 +223,7 @@ static void put_list(DwarfWriter *writer, const LocationFlow *flow) {
 
 void flow_end(DwarfWriter *writer, LocationFlow *flow, DwarfEntry *variable) {
     solve(flow);
+    while (flow->first_set < length_of(flow) && !flow->points[flow->first_set].copies.count) flow->first_set++;
     entry_set(writer, variable, DW_AT_location, DW_FORM_sec_offset, writer->sections[SECTION_LOCATIONS].length);
     put_list(writer, flow);
     ARRAY_EACH (location, &flow->locations) text_free(&location->expression);

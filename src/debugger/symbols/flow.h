@@ -16,6 +16,7 @@ typedef struct LocationFlow {
     const DwarfScope *scope;
     struct FlowPoint *points; // from the scope's first instruction
     uint32_t pending;         // the first in a list of points to go on from, numbered from 1
+    uint32_t first_set;       // the first point that has a location, once that is known
     ARRAY(VariableLocation) locations;
 } LocationFlow;
 
@@ -27,5 +28,7 @@ void flow_change(LocationFlow *flow, uint32_t instruction, uint32_t location);
 void flow_end_listing(LocationFlow *flow, uint32_t instruction);
 void flow_end(DwarfWriter *writer, LocationFlow *flow, DwarfEntry *variable);
 
+// Visits the instructions that may follow one of the body's.
+void visit_successors(const PtxBody *body, uint32_t index, void (*visit)(void *context, uint32_t successor), void *context);
 bool sets_register(const PtxInstruction *instruction, uint32_t index);
 void put_in_frame(Text *expression, uint64_t offset);

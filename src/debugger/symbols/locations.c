@@ -7,14 +7,8 @@ static void put_register(Text *out, uint32_t index) {
     put_in_frame(out, FRAME_REGISTERS + (uint64_t)index * REGISTER_BYTES);
 }
 
-static bool put_variable(DwarfWriter *writer, Text *out, const PtxVariable *variable, uint64_t offset) {
+static void put_variable(DwarfWriter *writer, Text *out, const PtxVariable *variable, uint64_t offset) {
     SymbolFile *file = writer->file;
-    if (variable->space == PTX_SPACE_GLOBAL || variable->space == PTX_SPACE_CONST) {
-        uint64_t address = file->global_address(file->context, variable);
-        put_fixed(out, DW_OP_addr, 1);
-        put_fixed(out, address + offset, sizeof address);
-        return address;
-    }
     if (variable->space == PTX_SPACE_LOCAL) {
         put_in_frame(out, FRAME_SYMBOLS + file->symbols.count * sizeof(uint64_t));
     } else {
@@ -23,7 +17,6 @@ static bool put_variable(DwarfWriter *writer, Text *out, const PtxVariable *vari
     }
     put_fixed(out, DW_OP_deref, 1);
     writer->failed |= !ARRAY_PUSH(&file->symbols, (IndirectSymbol){variable, offset});
-    return true;
 }
 
 static const PtxVariable *find_variable(const DwarfWriter *writer, const DwarfScope *scope, const char *name) {
@@ -73,10 +66,12 @@ static bool translate_address(DwarfWriter *writer, DwarfCursor *cursor, const Dw
         offset += dwarf_take_uleb(&ahead);
         *cursor = ahead;
     }
-    if (variable->space != PTX_SPACE_PARAM) return put_variable(writer, out, variable, offset);
-    if (!offset && !out->length && cursor->at == cursor->end) simple->parameter = variable;
-    return !simple->parameter && scope->range && scope->range->function->is_kernel &&
-           put_variable(writer, out, variable, offset);
+    if (variable->space == PTX_SPACE_PARAM) {
+        if (!offset && !out->length && cursor->at == cursor->end) simple->parameter = variable;
+        if (simple->parameter || !scope->range || !scope->range->function->is_kernel) return false;
+    }
+    put_variable(writer, out, variable, offset);
+    return true;
 }
 
 // How many LEB128 operands follow an operation that needs no translation, or -1 if we do not know it.
@@ -150,25 +145,26 @@ static void flow_after_writes(LocationFlow *flow, uint32_t index, uint32_t locat
 }
 
 static void follow_register(DwarfWriter *writer, DwarfEntry *variable, const DwarfScope *scope, uint32_t index,
-                            Text *expression) {
+                            bool is_whole, Text *expression) {
     LocationFlow flow;
     if (!flow_begin(writer, &flow, scope)) {
         text_free(expression);
         return;
     }
-    flow_after_writes(&flow, index, flow_add_location(writer, &flow, expression, NO_REGISTER));
+    flow_after_writes(&flow, index, flow_add_location(writer, &flow, expression, is_whole ? index : NO_REGISTER));
     flow_end(writer, &flow, variable);
 }
 
 void location_in_register(DwarfWriter *writer, DwarfEntry *variable, const DwarfScope *scope, uint32_t index) {
     Text expression = {0};
     put_register(&expression, index);
-    follow_register(writer, variable, scope, index, &expression);
+    follow_register(writer, variable, scope, index, false, &expression);
 }
 
 void location_of_variable(DwarfWriter *writer, DwarfEntry *entry, const PtxVariable *variable) {
     Text expression = {0};
-    if (put_variable(writer, &expression, variable, 0)) entry_set_location(writer, entry, &expression);
+    put_variable(writer, &expression, variable, 0);
+    entry_set_location(writer, entry, &expression);
     text_free(&expression);
 }
 
@@ -196,8 +192,10 @@ void location_of_parameter(DwarfWriter *writer, DwarfEntry *entry, const DwarfSc
     LocationFlow flow;
     if (!flow_begin(writer, &flow, scope)) return;
     Text original = {0}, copy = {0};
-    if (scope->range->function->is_kernel && put_variable(writer, &original, parameter, 0))
+    if (scope->range->function->is_kernel) {
+        put_variable(writer, &original, parameter, 0);
         flow_change(&flow, 0, flow_add_location(writer, &flow, &original, NO_REGISTER));
+    }
     uint32_t index = register_of_parameter(scope->range->body, parameter);
     if (index != NO_REGISTER) {
         put_register(&copy, index);
@@ -247,7 +245,7 @@ void location_translate(DwarfWriter *writer, DwarfEntry *variable, const DwarfSc
     DwarfCursor block = {module_section(writer, ".debug_info"), location->number, location->number + location->size};
     bool is_known = translate_expression(writer, block, scope, &expression, &simple);
     if (is_known && simple.index != NO_REGISTER) {
-        follow_register(writer, variable, scope, simple.index, &expression);
+        follow_register(writer, variable, scope, simple.index, simple.is_whole, &expression);
         return;
     }
     if (is_known)

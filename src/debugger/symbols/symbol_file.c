@@ -1,7 +1,5 @@
 #include "debugger/symbols/writer.h"
 
-#include <stdio.h>
-
 // gdb decodes x86 for only one thing: a function that starts by pushing the frame pointer has a prologue, which runs to
 // the end of its first line.
 static const uint8_t prologue[INSTRUCTION_BYTES] = {0x55, 0x48, 0x89, 0xe5},
@@ -29,7 +27,8 @@ static void add_code(DwarfWriter *writer, const FunctionRange *range) {
     for (uint64_t address = range->start; address < range->end; address += INSTRUCTION_BYTES)
         text_append(&writer->sections[SECTION_TEXT], has_prologue && address == range->start ? prologue : nop,
                     INSTRUCTION_BYTES);
-    elf_add_function(writer, range->function->name, range->start, range->end, range->function->is_kernel);
+    elf_add_function(writer, range->function->name, range->start, range->end,
+                     range->function->is_kernel ? CALLED_BY_HOST : CALLED_BY_DEVICE);
 }
 
 static void begin_unit(DwarfWriter *writer, const char *name, uint64_t start, uint64_t end) {
@@ -40,9 +39,9 @@ static void begin_unit(DwarfWriter *writer, const char *name, uint64_t start, ui
     entry_set(writer, unit, DW_AT_high_pc, DW_FORM_addr, end);
 }
 
-static bool finish(DwarfWriter *writer, uint64_t start, bool is_library, Text *elf) {
+static bool finish(DwarfWriter *writer, uint64_t start, Text *elf) {
     entries_write(writer);
-    elf_write(writer, start, is_library, elf);
+    elf_write(writer, start, elf);
     for (size_t i = 0; i < SECTION_COUNT; i++) {
         writer->failed |= writer->sections[i].failed;
         text_free(&writer->sections[i]);
@@ -70,16 +69,18 @@ bool symbol_file_build(SymbolFile *file, Text *elf) {
     entries_synthesize(&writer);
     lines_write(&writer);
     ARRAY_EACH (range, &file->functions) add_code(&writer, range);
-    return finish(&writer, file->start, true, elf);
+    return finish(&writer, file->start, elf);
 }
 
 bool symbol_file_for_device(Text *elf) {
     DwarfWriter writer = {0};
     begin_unit(&writer, "<built-in>", 0, 0);
     entries_for_device(&writer);
-    text_append(&writer.sections[SECTION_TEXT], nop, sizeof nop);
-    elf_add_function(&writer, "host_code", IDLE_ADDRESS, IDLE_ADDRESS + INSTRUCTION_BYTES, true);
-    return finish(&writer, IDLE_ADDRESS, false, elf);
+    for (uint64_t address = IDLE_ADDRESS; address <= NO_CALLER_ADDRESS; address += INSTRUCTION_BYTES)
+        text_append(&writer.sections[SECTION_TEXT], nop, sizeof nop);
+    elf_add_function(&writer, "no_thread_in_focus", IDLE_ADDRESS, NO_CALLER_ADDRESS, CALLED_BY_HOST);
+    elf_add_function(&writer, "host_code", NO_CALLER_ADDRESS, NO_CALLER_ADDRESS + INSTRUCTION_BYTES, CALLED_BY_NONE);
+    return finish(&writer, IDLE_ADDRESS, elf);
 }
 
 void symbol_file_free(SymbolFile *file) {
@@ -110,12 +111,4 @@ const SlotRange *symbol_file_slot_at(const SymbolFile *file, uint32_t slot, uint
     if (!file->slot_ranges.count) return NULL;
     return bsearch(&(SlotRange){slot, .start = address}, file->slot_ranges.items, file->slot_ranges.count,
                    sizeof(SlotRange), compare_to_slot_range);
-}
-
-bool folder_write(const char *folder, const char *name, const void *bytes, size_t size, Text *path) {
-    text_printf(path, "%s/%s", folder, name);
-    FILE *file = path->failed ? NULL : fopen(path->bytes, "we");
-    if (!file) return false;
-    bool is_whole = fwrite(bytes, 1, size, file) == size;
-    return !fclose(file) && is_whole;
 }

@@ -15,25 +15,24 @@ typedef struct FunctionRange {
     bool has_lines;
 } FunctionRange;
 
-// An offset within a variable whose address depends on the kernel or the call.
+// An offset within a variable whose address depends on the run, the kernel or the call.
 typedef struct IndirectSymbol {
     const PtxVariable *variable;
     uint64_t offset;
 } IndirectSymbol;
 
 // For the instructions from `start` up to `end`, a slot stands for this register.
+enum { NOT_SET = UINT32_MAX - 1 }; // in place of a register: the variable has no value yet
 typedef struct SlotRange {
     uint32_t slot, index;
     uint64_t start, end;
 } SlotRange;
 
-// Set the members up to `context`, and leave the rest zero.
+// Set the members up to `listing`, and leave the rest zero.
 typedef struct SymbolFile {
     const PtxModule *module;
     uint64_t start;
     const char *listing; // a file that holds the module's text, for code that has no source lines
-    uint64_t (*global_address)(const void *context, const PtxVariable *variable);
-    const void *context;
 
     ARRAY(FunctionRange) functions; // by address
     Map ranges;                     // of those, by PtxFunction
@@ -45,7 +44,7 @@ typedef struct SymbolFile {
 
 // Each appends the file's bytes, and gives false when memory runs out.
 MUST_CHECK bool symbol_file_build(SymbolFile *file, Text *elf);
-MUST_CHECK bool symbol_file_for_device(Text *elf); // the built-in variables, and the idle function
+MUST_CHECK bool symbol_file_for_device(Text *elf); // the built-in variables, and the functions below CODE_START
 
 void symbol_file_free(SymbolFile *file);
 
@@ -63,6 +62,3 @@ static inline uint64_t instruction_address(const FunctionRange *range, uint64_t 
 static inline uint32_t instruction_at(const FunctionRange *range, uint64_t address) {
     return (address - range->start) / INSTRUCTION_BYTES;
 }
-
-// Writes a file in the folder, and leaves its path in `path`.
-MUST_CHECK bool folder_write(const char *folder, const char *name, const void *bytes, size_t size, Text *path);

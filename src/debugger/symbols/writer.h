@@ -130,5 +130,6 @@ SourcePoint point_of(const DwarfWriter *writer, const FunctionRange *range, uint
 void lines_write(DwarfWriter *writer);
 
 // elf.c
-void elf_add_function(DwarfWriter *writer, const char *name, uint64_t start, uint64_t end, bool is_outermost);
-void elf_write(DwarfWriter *writer, uint64_t start, bool is_library, Text *elf);
+typedef enum CalledBy { CALLED_BY_DEVICE, CALLED_BY_HOST, CALLED_BY_NONE } CalledBy;
+void elf_add_function(DwarfWriter *writer, const char *name, uint64_t start, uint64_t end, CalledBy caller);
+void elf_write(DwarfWriter *writer, uint64_t start, Text *elf);

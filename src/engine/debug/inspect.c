@@ -20,7 +20,7 @@ static _Thread_local bool is_engine_thread;
 // About the operation that is running.
 static struct {
     uint64_t attention; // the next tick that needs it
-    bool has_fault;
+    bool has_fault, was_resumed;
     Warp *faulting_warp;
     LaneMask faulting_lanes;
     Finding found; // a copy of the first new finding's place and details; its message is the summary
@@ -30,6 +30,7 @@ void inspect_set_interest(Interest interest) {
     if (interest.wants_accesses != inspection.interest.wants_accesses) inspect_marks_changed();
     inspection.interest = interest;
     current.attention = 0;
+    current.was_resumed = true;
 }
 
 static bool is_followed(const Warp *warp) {
@@ -262,9 +263,12 @@ static LaunchState inspect_advance(Launch *launch) {
     if (is_new) consult(&(DebugEvent){EVENT_LAUNCH});
     marks_update(launch->kernel);
     LaunchState state = LAUNCH_RUNNING;
-    // However long a stop takes, it costs one slice.
-    for (uint64_t spent = 0; state == LAUNCH_RUNNING && spent < HOST_WAIT_NANOSECONDS; spent += SLICE_NANOSECONDS)
+    // A slice with a stop in it does not count, so the host stays at the launch while the user steps.
+    for (uint64_t spent = 0; state == LAUNCH_RUNNING && spent < HOST_WAIT_NANOSECONDS;) {
+        current.was_resumed = false;
         state = schedule_run(launch, SLICE_NANOSECONDS);
+        spent += current.was_resumed ? 0 : SLICE_NANOSECONDS;
+    }
     if (state == LAUNCH_DONE) halt(false);
     is_engine_thread = false;
     return state;

@@ -12,11 +12,13 @@ LaunchView inspect_launch(void) {
     return (LaunchView){program,
                         program->modules.items,
                         program->modules.count,
+                        launch->kernel->function,
                         launch->kernel->name,
                         launch->shape.config.grid,
                         launch->shape.config.block,
                         launch->serial,
-                        inspection.execution.started * launch->cluster_blocks};
+                        inspection.execution.started * launch->cluster_blocks,
+ launch->shape.stack};
 }
 
 // The resident clusters in turn: the one that runs, and then the parked ones.

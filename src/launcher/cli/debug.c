@@ -24,8 +24,8 @@ static void add_word(Debugging *debugging, const char *word) {
     debugging->failed |= !ARRAY_PUSH(&debugging->command, word);
 }
 
-static void add_gdb(Debugging *debugging, const char *script) {
-    append_library_path(&debugging->script, script);
+static void add_gdb(Debugging *debugging) {
+    append_library_path(&debugging->script, "gdb/start.py");
     add_word(debugging, text_string(&debugging->gdb));
     add_word(debugging, "-q");
     add_word(debugging, "-x");
@@ -56,16 +56,14 @@ static int run_session(Debugging *debugging) {
         complain("cannot make a private folder in %s: %s", temporary, strerror(errno));
         return STATUS_OUR_FAILURE;
     }
-    bool is_host = debugging->options.settings.debug_host;
-    if (!is_host) debugging->options.settings.debug_folder = folder;
+    if (!debugging->options.settings.debug_host) debugging->options.settings.debug_folder = folder;
     append_library_path(&debugging->session, "debug-session");
     add_word(debugging, text_string(&debugging->session));
     add_word(debugging, folder);
     add_word(debugging, count);
     size_t first = debugging->command.count;
-    add_gdb(debugging, is_host ? "gdb/host.py" : "gdb/kernels.py");
-    if (is_host && debugging->options.operand_count) add_word(debugging, "--args");
-    snprintf(count, sizeof count, "%zu", is_host ? 0 : debugging->command.count - first);
+    add_gdb(debugging);
+    snprintf(count, sizeof count, "%zu", debugging->command.count - first);
     int status = run_with_program(debugging);
     nftw(folder, remove_entry, 1, FTW_DEPTH | FTW_PHYS);
     return status;

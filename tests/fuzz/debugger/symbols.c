@@ -1,15 +1,11 @@
 // PTX with any debug information, made into a symbol file.
 #include "debugger/symbols/symbol_file.h"
 
-static uint64_t global_address(UNUSED const void *context, const PtxVariable *variable) {
-    return variable->size ? 1u << 20 : 0;
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     PtxModule *module = ptx_parse("input", (const char *)data, size, &(PtxError){0});
     if (!module) return 0;
-    SymbolFile file = {module, CODE_START, "input.ptx", global_address};
+    SymbolFile file = {module, CODE_START, "input.ptx"};
     Text elf = {0};
     if (!symbol_file_build(&file, &elf)) abort();
     ARRAY_EACH (range, &file.functions)

@@ -169,7 +169,6 @@ static void on_trap(int number, siginfo_t *info, void *context) {
 // If the program takes the signal over after us, we do without it.
 static bool can_step(const ucontext_t *context) {
     static bool installed;
-    if (settings()->debug_host) return false; // gdb would take the trap for its own
     struct sigaction ours = {.sa_sigaction = on_trap, .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART}, present;
     if (!steps_left || step.count == MAX_PAGES_IN_STEP || sigismember(&context->uc_sigmask, SIGTRAP)) return false;
     if (!installed) installed = sigaction(SIGTRAP, &ours, &earlier_trap_action) == 0;

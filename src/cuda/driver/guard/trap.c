@@ -7,7 +7,7 @@
 #include "cuda/driver/guard/guard.h"
 #include "cuda/driver/guard/signals.h"
 #include "cuda/driver/guard/threads.h"
-#include "finding/settings.h"
+#include "debugger/host_link.h"
 #include "host/x86_64/traps.h"
 
 #include <errno.h>
@@ -173,7 +173,7 @@ static void try_start(void) {
     if (__atomic_load_n(&is_forbidden, __ATOMIC_SEQ_CST) || !host_signals_get_through()) return;
     // A debugger that is not ours would stop at each signal.
     if (!host_handlers_intercept(before_handler) || !other_threads_are_safe() ||
-        (!settings()->debug_host && host_is_traced()) || host_memory_is_shared() || !install_handler()) {
+        (!host_link_is_traced() && host_is_traced()) || host_memory_is_shared() || !install_handler()) {
         host_handlers_restore();
         return;
     }

@@ -10,6 +10,8 @@ from .tables import print_table, runs, span, star
 
 COORDINATES = ("kernel", "block", "thread", "warp", "lane")
 SELECTOR = re.compile(r"\s*([a-z]+)\s*(\([\d\s,]*\)|\d[\d\s,]*)?\s*")
+OLD_SPELLING = re.compile(r"<<<(\([\d,]*\)|\d*)(?:,(\([\d,]*\)|\d+))?>>>")
+THREAD_PARTS = ("apply", "find", "name")
 REFERENCES = (gdb.TYPE_CODE_REF, gdb.TYPE_CODE_RVALUE_REF)
 ADVICE = {
     "not started": "has not started; a breakpoint with a condition on blockIdx and threadIdx will stop in it",
@@ -64,13 +66,83 @@ class Cuda(gdb.Command):  # type: ignore[misc]
         if not any(selectors.values()):
             print(launch.describe_focus())
             return
-        thread = chosen_thread(launch, selectors)
-        state = stub.move_focus(thread)
-        if state in ADVICE:
-            print(f"{launch.name(thread).capitalize()} {ADVICE[state]}. The focus is unchanged.")
-            return
-        print(f"[Focus on {stub.need_launch().describe_focus()}]")
-        gdb.execute("frame 0")
+        switch_to(launch, chosen_thread(launch, selectors))
+
+
+def line_at(address: int) -> str:
+    return f"line {gdb.find_pc_line(address).line}"
+
+
+def switch_to(launch: Launch, thread: Thread) -> None:
+    """Another warp has stood still while the focus was stepped, so it is first brought as far."""
+    goal = stub.positions(launch.focus.block)[launch.focus.number].address if launch.focus else 0
+    start = stub.positions(thread.block)[thread.number].address
+    stub.ask(f"bring {thread.block:x},{thread.number:x}")
+    moved = stub.need_launch()
+    if moved.notice.endswith("]") and moved.notice != launch.notice and moved.focus:
+        print(moved.notice)
+        thread = moved.focus
+    state, name = stub.move_focus(thread), launch.name(thread).capitalize()
+    if state in ADVICE:
+        print(f"{name} {ADVICE[state]}. The focus is unchanged.")
+        return
+    end = stub.positions(thread.block)[thread.number].address
+    if goal and end == goal != start:
+        print(f"{name} {f'was at {line_at(start)}' if start else 'had not started'}, and has run to {line_at(goal)}.")
+    elif goal and line_at(end) != line_at(goal):
+        where = f"is at {line_at(end)}" if end == start else f"has run as far as {line_at(end)}"
+        why = f", where it is {state}" if state not in ("running", "ready") else ""
+        print(f"{name} {where}{why}, and not at {line_at(goal)}. What it has not assigned is <not set yet>.")
+    print(f"[Focus on {stub.need_launch().describe_focus()}]")
+    gdb.execute("frame 0")
+
+
+class HostThread(gdb.Command):  # type: ignore[misc]
+    """Switch between the host's threads, or with <<<(X,Y,Z),(X,Y,Z)>>> between a kernel's.
+    Usage: thread [ID | apply ... | find ... | name ...]
+    'cuda thread' is the newer way to choose a kernel's thread."""
+
+    def __init__(self) -> None:
+        # gdb's own command cannot be extended, nor called once it is replaced; its parts can.
+        for part in THREAD_PARTS:
+            gdb.execute(f"alias -a -- host-thread-{part} = thread {part}")
+        super().__init__("thread", gdb.COMMAND_RUNNING)
+
+    def invoke(self, text: str, from_terminal: bool) -> None:
+        first, _, rest = text.partition(" ")
+        parts = [part for part in THREAD_PARTS if first and part.startswith(first)]
+        try:
+            if parts:
+                gdb.execute(f"host-thread-{parts[0]} {rest}", from_terminal)
+            elif text.startswith("<<<"):
+                self.choose_on_device(text)
+            else:
+                self.choose_on_host(text)
+        except gdb.error as error:
+            raise gdb.GdbError(str(error)) from None
+
+    def choose_on_device(self, text: str) -> None:
+        match = OLD_SPELLING.fullmatch(text.replace(" ", ""))
+        if not match:
+            raise gdb.GdbError("Try 'thread <<<(0,0),(95,0,0)>>>', or 'cuda block 0 thread 95'.")
+        block, thread = match.groups() if match[2] else ("", match[1])
+        gdb.execute(f"cuda block {block} thread {thread}")
+
+    def choose_on_host(self, text: str) -> None:
+        if text:
+            number = int(gdb.parse_and_eval(text.removeprefix("1.")))
+            found = [thread for thread in gdb.selected_inferior().threads() if thread.num == number]
+            if not found:
+                raise gdb.GdbError(f"The host has no thread {number}. For a kernel's, use 'cuda thread {number}'.")
+            found[0].switch()
+        now = gdb.selected_thread()
+        if not now:
+            raise gdb.GdbError("No thread selected")
+        print(f"[{'Switching to thread' if text else 'Current thread is'} {now.num} (Thread {now.ptid[0]}.{now.ptid[1]})]")
+        if text:
+            gdb.execute("frame")
+        if stub.find_launch():
+            print("This is a thread of the host. For one of the kernel's, use 'cuda thread'.")
 
 
 def call_path(frame: gdb.Frame) -> list[str]:
@@ -131,3 +203,4 @@ class Print(gdb.Command):  # type: ignore[misc]
 def register() -> None:
     Cuda()
     Print()
+    HostThread()

@@ -45,7 +45,9 @@ def address_of(name: str, address: int) -> bytes:
     if not line.symtab:
         raise UnsupportedError
     # An error that reached Python while the program runs would make gdb stop waiting for it, so `-s` swallows it.
-    command = f"thread apply all -s -q maintenance agent-eval -at '{line.symtab.filename}':{line.line}, &{name}"
+    thread = gdb.selected_thread()
+    command = f"maintenance agent-eval -at '{line.symtab.filename}':{line.line}, &{name}"
+    command = f"thread apply {thread.num} -s -q {command}" if thread else command
     listing = gdb.execute(command, to_string=True).partition(f"Scope: {address:#x}\n")[2].partition("Scope:")[0]
     rows = re.findall(r"^ *(\d+) +(\w+) *(-?\d*)$", listing, re.MULTILINE)
     if not rows or any(step not in CODES for _, step, _ in rows):

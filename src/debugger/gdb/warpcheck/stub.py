@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import gdb
 
 WARP_SIZE = 32
+# As in debugger/machine.h.
+FRAMES = range(0x410000000000, 0x480000000000)
+IDLE_ADDRESS, CODE_END = 0x4A0000000000 - 0x1000, 0x500000000000
+LOAD_ADDRESS, NO_CALLER_ADDRESS = IDLE_ADDRESS + 4, IDLE_ADDRESS + 8
+on_new_focus: list[Callable[[], None]] = []
 NO_KERNEL = "No kernel is stopped. Set a breakpoint in one, and run."
 
 
@@ -58,7 +63,7 @@ class Launch(NamedTuple):
     focus: Thread | None
     in_past: bool
     blocks_started: int
-    private_ranges: tuple[range, range]
+    local_memory: range
     notice: str
 
     def name(self, thread: Thread) -> str:
@@ -79,9 +84,8 @@ class Launch(NamedTuple):
 
 
 def try_asking(question: str) -> str | None:
-    inferior = gdb.selected_inferior()
     try:
-        reply = inferior.connection.send_packet(f"qCuda:{question}") if inferior.pid else None
+        reply = gdb.selected_inferior().connection.send_packet(f"qCuda:{question}")
     except (gdb.error, AttributeError):
         return None
     return bytes.fromhex(reply[1:].decode()).decode(errors="replace") if reply and reply[:1] == b"=" else None
@@ -95,16 +99,15 @@ def ask(question: str) -> str:
 
 
 def find_launch() -> Launch | None:
-    answer = try_asking("state")
+    thread = gdb.selected_thread()
+    answer = try_asking(f"state {thread.ptid[1]:x}") if thread and thread.is_stopped() else None
     if not answer:
         return None
     numbers, kernel, notice = answer.split("\n", 2)
-    serial, *shapes, block, thread, in_past, started, local, local_end, frames, frames_end = map(int, numbers.split())
-    focus = Thread(block, thread) if block >= 0 else None
-    private = range(local, local_end), range(frames, frames_end)
-    return Launch(
-        serial, kernel, Shape(*shapes[:3]), Shape(*shapes[3:]), focus, bool(in_past), started, private, notice
-    )
+    serial, *shapes, block, number, in_past, started, local, local_end = map(int, numbers.split())
+    focus = Thread(block, number) if block >= 0 else None
+    grid, size = Shape(*shapes[:3]), Shape(*shapes[3:])
+    return Launch(serial, kernel, grid, size, focus, bool(in_past), started, range(local, local_end), notice)
 
 
 def need_launch() -> Launch:
@@ -127,7 +130,27 @@ def move_focus(thread: Thread) -> str:
     """Gives the thread's state. The focus stays where it was unless the thread is live."""
     state = ask(f"focus {thread.block:x},{thread.number:x}")
     gdb.execute("maintenance flush register-cache", to_string=True)
+    for listener in on_new_focus:
+        listener()
     return state
+
+
+def is_device_code(address: int) -> bool:
+    return IDLE_ADDRESS <= address < CODE_END
+
+
+def is_missing_caller(frame: gdb.Frame) -> bool:
+    return bool(frame.pc() - 1 == NO_CALLER_ADDRESS)
+
+
+def function_at(address: int) -> gdb.Block | None:
+    try:
+        block = gdb.block_for_pc(address)
+    except RuntimeError:
+        return None
+    while block and not block.function:
+        block = block.superblock
+    return block
 
 
 def frames() -> Iterator[gdb.Frame]:
