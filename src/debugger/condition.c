@@ -3,6 +3,7 @@
 #include "debugger/condition.h"
 
 #include "debugger/machine.h"
+#include "host/x86_64/traced.h"
 
 #include <string.h>
 
@@ -219,8 +220,8 @@ static void branch(AgentEvaluator *agent) {
 }
 
 static void push_register(AgentEvaluator *agent, uint64_t number) {
-    agent->failed |= number != REGISTER_FRAME && number != REGISTER_STACK && number != REGISTER_PROGRAM;
-    push_number(agent, number == REGISTER_PROGRAM ? view_address(agent->view) : frame_address(agent->view->live.depth));
+    agent->failed |= number != DWARF_FRAME_POINTER && number != DWARF_SP && number != DWARF_PC;
+    push_number(agent, number == DWARF_PC ? view_address(agent->view) : frame_address(agent->view->live.depth));
 }
 
 static void step(AgentEvaluator *agent, unsigned operation) {

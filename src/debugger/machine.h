@@ -46,6 +46,9 @@ enum { MAX_RESULT_BYTES = 4096 };
 // The registers of the host frame that launched the kernel, as CALLER_REGISTERS lists them.
 #define CALLER_ADDRESS UINT64_C(0x490000020000)
 
+// From here on, there is a byte for each of memory, which is 1 if that was never written or its variable is not set.
+#define UNWRITTEN_VIEW (UINT64_C(1) << 60)
+
 static inline bool is_machine_address(uint64_t address) { return address >= FRAMES_START && address < CODE_END; }
 
 // The files in the folder that gdb, the session and the program share.

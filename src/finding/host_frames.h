@@ -40,6 +40,9 @@ HostStack host_stack_interrupted(uint64_t pc);
 // A stack of one frame, for a call of which only the return address was kept.
 HostStack host_stack_of_caller(uint64_t return_address);
 
+// As they were when the stack was first captured.
+void host_stack_frames(HostStack stack, StackFrames *frames);
+
 // The file of the stack's innermost frame, or NULL.
 const HostFile *host_stack_innermost_file(HostStack stack);
 

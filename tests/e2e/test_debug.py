@@ -317,7 +317,7 @@ def test_stepping_and_every_state_space():
         backtrace => #0 +twice \(value=9\) => #1 +spaces .*{at("fill")}
         finish => {focus(9)}
         advance {at("barrier")} => {focus(9)}
-        print neighbour => <optimized out>
+        print neighbour => <not set yet>
         next => ^{line("neighbour")}\s => {focus(9)}
         print tile[63] => = 166$
         print {{*to_shared, *to_local, offset, local[1]}} => {{58, 9, 40, 8}}
@@ -335,7 +335,7 @@ def test_stepping_and_every_state_space():
         advance {at("base")} => factorial \(n=4\)
         tbreak {at("base")} if n == 2 && threadIdx.x == 9 && blockIdx.x == 0
         continue
-        backtrace => #1 .* factorial \(n=3\) => #2 .* factorial \(n=4\) => #3 .* spaces => !#4
+        backtrace => #1 .* factorial \(n=3\) => #2 .* factorial \(n=4\) => #3 .* spaces => #4 .* main => !#5
         finish => Value returned .* = 2$
         advance {at("body")}
         advance {at("body")}
@@ -416,7 +416,7 @@ def test_branches_show_no_other_branchs_value_and_print_once():
         rf"""break {at("even")}
         break {at("join")}
         run => {focus(0)}
-        print chosen => <optimized out>
+        print chosen => <not set yet>
         continue
         cuda print chosen => \(0,0,0\) +2$ => \(1,0,0\) +1$
         reverse-continue
@@ -534,8 +534,8 @@ def test_the_host_is_checked_against_pending_kernels():
     script = rf"""break {at("early")}
         run => Breakpoint 1
         print managed[1] => = 5$
-        continue => exited normally"""
-    assert "not checked: some host accesses" in debug([debugged(), "early"], script, "--host").stderr
+        continue => \[stream-race\]"""
+    assert debug([debugged(), "early"], script, "--host").status == 99
     debug([debugged(), "early", "at once"], rf"run => \[stream-race\] => {at('early')}", "--host")
 
 

@@ -24,7 +24,8 @@ def test_machine_interface_as_an_editor_drives_it(tmp_path):
         gdb.ask("-exec-arguments spaces", r"\^done")
         gdb.ask("-break-insert -f main", r"\^done")
         gdb.ask(f'-break-insert -f -c "threadIdx.x == 40" {at("call")}', r"\^done")
-        gdb.ask("-exec-run", rf'\*stopped,reason="breakpoint-hit".*func="spaces".*line="{line("call")}"')
+        gdb.ask("-exec-run", r'\*stopped,reason="breakpoint-hit".*func="main"')
+        gdb.ask("-exec-continue", rf'\*stopped,reason="breakpoint-hit".*func="spaces".*line="{line("call")}"')
         gdb.ask("-thread-info", r"block \(0,0,0\), thread \(40,0,0\)")
         gdb.ask("-stack-list-variables --all-values", r'name="neighbour",value="86"')
         gdb.ask("-var-create pointer * to_local", r'numchild="1"')
@@ -114,18 +115,18 @@ def test_damaged_packets(tmp_path):
 
         assert ask(b"vRun;zz") == b"E01"
         assert ask(b"vRun;", before=b"noise$g#00$cut short").startswith(b"T05")
-        assert b"library" in ask(b"c")
-        assert ask(b"c").startswith(b"T00")
+        assert b"swbreak" in ask(b"vCont;c")
+        assert ask(b"vCont;c").startswith(b"T00")
         assert ask(b"?", before=b"$" + b"m" * 200_000 + b"#00").startswith(b"T00")
         huge = b"f" * 16
         for refused in [
             *(b"m", b"m0,4", b"m,", b"m" + huge + b"," + huge, b"m1" + huge + b",1", b"M0,4:00", b"M0," + huge + b":"),
-            *(b"M47ffe0000010,40:" + b"00" * 64, b"m47ff00000000,8", b"Z9,0,0", b"Z0,70000000", b"z0", b"P0=0"),
+            *(b"M47ffe0000010,40:" + b"00" * 64, b"m47ff00000000,8", b"Z9,0,0", b"Z0,70000000", b"z0", b"G00"),
             *(b"qCuda:", b"qCuda:focus 9,0", b"qCuda:threads " + huge, b"qCuda:registers 0", b"qCuda:instruction 1"),
         ]:
             assert ask(refused) == b"E01", refused
         assert [ask(unknown) for unknown in (b"", b"\xff\xfe", b"vCont;", b"vCont;r", b"b", b"X0,1:}")] == [b""] * 6
-        assert ask(b"qXfer:libraries:read::" + huge + b"," + huge) == b"l"
+        assert ask(b"qXfer:auxv:read::" + huge + b"," + huge) == b"l"
         link.close()
         wait_until(lambda: "debugged" not in session.processes())
         session.say("")

@@ -1,3 +1,3 @@
-warpcheck_layer(driver wc_capture wc_hostcheck wc_engine)
+warpcheck_layer(driver wc_capture wc_hostcheck wc_debugger)
 target_compile_definitions(wc_driver PUBLIC CUDA_ENABLE_DEPRECATED)
 target_compile_options(wc_driver PUBLIC -Wno-deprecated-declarations)

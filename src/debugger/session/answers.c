@@ -141,15 +141,6 @@ static bool find_thread_local(const char *at, Text *reply) {
     return block;
 }
 
-static bool query_unwritten(const char *at, Text *reply) {
-    uint8_t flags[LINK_BYTES];
-    uint64_t address, size;
-    if (!packet_take_range(&at, &address, &size)) return false;
-    text_printf(reply, "=");
-    packet_put_hex(reply, flags, memory_unwritten(address, flags, min_u64(size, sizeof flags)));
-    return true;
-}
-
 static bool query_preview(const char *at, Text *reply) {
     Text path = {0}, kernels = {0};
     packet_take_hex(&at, &path);
@@ -186,7 +177,6 @@ static const struct {
     {"?", answer_stop},
     {"!", NULL, "OK"},
     {"D", detach},
-    {"qCuda:unwritten ", query_unwritten},
     {"qCuda:preview ", query_preview},
     {"qCuda:state ", query_state},
     {"qCuda:", query_stub},

@@ -39,7 +39,17 @@ static uint64_t ask_device(LinkRequest *request) {
     return borrow_ask(thread_to_borrow(), request) ? request->answer : NOT_DEVICE_MEMORY;
 }
 
+static size_t read_unwritten(uint64_t address, uint8_t *flags, size_t size) {
+    LinkRequest request = {LINK_UNWRITTEN, .address = address, min_u64(size, LINK_BYTES - address % LINK_BYTES)};
+    uint64_t done = ask_device(&request);
+    memset(flags, false, request.size);
+    if (done <= request.size && !(request.host_may_have_written && host_has_touched(address)))
+        memcpy(flags, request.bytes, done);
+    return request.size;
+}
+
 size_t memory_read(uint64_t address, void *bytes, size_t size) {
+    if (address / UNWRITTEN_VIEW == 1) return read_unwritten(address - UNWRITTEN_VIEW, bytes, size);
     LinkRequest request = {LINK_READ, .address = address, min_u64(size, LINK_BYTES)};
     uint64_t done = ask_device(&request);
     if (done == NOT_DEVICE_MEMORY) return host_read(address, bytes, size);
@@ -55,14 +65,6 @@ size_t memory_write(uint64_t address, const void *bytes, size_t size) {
         piece = ask_device(&request);
         if (piece == NOT_DEVICE_MEMORY) piece = host_write(address + done, (const uint8_t *)bytes + done, size - done);
     }
-    return done;
-}
-
-size_t memory_unwritten(uint64_t address, uint8_t *flags, size_t size) {
-    LinkRequest request = {LINK_UNWRITTEN, .address = address, min_u64(size, LINK_BYTES - address % LINK_BYTES)};
-    uint64_t done = ask_device(&request);
-    if (done > request.size || (request.host_may_have_written && host_has_touched(address))) return 0;
-    memcpy(flags, request.bytes, done);
     return done;
 }
 

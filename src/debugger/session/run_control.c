@@ -174,7 +174,11 @@ static void resume_threads(const char *actions) {
 
 bool run_control_resume(const char *packet) {
     bool reverses = !strcmp(packet, "bc") || !strcmp(packet, "bs");
-    bool has_actions = packet_take_word(&packet, "vCont") && *packet == ';';
+    bool has_actions = false;
+    if (packet_take_word(&packet, "vCont")) {
+        ARRAY_EACH (thread, &tracee.threads) has_actions |= find_action(packet, (*thread)->id, &(ResumeAction){0}, &(uint64_t){0});
+        has_actions |= *packet == ';' && !session.program; // it has been killed meanwhile
+    }
     if (!session.loaded || !(reverses || has_actions)) return false;
     session.is_waiting = true;
     session.crash = 0;

@@ -54,7 +54,6 @@ void answer_packet(const char *packet);
 // memory.c: each gives how many bytes it has moved.
 size_t memory_read(uint64_t address, void *bytes, size_t size);
 size_t memory_write(uint64_t address, const void *bytes, size_t size);
-size_t memory_unwritten(uint64_t address, uint8_t *flags, size_t size);
 bool points_change(const char *packet, bool inserts); // the rest of a Z or z packet
 
 // files.c: the packets that read files. Gives false for any other.

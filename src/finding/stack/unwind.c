@@ -238,6 +238,12 @@ const HostFile *host_stack_innermost_file(HostStack stack) {
     return record && record->count ? record->frames[0].file : NULL;
 }
 
+void host_stack_frames(HostStack stack, StackFrames *frames) {
+    const InternedStack *record = find_interned(stack);
+    frames->count = record ? record->count : 0;
+    if (record) memcpy(frames->frames, record->frames, record->count * sizeof *record->frames);
+}
+
 // A line for each frame: address, sp, cfa, bp and the path's length, in hexadecimal, and then the path.
 // Python's frames come last, as it wrote them.
 void host_stack_encode(HostStack stack, Text *text) {

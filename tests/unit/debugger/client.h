@@ -5,7 +5,9 @@
 #include "debugger/breakpoints.h"
 #include "debugger/modules.h"
 #include "debugger/packet.h"
+#include "debugger/symbols/folder.h"
 #include "finding/settings.h"
+#include "host/x86_64/traced.h"
 
 #include <poll.h>
 #include <pthread.h>
@@ -35,7 +37,7 @@ enum { AT_MULTIPLY = 1, AT_BARRIER, AT_STORE = 5, AT_LOAD, AT_RETURN };
 enum { REGISTER_T, REGISTER_V };
 enum { THREADS = 64, TIMEOUT_MILLISECONDS = 60000 };
 
-#define STEPPED "T05thread:1;"
+#define STEPPED "T05"
 #define AT_BREAKPOINT STEPPED "swbreak:;"
 #define ENDED "the launch has ended"
 
@@ -69,6 +71,7 @@ static inline void remove_file(const char *name) {
 static inline int close_folder(UNUSED void **state) {
     modules_update(&(LaunchView){0});
     remove_file(STUB_SOCKET);
+    remove_file(LAUNCHED_FILE);
     return rmdir(client.folder);
 }
 
@@ -77,6 +80,9 @@ static inline const char *await_reply(void) {
     assert_true(poll(ready, COUNT_OF(ready), TIMEOUT_MILLISECONDS) > 0);
     if (ready[0].revents) {
         assert_int_equal(remote_receive(&client.stub, &client.reply, true), RECEIVED_PACKET);
+        // The stub's thread differs from launch to launch.
+        char *thread = strstr(text_string(&client.reply), "thread:");
+        if (thread) memmove(thread, strchr(thread, ';') + 1, strlen(strchr(thread, ';')));
         return text_string(&client.reply);
     }
     eventfd_read(client.launch_ended, &(eventfd_t){0});
@@ -124,24 +130,35 @@ static inline uint32_t focus(void) { return read_word(BUILTINS_ADDRESS); }
 
 static inline uint64_t program_counter(void) {
     uint64_t address;
-    memcpy(&address, decode(ask("g")) + REGISTER_PROGRAM * sizeof address, sizeof address);
+    memcpy(&address, decode(ask("g")) + DWARF_PC * sizeof address, sizeof address);
     return address;
 }
 
 // As the script does for a user's breakpoint. `hits` counts the stops that gdb has shown to the user.
 static inline void set_condition(unsigned instruction, const char *bytecode, unsigned hits) {
-    Text line = {0}, path = {0};
-    text_printf(&line, "%x %x 0 0 %lx %s ", hits, hits, code_address(instruction), bytecode);
-    assert_true(folder_write(client.folder, USER_FILE, line.bytes, line.length, &path));
+    Text line = {0};
+    text_printf(&line, "%x %x 0 0 0 %lx %s ", hits, hits, code_address(instruction), bytecode);
+    assert_true(folder_write(USER_FILE, "we", line.bytes, line.length));
     text_free(&line);
-    text_free(&path);
+}
+
+// All the points that are set, as in Z packets and each with a semicolon.
+__attribute__((format(printf, 1, 2))) static inline void set_points(const char *format, ...) {
+    Text update = {0};
+    text_printf(&update, "%c0;", UPDATE_MARK);
+    va_list arguments;
+    va_start(arguments, format);
+    text_vprintf(&update, format, arguments);
+    va_end(arguments);
+    remote_send(&client.stub, text_string(&update));
+    text_free(&update);
 }
 
 #define ALWAYS "220127"
 
 static inline const char *run_to(unsigned instruction, const char *condition) {
     set_condition(instruction, condition, 0);
-    assert_string_equal(ask("Z0,%lx,1", code_address(instruction)), "OK");
+    set_points("0,%lx,1;", code_address(instruction));
     return ask("vCont;c");
 }
 
@@ -161,12 +178,15 @@ static inline int start_launch(UNUSED void **state) {
     if (client.stub.descriptor < 0) {
         assert_int_equal(poll(&(struct pollfd){client.listener, POLLIN}, 1, TIMEOUT_MILLISECONDS), 1);
         client.stub.descriptor = accept(client.listener, NULL, NULL);
-        remote_send(&client.stub, "");
+        set_points("%s", "");
     }
-    assert_string_equal(await_reply(), STEPPED "library:;");
-    const char *address = strstr(ask("qXfer:libraries:read::0,1000"), "address=\"");
-    assert_non_null(address);
-    client.code = strtoull(address + strlen("address=\""), NULL, 16);
+    assert_string_equal(await_reply(), AT_BREAKPOINT);
+    client.code = module_of(client.loaded.module->functions[0])->start;
+    char name[32];
+    snprintf(name, sizeof name, "%lx.ptx", client.code);
+    remove_file(name); // so the module is new at the next launch too
+    snprintf(name, sizeof name, "%lx" SYMBOLS_SUFFIX, client.code);
+    remove_file(name);
     return 0;
 }
 

@@ -4,13 +4,8 @@
 static void bad_packets_are_refused_and_unknown_ones_get_no_answer(UNUSED void **state) {
     static const char *const bad[] = {"m",
                                       "m10",
-                                      "m0,4",
-                                      "M0,1:00",
-                                      "Z5,0,1",
-                                      "Z0,10",
-                                      "z0",
-                                      "P0=00",
-                                      "G00",
+"M0",
+"qCuda:bring 1,0",
                                       "qCuda:nothing",
                                       "qCuda:focus 1,0",
                                       "qCuda:focus 0,40",
@@ -20,15 +15,9 @@ static void bad_packets_are_refused_and_unknown_ones_get_no_answer(UNUSED void *
     for (size_t i = 0; i < COUNT_OF(bad); i++) assert_string_equal(ask("%s", bad[i]), "E01");
     assert_string_equal(ask("M%lx,4:00", client.out), "E01");
     assert_string_equal(ask("qUnknown"), "");
-    assert_string_equal(ask("?"), STEPPED "library:;");
-    assert_int_equal(program_counter(), IDLE_ADDRESS);
+    assert_string_equal(ask("m10,4"), HOST_MEMORY_REPLY);
+    assert_int_equal(program_counter(), LOAD_ADDRESS);
     assert_string_equal(ask("c"), ENDED);
-}
-
-static void the_library_list_comes_in_pieces(UNUSED void **state) {
-    assert_string_equal(ask("qXfer:libraries:read::0,8"), "m<library");
-    assert_string_equal(ask("qXfer:libraries:read::8,6"), "m-list>");
-    assert_string_equal(ask("qXfer:libraries:read::1000,8"), "l");
 }
 
 static void a_breakpoint_stops_each_warp_once(UNUSED void **state) {
@@ -45,7 +34,7 @@ static void a_breakpoint_stops_each_warp_once(UNUSED void **state) {
 static void a_removed_breakpoint_stops_nothing(UNUSED void **state) {
     assert_string_equal(run_to(AT_STORE, ALWAYS), AT_BREAKPOINT);
     set_condition(AT_STORE, ALWAYS, 1);
-    assert_string_equal(ask("z0,%lx,1", code_address(AT_STORE)), "OK");
+    set_points("%s", "");
     assert_string_equal(ask("c"), ENDED);
 }
 
@@ -95,22 +84,21 @@ static void assert_watchpoint_stops(const char *kind, unsigned thread, unsigned 
 }
 
 static void watchpoints_stop_after_their_kind_of_access(UNUSED void **state) {
-    assert_string_equal(ask("Z2,%lx,4", client.out + 40 * sizeof(uint32_t)), "OK");
-    assert_string_equal(ask("Z3,%lx,4", client.out + 41 * sizeof(uint32_t)), "OK");
+    set_points("2,%lx,4;3,%lx,4;", client.out + 40 * sizeof(uint32_t), client.out + 41 * sizeof(uint32_t));
     assert_watchpoint_stops("watch", 40, AT_LOAD);
     assert_watchpoint_stops("rwatch", 41, AT_RETURN);
     assert_string_equal(ask("c"), ENDED);
 }
 
 static void an_access_watchpoint_stops_at_both_kinds(UNUSED void **state) {
-    assert_string_equal(ask("Z4,%lx,4", client.out + 5 * sizeof(uint32_t)), "OK");
+    set_points("4,%lx,4;", client.out + 5 * sizeof(uint32_t));
     assert_watchpoint_stops("awatch", 5, AT_LOAD);
     assert_watchpoint_stops("awatch", 5, AT_RETURN);
     assert_string_equal(ask("c"), ENDED);
 }
 
 static void a_write_that_changes_nothing_is_passed_over(UNUSED void **state) {
-    assert_string_equal(ask("Z2,%lx,4", client.out), "OK");
+    set_points("2,%lx,4;", client.out);
     assert_string_equal(ask("c"), ENDED);
 }
 
@@ -135,7 +123,6 @@ static void queries_describe_the_launch(UNUSED void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(bad_packets_are_refused_and_unknown_ones_get_no_answer),
-        TEST(the_library_list_comes_in_pieces),
         TEST(a_breakpoint_stops_each_warp_once),
         TEST(a_removed_breakpoint_stops_nothing),
         TEST(a_condition_chooses_the_thread),

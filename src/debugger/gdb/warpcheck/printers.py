@@ -1,16 +1,13 @@
 """Marks values that are not what they seem: not set yet, never written, or a pointer that is each thread's own."""
 
 from collections.abc import Callable
-from functools import cache
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 import gdb
 
 from . import stub
 
-PAGE = 4096
 NEVER_WRITTEN = "<never written>"
 SCALARS = (gdb.TYPE_CODE_INT, gdb.TYPE_CODE_FLT, gdb.TYPE_CODE_PTR, gdb.TYPE_CODE_CHAR, gdb.TYPE_CODE_BOOL, gdb.TYPE_CODE_ENUM)
 REFERENCES = (gdb.TYPE_CODE_REF, gdb.TYPE_CODE_RVALUE_REF)
@@ -22,20 +19,9 @@ class Worded:
         self.to_string = words
 
 
-@cache
-def unwritten_from(address: int) -> bytes:
-    """A flag for each byte up to the end of the page or the allocation; none if they are the host's."""
-    return (stub.try_asking(f"unwritten {address:x},{PAGE:x}") or "").encode()
-
-
 def unwritten(address: int, size: int) -> bytes:
-    flags = b""
-    while len(flags) < size:
-        at = address + len(flags)
-        # Allocations start at multiples of this.
-        piece = unwritten_from(at - at % 256)[at % 256 :]
-        flags += piece or bytes(256 - at % 256)
-    return flags[:size]
+    """A flag for each byte. They are read as memory, since a packet of our own would make gdb drop its frames."""
+    return bytes(gdb.selected_inferior().read_memory(stub.UNWRITTEN_VIEW + address, size))
 
 
 def show_array(value: gdb.Value, flags: bytes) -> str:
@@ -59,7 +45,7 @@ def show_array(value: gdb.Value, flags: bytes) -> str:
 
 def mark_unwritten(value: gdb.Value, address: int, code: int) -> Worded | None:
     size = value.type.sizeof
-    flags = unwritten(address, size) if 0 < size <= MAX_BYTES else b""
+    flags = unwritten(address, size) if 0 < size <= MAX_BYTES and address < stub.UNWRITTEN_VIEW else b""
     if not any(flags):
         return None
     if code == gdb.TYPE_CODE_ARRAY:
@@ -74,37 +60,23 @@ def mark_value(value: gdb.Value) -> Worded | None:
         return None
     address = int(value.address)
     if address in stub.FRAMES:
-        return Worded(lambda: "<not set yet>") if unwritten_from(address)[:1] == b"\1" else None
+        return Worded(lambda: "<not set yet>") if any(unwritten(address, 1)) else None
     # In a kernel, the checks report what matters of this, and a buffer that is being filled would be all marks.
     if (code in SCALARS or code == gdb.TYPE_CODE_ARRAY) and not stub.is_device_code(gdb.selected_frame().pc()):
         return mark_unwritten(value, address, code)
     return None
 
 
-@cache
-def local_memory() -> range:
-    launch = stub.find_launch()
-    return launch.local_memory if launch else range(0)
-
-
 def mark_pointer(value: gdb.Value) -> Worded | None:
     if value.type.strip_typedefs().code != gdb.TYPE_CODE_PTR or value.is_optimized_out:
         return None
-    if int(value) not in stub.FRAMES and int(value) not in local_memory():
+    if int(value) not in stub.FRAMES and int(value) not in stub.local_memory:
         return None
     plain = value.format_string(raw=True)
     return Worded(lambda: f"{plain if chr(34) in plain else f'({value.type}) {plain}'} <private to this thread>")
 
 
-def forget(_: Any = None) -> None:
-    unwritten_from.cache_clear()
-    local_memory.cache_clear()
-
-
 def register() -> None:
-    for event in (gdb.events.cont, gdb.events.stop, gdb.events.memory_changed, gdb.events.inferior_call):
-        event.connect(forget)
-    stub.on_new_focus.append(forget)
     gdb.pretty_printers.append(mark_value)
     # An editor cannot expand a pointer that has a printer.
     if b"--interpreter" not in Path("/proc/self/cmdline").read_bytes():

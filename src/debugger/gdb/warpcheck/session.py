@@ -137,6 +137,7 @@ class Session:
         launch = stub.find_launch()
         if not launch:
             return
+        stub.local_memory = launch.local_memory
         if launch.serial != self.launch_shown:
             self.launch_shown = launch.serial
             for kernel in self.symbols.launched():

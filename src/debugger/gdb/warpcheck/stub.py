@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import gdb
@@ -12,8 +12,10 @@ WARP_SIZE = 32
 FRAMES = range(0x410000000000, 0x480000000000)
 IDLE_ADDRESS, CODE_END = 0x4A0000000000 - 0x1000, 0x500000000000
 LOAD_ADDRESS, NO_CALLER_ADDRESS = IDLE_ADDRESS + 4, IDLE_ADDRESS + 8
-on_new_focus: list[Callable[[], None]] = []
+UNWRITTEN_VIEW = 1 << 60
 NO_KERNEL = "No kernel is stopped. Set a breakpoint in one, and run."
+
+local_memory = range(0)  # as of the last stop
 
 
 class Shape(NamedTuple):
@@ -130,8 +132,6 @@ def move_focus(thread: Thread) -> str:
     """Gives the thread's state. The focus stays where it was unless the thread is live."""
     state = ask(f"focus {thread.block:x},{thread.number:x}")
     gdb.execute("maintenance flush register-cache", to_string=True)
-    for listener in on_new_focus:
-        listener()
     return state
 
 
