@@ -1,4 +1,4 @@
-"""The debugger's two figures: reaching one thread out of a million, and a step."""
+"""The debugger's figures: a run with no breakpoint, reaching one thread out of a million, and a step."""
 
 import re
 import statistics
@@ -21,7 +21,7 @@ def session(bench: Harness, *commands: str) -> tuple[list[float], float]:
     """Gives the seconds of each timed command, and those from starting warpcheck until it has ended."""
     words = [word for command in commands for word in ("-ex", command)]
     output, seconds = execute([str(bench.warpcheck), "debug", "-nx", "-batch", *words, bench.program("picked")], {})
-    if "Focus on smooth" not in output:
+    if ("Focus on smooth" if "break" in commands[0] else "exited normally") not in output:
         raise BenchError(f"the debugger did not stop:\n{output}")
     return [float(took) for took in re.findall(r"^took (\S+)$", output, re.MULTILINE)], seconds
 
@@ -31,6 +31,9 @@ def debugger(bench: Harness, _: Callable[[Sequence[str]], list[str]]) -> None:
     times = dict.fromkeys(["plain run ms", "run to stop ms", "session ms"], "{:.0f}")
     ratios = dict.fromkeys(["to the stop", "with gdb's start"], "{:.2f}x")
     table = Table("Reaching one thread of a million in gdb, against the whole plain run", times | ratios)
+    runs = [session(bench, TIMED.format("run")) for _ in range(bench.repeats)]
+    reach, whole = min(took[0] for took, _ in runs), min(seconds for _, seconds in runs)
+    table.add("no breakpoint, to the end", 1e3 * plain, 1e3 * reach, 1e3 * whole, reach / plain, whole / plain)
     rows = {
         "middle": f"{line_of('outer line')} if id == {LAST_THREAD // 2}",
         "last": f"{line_of('outer line')} if id == {LAST_THREAD}",

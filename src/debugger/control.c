@@ -4,12 +4,13 @@
 #include "debugger/catch_up.h"
 #include "debugger/machine.h"
 #include "debugger/modules.h"
+#include "debugger/origin.h"
 #include "finding/finding.h"
 
 // A grid this small is brought to a breakpoint as a whole.
 enum { MAX_AWAITED_BLOCKS = 8, MAX_WAITING_TURNS = 256 };
 
-typedef enum ControlMode { MODE_FORWARD, MODE_SCAN, MODE_SEEK, MODE_CATCH_UP } ControlMode;
+typedef enum ControlMode { MODE_FORWARD, MODE_SCAN, MODE_SEEK, MODE_CATCH_UP, MODE_TRACE } ControlMode;
 
 static struct {
     ControlMode mode;
@@ -197,6 +198,23 @@ static DebugVerdict check_scanning(const DebugEvent *event) {
     return seek(FIRST_MOMENT, (DebugStop){STOP_BEGINNING, NO_THREAD});
 }
 
+// Like a scan, but through the whole history of one thread after another, for the first time that it made the value.
+static DebugVerdict trace_next_suspect(void) {
+    control.keeps_focus = origin_next_suspect(&control.focus);
+    if (!control.keeps_focus) return seek(control.origin, control.found);
+    scan(FIRST_MOMENT, control.origin);
+    control.mode = MODE_TRACE;
+    return VERDICT_REWIND;
+}
+
+static DebugVerdict check_tracing(const DebugEvent *event) {
+    if (!is_before(event) && focus_lane(event) && origin_is_made(event, control.focus)) {
+        origin_cancel();
+        return seek(event->moment - 1, (DebugStop){STOP_NOTICE, control.focus, .notice = "The value is made here."});
+    }
+    return event->moment < control.scan_end ? VERDICT_GO : trace_next_suspect();
+}
+
 static DebugStop no_history(void) {
     return (DebugStop){STOP_BEGINNING, control.focus,
                        .notice = "This launch cannot go backwards: ", inspect_why_irreversible()};
@@ -259,7 +277,7 @@ DebugVerdict control_bring(const DebugEvent *event, ThreadId thread, DebugStop *
 }
 
 DebugVerdict control_check_stop(const DebugEvent *event, bool is_interrupted, DebugStop *stop) {
-    if (is_interrupted && control.mode == MODE_SCAN)
+    if (is_interrupted && (control.mode == MODE_SCAN || control.mode == MODE_TRACE))
         return seek(control.origin, (DebugStop){STOP_INTERRUPT, control.focus});
     if (is_interrupted && control.mode == MODE_FORWARD) stop_at_next("");
     if (event->kind == EVENT_LAUNCH) {
@@ -280,6 +298,8 @@ DebugVerdict control_check_stop(const DebugEvent *event, bool is_interrupted, De
         *stop = no_history();
     } else if (control.mode == MODE_SCAN) {
         return check_scanning(event);
+    } else if (control.mode == MODE_TRACE) {
+        return check_tracing(event);
     } else if (event->moment >= control.found_at) {
         *stop = control.found;
         if (stop->thread.block == NO_THREAD.block && is_before(event)) stop->thread = stop_here(0, event, NULL).thread;
@@ -331,12 +351,13 @@ DebugVerdict control_resume(const DebugEvent *event, ResumeAction action, DebugS
     bool is_interrupted = control.stop_next && !*control.stop_next && left.reason != STOP_INTERRUPT;
     control.stop_next = NULL;
     waiting.is_on = false;
-    if (left.candidates && !control.keeps_focus) {
+    if (left.candidates && !control.keeps_focus && !origin_is_chosen()) {
         *stop = stop_among(STOP_BREAKPOINT, event, left.candidates);
         return VERDICT_GO;
     }
     watchpoints_check(event);
     if (!action.reverses) {
+        origin_cancel();
         await_focus(control.keeps_focus && focus.state != THREAD_RUNNING);
         if (event->kind == EVENT_LAUNCH) break_on_launch();
         if (action.steps && !view_is_live(&focus)) stop_at_next("A kernel runs.");
@@ -348,6 +369,10 @@ DebugVerdict control_resume(const DebugEvent *event, ResumeAction action, DebugS
     if (stop->reason) return VERDICT_GO;
     if (action.steps && !view_is_live(&focus)) return seek(event->moment - 2, (DebugStop){STOP_NOTICE, NO_THREAD});
     control.origin = event->moment;
+    if (!action.steps && origin_is_chosen()) {
+        control.found = (DebugStop){STOP_NOTICE, left.thread, .notice = "That was before this launch, which is as far back as one can go."};
+        return trace_next_suspect();
+    }
     control.found = (DebugStop){0};
     return scan(event->moment - 1, event->moment);
 }

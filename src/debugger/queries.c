@@ -2,6 +2,7 @@
 // decimal or words, and free text comes last on its line.
 #include "debugger/host_link.h"
 #include "debugger/modules.h"
+#include "debugger/origin.h"
 #include "debugger/packet.h"
 #include "debugger/stub.h"
 #include "finding/host_frames.h"
@@ -53,6 +54,15 @@ static bool query_launched_from(UNUSED const char *at, UNUSED DebugStop *stop, T
     for (size_t i = 0; i + 1 < frames.count && !first; i++)
         if (host_is_kernel_stub((uintptr_t)_Unwind_FindEnclosingFunction((void *)frames.frames[i].pc))) first = i + 1;
     for (size_t i = first; i < frames.count; i++) text_printf(answer, "%lu\n", frames.frames[i].pc);
+    return true;
+}
+
+// Empty for an ordinary value.
+static bool query_origin(const char *at, DebugStop *stop, Text *answer) {
+    uint64_t address, size;
+    ThreadView view = view_of(stop->thread);
+    if (!packet_take_range(&at, &address, &size)) return false;
+    origin_choose(&view, address, size, answer);
     return true;
 }
 
@@ -121,7 +131,7 @@ static const struct {
 } queries[] = {
     {"state", query_state},          {"name", query_name},        {"focus ", query_focus},
     {"blocks", query_blocks},        {"threads ", query_threads}, {"instruction ", query_instruction},
-    {"registers ", query_registers}, {"launched from", query_launched_from},
+    {"registers ", query_registers}, {"origin ", query_origin}, {"launched from", query_launched_from},
 };
 
 bool query_answer(const char *question, DebugStop *stop, Text *answer) {

@@ -94,9 +94,14 @@ static size_t read_frame(const ThreadView *view, uint64_t address, void *bytes, 
     return copy_from(value, sizeof value, within, bytes, size);
 }
 
+bool view_register_at(const ThreadView *view, uint64_t address, uint32_t *depth, uint32_t *index) {
+    *depth = frame_depth(address);
+    return find_register(view, address, 1, index, &(uint32_t){0});
+}
+
 bool view_is_not_set(const ThreadView *view, uint64_t address) {
-    uint32_t index, within;
-    return view_is_live(view) && find_register(view, address, 1, &index, &within) && index == NOT_SET;
+    uint32_t depth, index;
+    return view_is_live(view) && view_register_at(view, address, &depth, &index) && index == NOT_SET;
 }
 
 static size_t read_piece(const ThreadView *view, uint64_t address, void *bytes, size_t size) {

@@ -22,6 +22,7 @@ void view_put_registers(const ThreadView *view, uint64_t address, Text *packet);
 // Gives how many bytes could be read, from the first on.
 size_t view_read(const ThreadView *view, uint64_t address, void *bytes, size_t size);
 bool view_is_not_set(const ThreadView *view, uint64_t address); // a variable is there, which reads as 0 until it is set
+bool view_register_at(const ThreadView *view, uint64_t address, uint32_t *depth, uint32_t *index); // of a live thread
 bool view_write(const ThreadView *view, uint64_t address, const void *bytes, size_t size);
 
 // Reads up to 8 bytes for each of the lanes that run with this one. *is_uniform tells that only values[0] was set.

@@ -19,13 +19,13 @@ def debugged(flags="-G"):
     return build(SOURCE, f"-g {flags} -arch=sm_90")
 
 
-def line(name):
-    lines = (PROGRAMS / SOURCE).read_text().splitlines()
+def line(name, source=SOURCE):
+    lines = (PROGRAMS / source).read_text().splitlines()
     return next(number for number, text in enumerate(lines, 1) if text.endswith(f"// : {name}"))
 
 
-def at(name):
-    return f"{SOURCE}:{line(name)}"
+def at(name, source=SOURCE):
+    return f"{source}:{line(name, source)}"
 
 
 def debug(command, script, *options, **more):

@@ -17,7 +17,7 @@ def test_each_thread_has_its_own_values():
             """
     script += r"""cuda print id / 16 => \(0,0,0\) - \(15,0,0\) +0$ => \(16,0,0\) - \(31,0,0\) +1$ => !\(32,
         cuda print -block /x id / 100 => \(0,0,0\) - \(99,0,0\) +0x0$ => \(100,0,0\) - \(127,0,0\) +0x1$
-        cuda print nothing => No symbol "nothing"
+        cuda print misspelt => No symbol "misspelt"
         print &id => <private to this thread>
         print points => !private
         info cuda kernels => \(2,1,1\) +\(128,1,1\) +2 of 2 +strided

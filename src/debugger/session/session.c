@@ -72,6 +72,7 @@ static void on_exit_of(pid_t process, int status) {
 }
 
 // The script lists the addresses of the user's, each in hex between spaces, with a "!" before those in our library.
+// A "!" alone says that no library concerns gdb until something else stops the run.
 static BreakpointPurpose purpose_of_breakpoint(uint64_t address) {
     Text path = {0}, list = {0};
     char word[24];
@@ -79,6 +80,7 @@ static BreakpointPurpose purpose_of_breakpoint(uint64_t address) {
     snprintf(word, sizeof word, "%lx ", address);
     const char *found = file_read(text_string(&path), &list) && list.length ? strstr(list.bytes + 1, word) : NULL;
     BreakpointPurpose purpose = !found ? PURPOSE_INTERNAL : found[-1] == '!' ? PURPOSE_NONE : PURPOSE_USERS;
+    if (!strcmp(text_string(&list), "!")) purpose = PURPOSE_NONE;
     text_free(&path);
     text_free(&list);
     return purpose;

@@ -45,7 +45,7 @@ typedef struct TracedThread {
 typedef enum BreakpointPurpose {
     PURPOSE_INTERNAL, // gdb's own
     PURPOSE_USERS,
-    PURPOSE_NONE, // a function of ours has the name that the user gave
+    PURPOSE_NONE, // such as one on a function of ours that has the name that the user gave
 } BreakpointPurpose;
 
 typedef struct Tracee {

@@ -91,7 +91,8 @@ static void take_device_frames(ServedRequest *call, ReportLocation *location) {
 }
 
 static const char *name_process(ServedRequest *call) {
-    if (call->peer == call->server->program) return NULL;
+    // Under the debugger, the program is a child of the session.
+    if ((call->server->prints_at_once ? parent_of(call->peer) : call->peer) == call->server->program) return NULL;
     Text words = {0};
     describe_process(&words, call->peer);
     const char *kept = report_string(call->report, text_string(&words));

@@ -200,7 +200,35 @@ class Print(gdb.Command):  # type: ignore[misc]
         print_table(["", "thread", expression], rows)
 
 
+class Origin(gdb.Command):  # type: ignore[misc]
+    """Go back to where a NaN, an infinity, a wrapped index or a never-written value was made.
+    Usage: cuda origin [EXPRESSION]
+    With no expression, it is the value that the thread in focus is about to use."""
+
+    def __init__(self) -> None:
+        super().__init__("cuda origin", gdb.COMMAND_RUNNING, gdb.COMPLETE_EXPRESSION)
+
+    def invoke(self, text: str, from_terminal: bool) -> None:
+        self.dont_repeat()
+        stub.need_launch()
+        try:
+            value = gdb.parse_and_eval(text) if text else None
+        except gdb.error as error:
+            raise gdb.GdbError(str(error)) from None
+        if value is not None and value.address is None:
+            raise gdb.GdbError("Name a variable or an element; what gdb has computed has no origin.")
+        words = stub.ask("origin 0,0" if value is None else f"origin {int(value.address):x},{value.type.sizeof:x}")
+        if not words:
+            raise gdb.GdbError(
+                "That is no NaN, infinity, wrapped index or never-written value that a kernel has made. "
+                "For any other, use 'watch -l' and 'reverse-continue'."
+            )
+        print(f"Origin: {words}.")
+        gdb.execute("reverse-continue")
+
+
 def register() -> None:
     Cuda()
     Print()
+    Origin()
     HostThread()

@@ -56,6 +56,9 @@ def without_arguments(name: str) -> str:
 class PlainFrame(FrameDecorator):  # type: ignore[misc]
     """As gdb shows a frame that no filter has touched."""
 
+    def function(self) -> str:
+        return str(self.inferior_frame().name() or "??")
+
     def address(self) -> int | None:
         frame = self.inferior_frame()
         callee = frame.newer()
@@ -101,6 +104,10 @@ class ReturnedFrame(FrameDecorator):  # type: ignore[misc]
     frame_args = frame_locals = address
 
 
+def side_of(frame: gdb.Frame) -> tuple[bool, bool]:
+    return is_library(frame), stub.is_device_code(frame.pc())
+
+
 class Shortener:
     name, priority = "warpcheck", 100
 
@@ -118,7 +125,7 @@ class Shortener:
         self.is_wanted = is_wanted
 
     def filter(self, frames: Iterable[FrameDecorator]) -> Iterator[FrameDecorator]:
-        for in_library, group in groupby(frames, lambda frame: is_library(frame.inferior_frame())):
+        for (in_library, _), group in groupby(frames, lambda frame: side_of(frame.inferior_frame())):
             run = list(group)
             if in_library:
                 if len(run) > 1 and not run[0].inferior_frame().newer():

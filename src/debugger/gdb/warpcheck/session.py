@@ -25,7 +25,8 @@ SETTINGS = """
     set remotetimeout 600
 """
 HOOKS = {
-    **dict.fromkeys(("run", "start", "starti"), "symbols.before_run"),
+    "run": "before_run",
+    **dict.fromkeys(("start", "starti"), "symbols.before_run"),
     "continue": "before_continue",
     "step": "before_step",
     **dict.fromkeys(("stepi", "nexti", "reverse-stepi", "reverse-nexti"), "before_instruction_step"),
@@ -65,7 +66,7 @@ class Session:
         self.addresses: dict[int, list[int]] = {}  # of each breakpoint
         self.filters: dict[tuple[int, str | None], bytes] = {}  # by address and condition
         self.said: set[str] = set()
-        self.steps_instructions = self.steps_into_launch = self.has_run = False
+        self.steps_instructions = self.steps_into_launch = self.has_run = self.defers_libraries = False
         self.launch_shown = -1
         self.break_on_launch = BreakOnLaunch()
 
@@ -120,7 +121,8 @@ class Session:
 
     def on_exit(self, event: Any) -> None:
         self.has_run, self.steps_into_launch, self.launch_shown = True, False, -1
-        self.write()
+        self.defers_libraries = False
+        self.list_breakpoints()
         for point in gdb.breakpoints() if hasattr(event, "exit_code") else ():
             if point.visible and point.enabled and point.location and not point.hit_count:
                 addresses = self.addresses.get(point.number, [])
@@ -134,6 +136,8 @@ class Session:
         self.stops += 1
         self.steps_instructions = self.steps_into_launch = False
         self.write()
+        if self.defers_libraries:
+            self.load_libraries()
         launch = stub.find_launch()
         if not launch:
             return
@@ -152,6 +156,21 @@ class Session:
             print(f"[Focus on {launch.describe_focus()}]")
         if launch.focus and shows_instruction:
             print(f"=> {stub.instruction_at(gdb.newest_frame().pc())}")
+
+    def before_run(self) -> None:
+        """Reading the libraries' symbols takes longer than many programs do, so it waits until it could matter."""
+        self.symbols.before_run()
+        self.defers_libraries = self.symbols.debugs_kernels and not any(point.visible for point in gdb.breakpoints())
+        if self.defers_libraries:
+            (self.folder / "host-breakpoints").write_text("!")
+
+    def load_libraries(self) -> None:
+        self.defers_libraries = False
+        self.list_breakpoints()
+        was_unknown = not gdb.newest_frame().name()
+        gdb.execute("sharedlibrary", to_string=True)
+        if was_unknown:
+            gdb.execute("frame")
 
     def before_step(self) -> None:
         """The session sees a step into a host stub by itself, but not one over cuLaunchKernel."""
