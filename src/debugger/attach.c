@@ -91,7 +91,8 @@ static DebugVerdict consult(const DebugEvent *event) {
             detach();
             return VERDICT_GO;
         }
-        verdict = order.kind == ORDER_BRING ? control_bring(event, order.thread, &stop) : control_resume(event, order.action, &stop);
+        verdict = order.kind == ORDER_BRING ? control_bring(event, order.thread, &stop)
+                                            : control_resume(event, order.action, &stop);
     }
     return verdict;
 }

@@ -37,8 +37,10 @@ static bool insert_breakpoint(uint64_t address) {
 bool breakpoints_replace(const char *list, ThreadId focus) {
     ARRAY_EACH (breakpoint, &breakpoints) breakpoint->is_inserted = false;
     watchpoints_remove_all();
-    for (uint64_t kind, address, size; packet_take_point(&list, &kind, &address, &size) && packet_take_word(&list, ";");)
-        if (!(kind <= Z_HARDWARE ? insert_breakpoint(address) : watchpoint_insert(kind, address, size, focus))) return false;
+    for (uint64_t kind, address, size;
+         packet_take_point(&list, &kind, &address, &size) && packet_take_word(&list, ";");)
+        if (!(kind <= Z_HARDWARE ? insert_breakpoint(address) : watchpoint_insert(kind, address, size, focus)))
+            return false;
     return true;
 }
 
@@ -49,7 +51,8 @@ static void take_condition(Breakpoint *breakpoint, const char **at) {
     if (!breakpoint || !ARRAY_PUSH(&breakpoint->conditions, code)) text_free(&code);
 }
 
-// file = hits stops steps_instructions stops_at_launch steps_into_launch {address condition}, all in hex and each followed by a space
+// file = hits stops steps_instructions stops_at_launch steps_into_launch {address condition}, all in hex and each
+// followed by a space
 static UserState read_user_file(void) {
     Text path = {0};
     text_printf(&path, "%s/" USER_FILE, settings()->debug_folder);

@@ -22,7 +22,8 @@ typedef struct UserState {
 UserState breakpoints_commit(void);
 void breakpoints_clear(void);
 
-// Takes all that gdb has inserted: points as in Z packets, each followed by a semicolon. Gives false if memory runs out.
+// Takes all that gdb has inserted: points as in Z packets, each followed by a semicolon. Gives false if memory runs
+// out.
 MUST_CHECK bool breakpoints_replace(const char *list, ThreadId focus);
 
 const Breakpoint *breakpoint_at(uint64_t address); // inserted or not; NULL if there is none

@@ -27,7 +27,8 @@ static _Unwind_Reason_Code visit_frame(struct _Unwind_Context *context, void *st
     if (!search->depth || search->follows_stub) {
         registers[CALLER_PC] = _Unwind_GetIP(context);
         registers[CALLER_SP] = _Unwind_GetCFA(context);
-        for (size_t i = CALLER_FRAME_POINTER; i < COUNT_OF(columns); i++) registers[i] = _Unwind_GetGR(context, columns[i]);
+        for (size_t i = CALLER_FRAME_POINTER; i < COUNT_OF(columns); i++)
+            registers[i] = _Unwind_GetGR(context, columns[i]);
     }
     if (search->follows_stub || search->depth++ == MAX_GENERATED_FRAMES) return _URC_END_OF_STACK;
     search->follows_stub = host_is_kernel_stub(_Unwind_GetRegionStart(context));

@@ -19,12 +19,12 @@ static struct {
     uint64_t launch; // of the focus
     ThreadId focus;
     uint32_t depth;
-    bool keeps_focus;      // from a step until the user sees a stop: other warps pass breakpoints
-    bool skips_current;    // the focus has yet to come to the instruction that it is shown at
-    bool awaits_focus;     // it is to run as soon as it can, before other warps get any further
-    bool enters;           // the host has stepped into this launch
+    bool keeps_focus;               // from a step until the user sees a stop: other warps pass breakpoints
+    bool skips_current;             // the focus has yet to come to the instruction that it is shown at
+    bool awaits_focus;              // it is to run as soon as it can, before other warps get any further
+    bool enters;                    // the host has stepped into this launch
     bool has_launched, is_outdated; // the latter: gdb has changed its points since they were committed
-    const char *stop_next; // a notice for the next operation of any warp
+    const char *stop_next;          // a notice for the next operation of any warp
     Moment origin, scan_start, scan_end, found_at;
     DebugStop found;
 } control;
@@ -221,7 +221,8 @@ static DebugStop no_history(void) {
 }
 
 static void break_on_launch(void) {
-    bool is_stepped_into = control.user.steps_into_launch && !control.enters && inspect_launch().function->module->has_lines;
+    bool is_stepped_into =
+        control.user.steps_into_launch && !control.enters && inspect_launch().function->module->has_lines;
     if ((control.user.stops_at_launch || is_stepped_into) && !control.keeps_focus) stop_at_next("A kernel starts.");
 }
 
@@ -370,7 +371,8 @@ DebugVerdict control_resume(const DebugEvent *event, ResumeAction action, DebugS
     if (action.steps && !view_is_live(&focus)) return seek(event->moment - 2, (DebugStop){STOP_NOTICE, NO_THREAD});
     control.origin = event->moment;
     if (!action.steps && origin_is_chosen()) {
-        control.found = (DebugStop){STOP_NOTICE, left.thread, .notice = "That was before this launch, which is as far back as one can go."};
+        control.found = (DebugStop){STOP_NOTICE, left.thread,
+                                    .notice = "That was before this launch, which is as far back as one can go."};
         return trace_next_suspect();
     }
     control.found = (DebugStop){0};

@@ -10,7 +10,7 @@ typedef enum StopReason {
     STOP_WATCH,
     STOP_NOTICE, // for a reason that gdb has no name for
     STOP_INTERRUPT,
-    STOP_MODULES, // at LOAD_ADDRESS
+    STOP_MODULES,   // at LOAD_ADDRESS
     STOP_BEGINNING, // the execution history ends here
 } StopReason;
 

@@ -1,8 +1,8 @@
 // How the session asks a process about the device while it is stopped in host code.
 //
 // The process announces its HostLink once, by a signal that the tracer takes away. For each question the session fills
-// in `request`, borrows a stopped thread, and runs `serve` on `stack`. Other threads may be stopped anywhere, so `serve`
-// takes no lock of ours, allocates nothing and makes no system call.
+// in `request`, borrows a stopped thread, and runs `serve` on `stack`. Other threads may be stopped anywhere, so
+// `serve` takes no lock of ours, allocates nothing and makes no system call.
 #pragma once
 
 #include "base/base.h"

@@ -29,7 +29,8 @@ static void note_launch(DebugModule *module, const PtxFunction *kernel) {
     if (!range || map_get(&module->launched, (uintptr_t)kernel)) return;
     Text line = {0};
     kernel_describe(range, &line);
-    if (!map_put(&module->launched, (uintptr_t)kernel, range) || !folder_write(LAUNCHED_FILE, "ae", text_string(&line), line.length))
+    if (!map_put(&module->launched, (uintptr_t)kernel, range) ||
+        !folder_write(LAUNCHED_FILE, "ae", text_string(&line), line.length))
         finding_our_failure("cannot write in %s", settings()->debug_folder);
     text_free(&line);
 }

@@ -1,6 +1,7 @@
 #include "debugger/origin.h"
 
 #include "engine/inspect_origin.h"
+#include "ptx/ptx.h"
 
 static struct {
     Site site;
@@ -55,7 +56,8 @@ bool origin_choose(const ThreadView *view, uint64_t address, uint64_t size, Text
     if (place.kernel) text_printf(words, " in %s", place.kernel);
     search.site = place.site;
     search.is_chosen = true;
-    if (place.launch == inspect_launch().serial) search.suspects[search.count++] = (ThreadId){place.block, place.thread};
+    if (place.launch == inspect_launch().serial)
+        search.suspects[search.count++] = (ThreadId){place.block, place.thread};
     if (view_is_live(view)) search.suspects[search.count++] = view->id;
     return true;
 }

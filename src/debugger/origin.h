@@ -3,8 +3,8 @@
 
 #include "debugger/view.h"
 
-// Says where the value at an address was made, or with no size, an operand of the thread's next instruction. Gives false
-// for an ordinary value. Otherwise the next reverse-continue goes there.
+// Says where the value at an address was made, or with no size, an operand of the thread's next instruction. Gives
+// false for an ordinary value. Otherwise the next reverse-continue goes there.
 bool origin_choose(const ThreadView *view, uint64_t address, uint64_t size, Text *words);
 bool origin_is_chosen(void);
 void origin_cancel(void);

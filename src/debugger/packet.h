@@ -45,4 +45,4 @@ bool packet_take_word(const char **at, const char *word);
 bool packet_take_number(const char **at, uint64_t *number);
 bool packet_take_range(const char **at, uint64_t *first, uint64_t *second); // two numbers with a comma between
 bool packet_take_point(const char **at, uint64_t *kind, uint64_t *address, uint64_t *size);
-void packet_take_hex(const char **at, Text *bytes);                         // as many bytes as there are
+void packet_take_hex(const char **at, Text *bytes); // as many bytes as there are

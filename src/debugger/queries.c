@@ -24,7 +24,8 @@ static bool query_state(UNUSED const char *at, DebugStop *stop, Text *answer) {
     text_printf(answer, "%lu %u %u %u %u %u %u %ld %u %d %lu %lu %lu\n%s\n%s%s", launch.serial, launch.grid.x,
                 launch.grid.y, launch.grid.z, launch.block.x, launch.block.y, launch.block.z,
                 view_is_live(&view) ? (int64_t)view.id.block : -1, view.id.thread, inspect_is_replaying(),
-                launch.blocks_started, window_base(WINDOW_LOCAL), window_base(WINDOW_LOCAL) + WINDOW_SIZE, launch.kernel, stop->notice ? stop->notice : "", stop->detail ? stop->detail : "");
+                launch.blocks_started, window_base(WINDOW_LOCAL), window_base(WINDOW_LOCAL) + WINDOW_SIZE,
+                launch.kernel, stop->notice ? stop->notice : "", stop->detail ? stop->detail : "");
     return true;
 }
 
@@ -131,7 +132,7 @@ static const struct {
 } queries[] = {
     {"state", query_state},          {"name", query_name},        {"focus ", query_focus},
     {"blocks", query_blocks},        {"threads ", query_threads}, {"instruction ", query_instruction},
-    {"registers ", query_registers}, {"origin ", query_origin}, {"launched from", query_launched_from},
+    {"registers ", query_registers}, {"origin ", query_origin},   {"launched from", query_launched_from},
 };
 
 bool query_answer(const char *question, DebugStop *stop, Text *answer) {

@@ -14,10 +14,12 @@ void stub_put_stop(const DebugStop *stop, Text *reply) {
     text_printf(reply, "T%02xthread:%x;",
                 stop->reason == STOP_NOTICE      ? NO_SIGNAL
                 : stop->reason == STOP_INTERRUPT ? INTERRUPT
-                                                 : TRAP, gettid());
+                                                 : TRAP,
+                gettid());
     if (stop->has_ended && !is_machine_address(caller_registers()[CALLER_PC]))
         text_printf(reply, "return:%lx,%lx;", caller_registers()[CALLER_PC], caller_registers()[CALLER_SP]);
-    if (stop->reason == STOP_BREAKPOINT || (stop->reason == STOP_MODULES && !stop->is_half_step)) text_printf(reply, "swbreak:;");
+    if (stop->reason == STOP_BREAKPOINT || (stop->reason == STOP_MODULES && !stop->is_half_step))
+        text_printf(reply, "swbreak:;");
     if (stop->reason == STOP_WATCH) text_printf(reply, "%s:%lx;", stop->watch.kind, stop->watch.address);
     if (stop->reason == STOP_BEGINNING) text_printf(reply, "replaylog:begin;");
 }
@@ -44,7 +46,8 @@ static bool answer_read(const char *at, DebugStop *stop, Text *reply) {
     uint64_t address, size;
     ThreadView view = view_of(stop->thread);
     if (!packet_take_range(&at, &address, &size)) return false;
-    if (is_on_device(&address, reply)) packet_put_hex(reply, bytes, view_read(&view, address, bytes, min_u64(size, sizeof bytes)));
+    if (is_on_device(&address, reply))
+        packet_put_hex(reply, bytes, view_read(&view, address, bytes, min_u64(size, sizeof bytes)));
     return reply->length;
 }
 
@@ -97,12 +100,8 @@ static const struct {
     const char *start;
     PacketHandler *answer;
 } handlers[] = {
-    {"g", answer_registers},
-    {"m", answer_read},
-    {"M", answer_write},
-    {"qUnwritten:", answer_unwritten},
-    {"qCuda:", answer_query},
-    {"qThreadExtraInfo", answer_thread_name},
+    {"g", answer_registers},           {"m", answer_read},       {"M", answer_write},
+    {"qUnwritten:", answer_unwritten}, {"qCuda:", answer_query}, {"qThreadExtraInfo", answer_thread_name},
 };
 
 static bool take_resume_action(const char *at, ResumeAction *action) {

@@ -52,7 +52,9 @@ bool watchpoint_insert(BreakpointType kind, uint64_t address, uint64_t size, Thr
     return ARRAY_PUSH(&watchpoints, added);
 }
 
-void watchpoints_remove_all(void) { ARRAY_EACH (watch, &watchpoints) watch->is_inserted = false; }
+void watchpoints_remove_all(void) {
+    ARRAY_EACH (watch, &watchpoints) watch->is_inserted = false;
+}
 
 void watchpoints_commit(void) {
     size_t kept = 0;

@@ -4,7 +4,8 @@
 #include "debugger/packet.h"
 #include "debugger/view.h"
 
-// One that is there already stays as it is. Its memory need not exist yet. One on shared or local memory is for `focus`.
+// One that is there already stays as it is. Its memory need not exist yet. One on shared or local memory is for
+// `focus`.
 MUST_CHECK bool watchpoint_insert(BreakpointType kind, uint64_t address, uint64_t size, ThreadId focus);
 void watchpoints_remove_all(void);
 void watchpoints_commit(void); // when the launch resumes

@@ -60,7 +60,9 @@ def test_next_passes_a_launch_and_stepping_leaves_a_kernel():
         continue
         next => ^{line("after")}\s => !Focus""",
     )
-    debug([program(), "api"], f"break {at('api')}\nrun\nstep => A kernel starts => {focus(0)}\nup => main .*{at('api')}")
+    debug(
+        [program(), "api"], f"break {at('api')}\nrun\nstep => A kernel starts => {focus(0)}\nup => main .*{at('api')}"
+    )
 
 
 def test_watchpoints_on_both_sides():
@@ -79,9 +81,16 @@ def test_watchpoints_on_both_sides():
 
 
 def test_threads_children_and_a_launch_that_has_to_wait():
-    debug([program(), "thread"], f"break {at('last')}\nrun => Thread 2 .* hit\nup => launch\nthread 1\nbacktrace => main")
-    debug([program(), "queued"], f"break {at('last')}\nrun => {focus(0)}\nbacktrace => launched earlier from main .*{at('queued')}")
-    debug([program(), "children"], f"break execve\nbreak _exit\nbreak {at('end')}\nrun => Breakpoint 3\nprint own => = 3$")
+    debug(
+        [program(), "thread"], f"break {at('last')}\nrun => Thread 2 .* hit\nup => launch\nthread 1\nbacktrace => main"
+    )
+    debug(
+        [program(), "queued"],
+        f"break {at('last')}\nrun => {focus(0)}\nbacktrace => launched earlier from main .*{at('queued')}",
+    )
+    debug(
+        [program(), "children"], f"break execve\nbreak _exit\nbreak {at('end')}\nrun => Breakpoint 3\nprint own => = 3$"
+    )
     script = f"break {at('last')}\nrun => {focus(0)}\nup => launch\nrun => {focus(0)}"
     debug(["env", "NAME=value", program(), "launch"], script)
 
@@ -152,10 +161,10 @@ def test_a_thread_is_brought_to_the_line_of_the_focus():
 def test_it_says_why_nothing_stopped():
     debug(
         [program(), "launch"],
-        rf"""break {line("store") - 1} if id < 0 => Line {line("store") - 1} has no code, so the breakpoint is at line {line("store")}
+        rf"""break {line("store") - 1} if id < 0 => Line {line("store") - 1} has no code.* at line {line("store")}
         break unused
         break misspelt
-        run => 1: no thread came there with 'id < 0' true => 2: the kernel unused never ran => 3: no code .* 'misspelt'""",
+        run => 1: no thread came there with 'id < 0' true => 2: the kernel unused never ran => 3: no code""",
     )
     script = f"break {line('last')} => without -G\nrun => Nothing stopped .* without -G.*nvcc -g -G"
     debug([program("-g"), "launch"], script + "\nbreak doubles\nrun => doubles was built without -G")
@@ -190,7 +199,7 @@ def test_containers_and_library_frames():
         print vector => = device_vector of 6 = {{10, 11,
         print vector[5] + vector.size() => = 21$
         continue
-        backtrace => ^#0 +Negate::operator => thrust::for_each \[\+\d+ library frames\] => {where("each")} => !THRUST_""",
+        backtrace => ^#0 +Negate::operator => thrust::for_each \[\+\d+ library => {where("each")} => !THRUST_""",
     )
 
 

@@ -46,8 +46,9 @@ static uint64_t loaded_address(const RegisteredSymbol *symbol) {
     const Library *library = symbol->binary->library;
     for (size_t i = 0; library && library->modules.count && i < library->code.modules.count; i++) {
         const PtxVariable *variable = ptx_find_variable(library->code.modules.items[i], symbol->name);
-        const Allocation *allocation =
-            variable && variable->definition ? program_variable(library->modules.items[0]->program, variable->definition) : NULL;
+        const Allocation *allocation = variable && variable->definition
+                                           ? program_variable(library->modules.items[0]->program, variable->definition)
+                                           : NULL;
         if (allocation) return allocation->address;
     }
     return 0;
@@ -95,7 +96,8 @@ void __cudaRegisterFunction(void **handle, void *stub, UNUSED char *device_funct
     add_symbol(handle, (RegisteredSymbol){.host = stub, .name = name, .kind = SYMBOL_KERNEL});
 }
 
-void __cudaRegisterVar(void **handle, void *shadow, UNUSED char *device_address, const char *name, UNUSED int is_extern, size_t size) {
+void __cudaRegisterVar(void **handle, void *shadow, UNUSED char *device_address, const char *name, UNUSED int is_extern,
+                       size_t size) {
     add_symbol(handle, (RegisteredSymbol){.host = shadow, .name = name, .kind = SYMBOL_VARIABLE, .size = size});
 }
 

@@ -64,7 +64,8 @@ static bool detach(UNUSED const char *at, UNUSED Text *reply) {
 
 static bool list_threads(UNUSED const char *at, Text *reply) {
     ARRAY_EACH (thread, &tracee.threads)
-        if (thread_is_listed(*thread)) text_printf(reply, "%cp%x.%x", reply->length ? ',' : 'm', session.loaded, (*thread)->id);
+        if (thread_is_listed(*thread))
+            text_printf(reply, "%cp%x.%x", reply->length ? ',' : 'm', session.loaded, (*thread)->id);
     if (!reply->length) text_printf(reply, "l");
     return true;
 }
@@ -133,8 +134,8 @@ static bool remove_point(const char *at, UNUSED Text *reply) { return points_cha
 static bool find_thread_local(const char *at, Text *reply) {
     pid_t thread;
     uint64_t offset, link_map;
-    if (!packet_take_thread(&at, &thread) || !packet_take_word(&at, ",") || !packet_take_range(&at, &offset, &link_map) ||
-        shows_kernel(thread))
+    if (!packet_take_thread(&at, &thread) || !packet_take_word(&at, ",") ||
+        !packet_take_range(&at, &offset, &link_map) || shows_kernel(thread))
         return false;
     uint64_t block = borrow_ask_about(thread, LINK_THREAD_LOCAL, link_map);
     text_printf(reply, "%lx", block + offset);

@@ -59,8 +59,9 @@ static bool call(pid_t thread) {
     ptrace(PTRACE_SETSIGMASK, thread, sizeof mask, &all_but_faults);
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_alarm}, NULL);
     alarm(PATIENCE_SECONDS);
-    bool has_returned = traced_enter(thread, serve_address, link_address + offsetof(HostLink, stack) + LINK_STACK_BYTES) &&
-                        run_to_return(thread);
+    bool has_returned =
+        traced_enter(thread, serve_address, link_address + offsetof(HostLink, stack) + LINK_STACK_BYTES) &&
+        run_to_return(thread);
     alarm(0);
     ptrace(PTRACE_SETSIGMASK, thread, sizeof mask, &mask);
     ptrace(PTRACE_SETREGSET, thread, TRACED_EXTENDED_STATE, &extended);

@@ -169,14 +169,16 @@ static void resume_threads(const char *actions) {
             thread_resume(thread, (ResumeAction){0});
         }
     }
-    if (in_kernel && !kernel_stop.is_new && find_action(actions, in_kernel, &action, &gdb_signal)) resume_kernel(action);
+    if (in_kernel && !kernel_stop.is_new && find_action(actions, in_kernel, &action, &gdb_signal))
+        resume_kernel(action);
 }
 
 bool run_control_resume(const char *packet) {
     bool reverses = !strcmp(packet, "bc") || !strcmp(packet, "bs");
     bool has_actions = false;
     if (packet_take_word(&packet, "vCont")) {
-        ARRAY_EACH (thread, &tracee.threads) has_actions |= find_action(packet, (*thread)->id, &(ResumeAction){0}, &(uint64_t){0});
+        ARRAY_EACH (thread, &tracee.threads)
+            has_actions |= find_action(packet, (*thread)->id, &(ResumeAction){0}, &(uint64_t){0});
         has_actions |= *packet == ';' && !session.program; // it has been killed meanwhile
     }
     if (!session.loaded || !(reverses || has_actions)) return false;

@@ -1,7 +1,8 @@
 // The program between gdb and what it debugs: `debug-session FOLDER COUNT GDB... [PROGRAM [ARGS...]]`, where COUNT is
 // how many words gdb's command has.
 //
-// It starts gdb, and starts and traces the program each time that gdb says `run`. It ends with the program's last status.
+// It starts gdb, and starts and traces the program each time that gdb says `run`. It ends with the program's last
+// status.
 #include "debugger/session/session.h"
 
 #include "base/file.h"
@@ -88,7 +89,8 @@ static BreakpointPurpose purpose_of_breakpoint(uint64_t address) {
 
 static void serve_gdb(void) {
     Text packet = {0};
-    for (ReceiveResult received; session.gdb.descriptor >= 0 && (received = remote_receive(&session.gdb, &packet, false));) {
+    for (ReceiveResult received;
+         session.gdb.descriptor >= 0 && (received = remote_receive(&session.gdb, &packet, false));) {
         if (received == RECEIVED_INTERRUPT) {
             session.wants_interrupt = true;
         } else if (received == RECEIVED_CLOSED) {
@@ -146,7 +148,8 @@ static void serve(void) {
                                  {gdb_listener, POLLIN},
                                  {stub_listener, POLLIN}};
         void (*const servers[])(void) = {serve_gdb, kernels_receive, take_signals, accept_gdb, accept_stub};
-        int ready = poll(waits, COUNT_OF(waits), session.wants_interrupt && session.is_waiting ? INTERRUPT_POLL_MILLISECONDS : -1);
+        int ready = poll(waits, COUNT_OF(waits),
+                         session.wants_interrupt && session.is_waiting ? INTERRUPT_POLL_MILLISECONDS : -1);
         for (size_t i = 0; ready > 0 && i < COUNT_OF(waits); i++)
             if (waits[i].revents) servers[i]();
         tracee_poll();
@@ -175,7 +178,8 @@ int main(int argc, char **argv) {
                       .on_exit = on_exit_of,
                       .on_step_into_launch = kernels_update,
                       .purpose_of_breakpoint = purpose_of_breakpoint};
-    if ((tracee.debugs_kernels && !folder_add_device()) || (gdb_listener = remote_listen(session.folder, GDB_SOCKET)) < 0 ||
+    if ((tracee.debugs_kernels && !folder_add_device()) ||
+        (gdb_listener = remote_listen(session.folder, GDB_SOCKET)) < 0 ||
         (stub_listener = remote_listen(session.folder, STUB_SOCKET)) < 0 || (signals = process_take_signals()) < 0 ||
         !(session.debugger = process_start_gdb(gdb, count, *session.command))) {
         finding_our_failure("cannot set up the debugger in %s: %s", session.folder, strerror(errno));

@@ -21,8 +21,8 @@ typedef struct DebugSession {
     Surroundings surroundings;
     RemoteConnection gdb;
     pid_t debugger, program;
-    pid_t loaded;   // the process that gdb thinks there is
-    pid_t selected; // the thread that gdb's packets are about
+    pid_t loaded;           // the process that gdb thinks there is
+    pid_t selected;         // the thread that gdb's packets are about
     ARRAY(GdbPoint) points; // watchpoints, and breakpoints in kernels
     Text stop;              // the last stop reply
     bool is_waiting;        // gdb waits for a stop
@@ -75,5 +75,5 @@ int kernels_descriptor(void); // -1 unless a stop could come
 void kernels_receive(void);
 void kernels_update(void); // before the program goes on: tells the stub of points, and of a step into a launch
 void kernels_resume(ResumeAction action);
-bool kernels_interrupt(void);                  // gives false if there is no stub
+bool kernels_interrupt(void);                // gives false if there is no stub
 const char *kernels_ask(const char *packet); // while one is stopped. The answer lasts until the next

@@ -157,7 +157,8 @@ static void take_signal(TracedThread *thread, int number, bool was_stepping) {
 // An interrupt can come between a fault and its signal.
 static bool has_fault_pending(pid_t thread) {
     siginfo_t pending[8];
-    long count = ptrace(PTRACE_PEEKSIGINFO, thread, &(struct __ptrace_peeksiginfo_args){.nr = COUNT_OF(pending)}, pending);
+    long count =
+        ptrace(PTRACE_PEEKSIGINFO, thread, &(struct __ptrace_peeksiginfo_args){.nr = COUNT_OF(pending)}, pending);
     for (long i = 0; i < count; i++) {
         int number = pending[i].si_signo;
         if (pending[i].si_code > 0 && (number == SIGTRAP || number == SIGSEGV || number == SIGBUS || number == SIGSYS))
@@ -234,7 +235,8 @@ static void restart(TracedThread *thread) {
 }
 
 static bool should_restart(const TracedThread *thread) {
-    return thread->is_stopped && !thread->is_gone && !thread->stop.kind && (thread->runs || thread->id == tracee.serving);
+    return thread->is_stopped && !thread->is_gone && !thread->stop.kind &&
+           (thread->runs || thread->id == tracee.serving);
 }
 
 void tracee_poll(void) {
@@ -262,7 +264,9 @@ static bool is_spared(const TracedThread *thread) {
     return thread->id == tracee.serving || (tracee.serving && thread->is_ours && !thread->is_shown);
 }
 
-static bool is_to_stop(const TracedThread *thread) { return !thread->is_stopped && !thread->is_gone && !is_spared(thread); }
+static bool is_to_stop(const TracedThread *thread) {
+    return !thread->is_stopped && !thread->is_gone && !is_spared(thread);
+}
 
 void tracee_stop_all(void) {
     is_stopping = true;
@@ -278,7 +282,8 @@ void tracee_stop_all(void) {
     ARRAY_EACH (each, &tracee.threads) {
         TracedThread *thread = *each;
         stop_awaiting(thread);
-        if (thread->stop.kind == HOST_STOP_STEP || thread->stop.kind == HOST_STOP_BREAKPOINT) thread->stop.kind = HOST_STOP_NONE;
+        if (thread->stop.kind == HOST_STOP_STEP || thread->stop.kind == HOST_STOP_BREAKPOINT)
+            thread->stop.kind = HOST_STOP_NONE;
         thread->runs = is_spared(thread);
         thread->action = (ResumeAction){0};
         thread->passes_trap &= thread->runs;

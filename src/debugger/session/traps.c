@@ -104,7 +104,9 @@ void traps_lift_from(pid_t process) {
     if (file >= 0) close(file);
 }
 
-void traps_restore(void) { ARRAY_EACH (trap, &traps) poke(memory, trap->address, TRAP_INSTRUCTION); }
+void traps_restore(void) {
+    ARRAY_EACH (trap, &traps) poke(memory, trap->address, TRAP_INSTRUCTION);
+}
 
 bool trap_step_over(pid_t thread, int *status) {
     const HostTrap *trap = find_trap(traced_pc(thread));

@@ -1,8 +1,8 @@
 // The traced process's memory, with the breakpoints and watchpoints that are set in it.
 #pragma once
 
-#include "host/x86_64/traced.h"
 #include "base/base.h"
+#include "host/x86_64/traced.h"
 
 // Begins with a process that has just executed a program, or with 0 for none.
 bool traps_reset(pid_t process);

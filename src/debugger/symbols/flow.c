@@ -77,7 +77,9 @@ void flow_end_listing(LocationFlow *flow, uint32_t instruction) {
     if (instruction < flow->scope->end) flow->points[instruction - flow->scope->first].ends_listing = true;
 }
 
-static LocationSet only(uint32_t location) { return (LocationSet){{location}, location != NO_LOCATION, location != NO_LOCATION}; }
+static LocationSet only(uint32_t location) {
+    return (LocationSet){{location}, location != NO_LOCATION, location != NO_LOCATION};
+}
 
 static bool has(const LocationSet *copies, uint32_t location) {
     for (uint32_t i = 0; i < copies->count; i++)
@@ -130,7 +132,8 @@ static LocationSet after(const LocationFlow *flow, const PtxInstruction *instruc
     return kept;
 }
 
-void visit_successors(const PtxBody *body, uint32_t index, void (*visit)(void *context, uint32_t successor), void *context) {
+void visit_successors(const PtxBody *body, uint32_t index, void (*visit)(void *context, uint32_t successor),
+                      void *context) {
     const PtxInstruction *instruction = &body->instructions[index];
     PtxOperation operation = instruction->operation;
     bool branches = operation == PTX_OP_BRA || operation == PTX_OP_BRX;
@@ -140,7 +143,8 @@ void visit_successors(const PtxBody *body, uint32_t index, void (*visit)(void *c
         for (size_t i = 0; target->kind == PTX_OPERAND_LIST && i < target->count; i++)
             if (target->elements[i].kind == PTX_OPERAND_LABEL) visit(context, target->elements[i].index);
     }
-    if (instruction->guard || !(branches || operation == PTX_OP_RET || operation == PTX_OP_EXIT)) visit(context, index + 1);
+    if (instruction->guard || !(branches || operation == PTX_OP_RET || operation == PTX_OP_EXIT))
+        visit(context, index + 1);
 }
 
 typedef struct FlowStep {
@@ -157,7 +161,8 @@ static void propagate(LocationFlow *flow, const FlowPoint *point) {
     const PtxBody *body = flow->scope->range->body;
     uint32_t index = flow->scope->first + (point - flow->points);
     if (index < body->instruction_count)
-        visit_successors(body, index, reach_successor, &(FlowStep){flow, after(flow, &body->instructions[index], point)});
+        visit_successors(body, index, reach_successor,
+                         &(FlowStep){flow, after(flow, &body->instructions[index], point)});
 }
 
 static void solve(LocationFlow *flow) {

@@ -29,6 +29,7 @@ void flow_end_listing(LocationFlow *flow, uint32_t instruction);
 void flow_end(DwarfWriter *writer, LocationFlow *flow, DwarfEntry *variable);
 
 // Visits the instructions that may follow one of the body's.
-void visit_successors(const PtxBody *body, uint32_t index, void (*visit)(void *context, uint32_t successor), void *context);
+void visit_successors(const PtxBody *body, uint32_t index, void (*visit)(void *context, uint32_t successor),
+                      void *context);
 bool sets_register(const PtxInstruction *instruction, uint32_t index);
 void put_in_frame(Text *expression, uint64_t offset);

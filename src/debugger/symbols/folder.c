@@ -23,7 +23,8 @@ static uint64_t find_place(const PtxModule *module, char listing[PATH_MAX], bool
         snprintf(listing, PATH_MAX, "%s/%lx.ptx", settings()->debug_folder, start);
         Text text = {0};
         *is_new = !file_read(listing, &text);
-        bool fits = *is_new || (text.length == module->text_size && !memcmp(text_string(&text), module->text, text.length));
+        bool fits =
+            *is_new || (text.length == module->text_size && !memcmp(text_string(&text), module->text, text.length));
         text_free(&text);
         if (fits) return start;
     }
@@ -37,9 +38,10 @@ bool folder_add_module(SymbolFile *file, bool *is_new) {
     Text elf = {0};
     bool is_built = symbol_file_build(file, &elf);
     *is_new &= file->functions.count > 0;
-    is_built = is_built && (!*is_new || (folder_write(name, "we", elf.bytes, elf.length) &&
-                                         folder_write(strrchr(listing, '/') + 1, "we", file->module->text,
-                                                      file->module->text_size)));
+    is_built =
+        is_built &&
+        (!*is_new || (folder_write(name, "we", elf.bytes, elf.length) &&
+                      folder_write(strrchr(listing, '/') + 1, "we", file->module->text, file->module->text_size)));
     file->listing = NULL;
     text_free(&elf);
     return is_built;
@@ -47,12 +49,14 @@ bool folder_add_module(SymbolFile *file, bool *is_new) {
 
 bool folder_add_device(void) {
     Text elf = {0};
-    bool is_written = symbol_file_for_device(&elf) && folder_write("device" SYMBOLS_SUFFIX, "we", elf.bytes, elf.length);
+    bool is_written =
+        symbol_file_for_device(&elf) && folder_write("device" SYMBOLS_SUFFIX, "we", elf.bytes, elf.length);
     text_free(&elf);
     return is_written;
 }
 
 void kernel_describe(const FunctionRange *kernel, Text *line) {
     const char *detail = !kernel->has_lines ? "none" : kernel->function->module->has_debug_info ? "variables" : "lines";
-    text_printf(line, "%lu %lu %s %s\n", kernel->start, kernel->end, detail, symbol_display_name(kernel->function->name));
+    text_printf(line, "%lu %lu %s %s\n", kernel->start, kernel->end, detail,
+                symbol_display_name(kernel->function->name));
 }

@@ -18,7 +18,7 @@ LaunchView inspect_launch(void) {
                         launch->shape.config.block,
                         launch->serial,
                         inspection.execution.started * launch->cluster_blocks,
- launch->shape.stack};
+                        launch->shape.stack};
 }
 
 // The resident clusters in turn: the one that runs, and then the parked ones.

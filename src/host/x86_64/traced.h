@@ -99,9 +99,11 @@ static inline bool traced_read_for_gdb(pid_t thread, GdbRegisters *to) {
     if (ptrace(PTRACE_GETREGS, thread, NULL, &from) || ptrace(PTRACE_GETFPREGS, thread, NULL, &floats)) return false;
     *to = (GdbRegisters){.x87_control = floats.cwd, .x87_status = floats.swd, .vector_status = floats.mxcsr};
 #define X(name) to->name = from.name;
-    GDB_GENERAL(X) GDB_NARROW(X) GDB_LINUX(X)
+    GDB_GENERAL(X)
+    GDB_NARROW(X)
+    GDB_LINUX(X)
 #undef X
-    for (size_t i = 0; i < X87_REGISTERS; i++) {
+        for (size_t i = 0; i < X87_REGISTERS; i++) {
         memcpy(to->x87[i], &floats.st_space[4 * i], X87_BYTES);
         if (!(floats.ftw >> i & 1)) to->x87_tags |= X87_EMPTY << 2 * i;
     }
@@ -114,9 +116,11 @@ static inline bool traced_write_for_gdb(pid_t thread, const GdbRegisters *from) 
     struct user_fpregs_struct floats;
     if (ptrace(PTRACE_GETFPREGS, thread, NULL, &floats)) return false;
 #define X(name) to.name = from->name;
-    GDB_GENERAL(X) GDB_NARROW(X) GDB_LINUX(X)
+    GDB_GENERAL(X)
+    GDB_NARROW(X)
+    GDB_LINUX(X)
 #undef X
-    floats.cwd = from->x87_control;
+        floats.cwd = from->x87_control;
     floats.swd = from->x87_status;
     floats.mxcsr = from->vector_status;
     floats.ftw = 0;
@@ -130,7 +134,8 @@ static inline bool traced_write_for_gdb(pid_t thread, const GdbRegisters *from) 
 
 // A frame that has pushed its frame pointer, just after a call has returned `result`.
 static inline GdbRegisters gdb_registers_at(uint64_t pc, uint64_t frame, uint64_t first, const uint64_t result[2]) {
-    return (GdbRegisters){.rax = first, .rdx = result[1], .rbp = frame, .rsp = frame, .rip = pc, .vectors = {{result[0]}}};
+    return (GdbRegisters){
+        .rax = first, .rdx = result[1], .rbp = frame, .rsp = frame, .rip = pc, .vectors = {{result[0]}}};
 }
 
 #define TRACED_EXTENDED_STATE NT_X86_XSTATE

@@ -279,7 +279,8 @@ const Option option_table[] = {
      set_text, FIELD(source_root)},
 
     {"Debugging"},
-    {"--host", NULL, "debug the host code, and not the kernels", TAKES_GDB, set_flag, FIELD(settings.debug_host)},
+    {"--host", NULL, "stop at findings on the host, and never in kernels", TAKES_GDB, set_flag,
+     FIELD(settings.debug_host)},
     {"-ex", "COMMAND", "have gdb run a command", TAKES_GDB, pass_to_gdb},
     {"-x", "FILE", "have gdb run the commands in a file", TAKES_GDB, pass_to_gdb},
     {"-batch", NULL, "have gdb leave after its commands", TAKES_GDB, pass_to_gdb},

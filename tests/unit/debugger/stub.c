@@ -4,8 +4,8 @@
 static void bad_packets_are_refused_and_unknown_ones_get_no_answer(UNUSED void **state) {
     static const char *const bad[] = {"m",
                                       "m10",
-"M0",
-"qCuda:bring 1,0",
+                                      "M0",
+                                      "qCuda:bring 1,0",
                                       "qCuda:nothing",
                                       "qCuda:focus 1,0",
                                       "qCuda:focus 0,40",

@@ -35,7 +35,9 @@ def why_misplaced(point: gdb.Breakpoint, addresses: Sequence[int], kernels: Sequ
     return f"Line {asked[1]} has no code, so the breakpoint is at line {min(lines)}.{advice}"
 
 
-def why_never_hit(point: gdb.Breakpoint, addresses: Sequence[int], kernels: Sequence[Kernel], ran: Sequence[Kernel]) -> str:
+def why_never_hit(
+    point: gdb.Breakpoint, addresses: Sequence[int], kernels: Sequence[Kernel], ran: Sequence[Kernel]
+) -> str:
     if not addresses:
         advice = lacking_lines(kernels) if ASKED_LINE.search(point.location or "") else ""
         return f"no code that was loaded is at '{point.location}'.{advice or ' Check the name, and build with -g -G.'}"

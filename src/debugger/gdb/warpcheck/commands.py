@@ -138,7 +138,9 @@ class HostThread(gdb.Command):  # type: ignore[misc]
         now = gdb.selected_thread()
         if not now:
             raise gdb.GdbError("No thread selected")
-        print(f"[{'Switching to thread' if text else 'Current thread is'} {now.num} (Thread {now.ptid[0]}.{now.ptid[1]})]")
+        print(
+            f"[{'Switching to thread' if text else 'Current thread is'} {now.num} (Thread {now.ptid[0]}.{now.ptid[1]})]"
+        )
         if text:
             gdb.execute("frame")
         if stub.find_launch():

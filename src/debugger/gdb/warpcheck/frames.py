@@ -25,11 +25,12 @@ def is_our_file(path: str | None) -> bool:
 
 
 def is_library(frame: gdb.Frame) -> bool:
-    """Ours, the toolkit's or the C++ library's, or a launch stub that nvcc has written."""
+    """Ours, the toolkit's or the C++ library's, or what nvcc has written: a routine with no lines, or a stub."""
     source, callee = frame.find_sal().symtab, frame.newer()
     return (
         is_our_file(gdb.solib_name(frame.pc()))
         or bool(source and LIBRARY_SOURCE.search(source.filename))
+        or (not source and stub.NO_CALLER_ADDRESS + 1 < frame.pc() < stub.CODE_END)
         or bool(callee and "__device_stub_" in (callee.name() or ""))
     )
 
@@ -72,7 +73,8 @@ class LibraryFrame(PlainFrame):
         self.hidden = hidden
 
     def function(self) -> str:
-        name = without_arguments(self.inferior_frame().name() or "??")
+        frame = self.inferior_frame()
+        name = "CUDA call" if is_our_file(gdb.solib_name(frame.pc())) else without_arguments(frame.name() or "??")
         return f"{name} [+{self.hidden} library frames]" if self.hidden else name
 
     def frame_args(self) -> None:
@@ -133,7 +135,9 @@ class Shortener:
                 yield LibraryFrame(run[-1], len(run) - 1)
                 continue
             for frame in run:
-                yield from launched_from(frame) if stub.is_missing_caller(frame.inferior_frame()) else [PlainFrame(frame)]
+                yield from (
+                    launched_from(frame) if stub.is_missing_caller(frame.inferior_frame()) else [PlainFrame(frame)]
+                )
 
 
 def launched_from(frame: FrameDecorator) -> Iterator[FrameDecorator]:

@@ -9,7 +9,14 @@ import gdb
 from . import stub
 
 NEVER_WRITTEN = "<never written>"
-SCALARS = (gdb.TYPE_CODE_INT, gdb.TYPE_CODE_FLT, gdb.TYPE_CODE_PTR, gdb.TYPE_CODE_CHAR, gdb.TYPE_CODE_BOOL, gdb.TYPE_CODE_ENUM)
+SCALARS = (
+    gdb.TYPE_CODE_INT,
+    gdb.TYPE_CODE_FLT,
+    gdb.TYPE_CODE_PTR,
+    gdb.TYPE_CODE_CHAR,
+    gdb.TYPE_CODE_BOOL,
+    gdb.TYPE_CODE_ENUM,
+)
 REFERENCES = (gdb.TYPE_CODE_REF, gdb.TYPE_CODE_RVALUE_REF)
 MAX_BYTES = 1 << 16  # gdb's own limit for a value
 
