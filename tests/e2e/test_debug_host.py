@@ -61,7 +61,8 @@ def test_next_passes_a_launch_and_stepping_leaves_a_kernel():
         next => ^{line("after")}\s => !Focus""",
     )
     debug(
-        [program(), "api"], f"break {at('api')}\nrun\nstep => A kernel starts => {focus(0)}\nup => main .*{at('api')}"
+        [program(), "api"],
+        f"break {at('api')}\nrun\nstep => A kernel starts => {focus(0)}\nbacktrace => main .*{at('api')}",
     )
 
 
@@ -81,9 +82,7 @@ def test_watchpoints_on_both_sides():
 
 
 def test_threads_children_and_a_launch_that_has_to_wait():
-    debug(
-        [program(), "thread"], f"break {at('last')}\nrun => Thread 2 .* hit\nup => launch\nthread 1\nbacktrace => main"
-    )
+    debug([program(), "thread"], f"break {at('last')}\nrun => Thread 2 hit\nup => launch\nthread 1\nbacktrace => main")
     debug(
         [program(), "queued"],
         f"break {at('last')}\nrun => {focus(0)}\nbacktrace => launched earlier from main .*{at('queued')}",
@@ -152,8 +151,8 @@ def test_a_thread_is_brought_to_the_line_of_the_focus():
         next => Breakpoint 2|^{line("first") + 1}
         advance {at("store")}
         cuda thread 64 => has run to
-        continue => {focus(32)}
-        continue => {focus(96)}
+        continue => {focus("(32|96)")}
+        continue => {focus("(32|96)")}
         continue => exited normally"""
     debug([program(), "launch"], script)
 

@@ -103,7 +103,7 @@ static inline bool traced_read_for_gdb(pid_t thread, GdbRegisters *to) {
     GDB_NARROW(X)
     GDB_LINUX(X)
 #undef X
-        for (size_t i = 0; i < X87_REGISTERS; i++) {
+    for (size_t i = 0; i < X87_REGISTERS; i++) {
         memcpy(to->x87[i], &floats.st_space[4 * i], X87_BYTES);
         if (!(floats.ftw >> i & 1)) to->x87_tags |= X87_EMPTY << 2 * i;
     }
@@ -120,7 +120,7 @@ static inline bool traced_write_for_gdb(pid_t thread, const GdbRegisters *from) 
     GDB_NARROW(X)
     GDB_LINUX(X)
 #undef X
-        floats.cwd = from->x87_control;
+    floats.cwd = from->x87_control;
     floats.swd = from->x87_status;
     floats.mxcsr = from->vector_status;
     floats.ftw = 0;
