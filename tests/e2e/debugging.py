@@ -19,9 +19,9 @@ def debugged(flags="-G"):
     return build(SOURCE, f"-g {flags} -arch=sm_90")
 
 
-def line(name, source=SOURCE):
+def line(name, source=SOURCE, mark="//"):
     lines = (PROGRAMS / source).read_text().splitlines()
-    return next(number for number, text in enumerate(lines, 1) if text.endswith(f"// : {name}"))
+    return next(number for number, text in enumerate(lines, 1) if text.endswith(f"{mark} : {name}"))
 
 
 def at(name, source=SOURCE):

@@ -24,9 +24,11 @@ SETTINGS = """
     set remote trace-status-packet off
     set remotetimeout 600
 """
+NEEDING_LIBRARIES = ("backtrace", "up", "finish", "break", "tbreak", "rbreak", "advance", "until", "list", "thread")
 HOOKS = {
     "run": "before_run",
     **dict.fromkeys(("start", "starti"), "symbols.before_run"),
+    **dict.fromkeys(NEEDING_LIBRARIES, "load_libraries"),
     "continue": "before_continue",
     "step": "before_step",
     **dict.fromkeys(("stepi", "nexti", "reverse-stepi", "reverse-nexti"), "before_instruction_step"),
@@ -66,7 +68,9 @@ class Session:
         self.addresses: dict[int, list[int]] = {}  # of each breakpoint
         self.filters: dict[tuple[int, str | None], bytes] = {}  # by address and condition
         self.said: set[str] = set()
-        self.steps_instructions = self.steps_into_launch = self.has_run = self.defers_libraries = False
+        self.steps_instructions = self.steps_into_launch = self.has_run = False
+        self.owes_libraries = False  # their symbols have not been read
+        self.ignores_host = False  # until the first stop, even gdb's own breakpoints there are passed
         self.launch_shown = -1
         self.break_on_launch = BreakOnLaunch()
 
@@ -100,7 +104,7 @@ class Session:
         wanted = [(address, conditions[number]) for number, address in places if address not in on_host]
         self.filters = {key: self.filters.get(key) or self.compile(*key) for key in wanted}
         listing = "".join(f" {'!' * ours}{address:x} " for address, ours in on_host.items())
-        (self.folder / "host-breakpoints").write_text(listing)
+        (self.folder / "host-breakpoints").write_text("!" if self.ignores_host else listing)
         self.write()
 
     def on_change(self, point: gdb.Breakpoint) -> None:
@@ -110,6 +114,7 @@ class Session:
             self.list_breakpoints()
 
     def on_create(self, point: gdb.Breakpoint) -> None:
+        self.ignores_host &= not point.visible
         self.on_change(point)
         words = advice.why_misplaced(point, self.addresses.get(point.number, []), self.symbols.kernels())
         if words and self.symbols.debugs_kernels:
@@ -121,7 +126,7 @@ class Session:
 
     def on_exit(self, event: Any) -> None:
         self.has_run, self.steps_into_launch, self.launch_shown = True, False, -1
-        self.defers_libraries = False
+        self.owes_libraries = self.ignores_host = False
         self.list_breakpoints()
         for point in gdb.breakpoints() if hasattr(event, "exit_code") else ():
             if point.visible and point.enabled and point.location and not point.hit_count:
@@ -136,13 +141,19 @@ class Session:
         self.stops += 1
         self.steps_instructions = self.steps_into_launch = False
         self.write()
-        if self.defers_libraries:
-            self.load_libraries()
+        if self.ignores_host:
+            self.ignores_host = False
+            self.list_breakpoints()
         launch = stub.find_launch()
         if not launch:
+            is_unknown = self.owes_libraries and not gdb.newest_frame().name()
+            self.load_libraries()
+            if is_unknown:
+                gdb.execute("frame")
             return
         stub.local_memory = launch.local_memory
-        if launch.serial != self.launch_shown:
+        source = gdb.newest_frame().find_sal().symtab
+        if launch.serial != self.launch_shown and not (source and source.filename.endswith(".py")):
             self.launch_shown = launch.serial
             for kernel in self.symbols.launched():
                 self.say_once(advice.what_is_missing(kernel) if kernel.name == launch.kernel else None)
@@ -157,20 +168,24 @@ class Session:
         if launch.focus and shows_instruction:
             print(f"=> {stub.instruction_at(gdb.newest_frame().pc())}")
 
+    def is_only_for_kernels(self, point: gdb.Breakpoint) -> bool:
+        addresses, location = self.addresses.get(point.number, []), point.location or ""
+        if not addresses:
+            return ".py:" in location
+        return all(map(stub.is_device_code, addresses)) or any(each.name == location for each in self.symbols.kernels())
+
     def before_run(self) -> None:
         """Reading the libraries' symbols takes longer than many programs do, so it waits until it could matter."""
         self.symbols.before_run()
-        self.defers_libraries = self.symbols.debugs_kernels and not any(point.visible for point in gdb.breakpoints())
-        if self.defers_libraries:
-            (self.folder / "host-breakpoints").write_text("!")
+        points = [point for point in gdb.breakpoints() if point.visible]
+        self.owes_libraries = self.symbols.debugs_kernels and all(map(self.is_only_for_kernels, points))
+        self.ignores_host = self.owes_libraries
+        self.list_breakpoints()
 
     def load_libraries(self) -> None:
-        self.defers_libraries = False
-        self.list_breakpoints()
-        was_unknown = not gdb.newest_frame().name()
-        gdb.execute("sharedlibrary", to_string=True)
-        if was_unknown:
-            gdb.execute("frame")
+        if self.owes_libraries and gdb.selected_thread() and gdb.selected_thread().is_stopped():
+            self.owes_libraries = False
+            gdb.execute("sharedlibrary", to_string=True)
 
     def before_step(self) -> None:
         """The session sees a step into a host stub by itself, but not one over cuLaunchKernel."""
