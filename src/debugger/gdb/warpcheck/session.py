@@ -172,7 +172,8 @@ class Session:
         addresses, location = self.addresses.get(point.number, []), point.location or ""
         if not addresses:
             return ".py:" in location
-        return all(map(stub.is_device_code, addresses)) or any(each.name == location for each in self.symbols.kernels())
+        # gdb 13 warns at each command if symbols are loaded while it is stopped at one of several locations.
+        return len(addresses) == 1 and stub.is_device_code(addresses[0])
 
     def before_run(self) -> None:
         """Reading the libraries' symbols takes longer than many programs do, so it waits until it could matter."""
