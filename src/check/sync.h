@@ -42,7 +42,8 @@ void race_forget_suspicion(RaceLaunch *launch);
 void race_note_idle_wait(RaceBlock *block, unsigned warp, Site site);
 
 #define PARITY_HINT \
-    "a wait gives the parity of the phase that it waits for: start with 0, and flip it each time that the same barrier " \
+    "a wait gives the parity of the phase that it waits for: start with 0, and flip it each time that the same " \
+    "barrier " \
     "comes round, which in a ring is once a lap; only a producer's first wait for an empty stage starts with 1"
 
 // "mbarrier 'full'", or "the mbarrier at offset 16 of 'full'"

@@ -227,12 +227,11 @@ static NOINLINE bool examine(void *context, unsigned table, uint64_t line, Acces
             return true;
         is_silent = true;
     }
-    if (is_other_work
-            ? !other_work_conflicts(query, table_class(table), old)
-            : is_rolled_back(launch, old) || (!is_data && mutually_atomic(launch, own, old) && !counts_on_lockstep(query, old)))
+    if (is_other_work ? !other_work_conflicts(query, table_class(table), old)
+                      : is_rolled_back(launch, old) ||
+                            (!is_data && mutually_atomic(launch, own, old) && !counts_on_lockstep(query, old)))
         return true;
-    if (is_old_read && !is_other_work && access->allocation && is_data &&
-        sync_may_follow_read(block, old)) {
+    if (is_old_read && !is_other_work && access->allocation && is_data && sync_may_follow_read(block, old)) {
         quirk_note(QUIRK_COMPACTION_FLAG, access->site);
         return true;
     }
@@ -254,7 +253,9 @@ static NOINLINE bool examine(void *context, unsigned table, uint64_t line, Acces
     FOR_EACH_BIT (lane, query->piece->lanes) {
         uint64_t offset = access_offset(access, lane);
         uint32_t elements = record_elements(old) & line_elements(line, size_log, offset, offset + size - 1);
-        LaneMask known = elements && !is_other_work ? (needs_release ? order_visible_lanes : order_known_lanes)(block, access->warp, lane, old) : 0;
+        LaneMask known = elements && !is_other_work
+                             ? (needs_release ? order_visible_lanes : order_known_lanes)(block, access->warp, lane, old)
+                             : 0;
         LaneMask gathered = elements && may_be_gathered ? order_gathered_lanes(block, lane, old) : 0;
         FOR_EACH_BIT (element, elements) {
             LaneMask old_lanes = record_lanes_at(old, element) & ~known;

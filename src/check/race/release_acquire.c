@@ -154,7 +154,8 @@ void race_observe(RaceBlock *block, const Access *access) {
     RaceLaunch *launch = block->launch;
     note_observed(block, access);
     // Once a thread has waited for its prerequisites, what they wrote is no signal.
-    if (access->allocation && !(launch->early.prerequisites.count && early_has_waited(block, access->warp, access->mask)))
+    if (access->allocation &&
+        !(launch->early.prerequisites.count && early_has_waited(block, access->warp, access->mask)))
         streams_note_observation(access);
     if (launch->volatiles && access->order != ORDER_VOLATILE) race_note_poll(block, access);
     block->warps[access->warp].has_locked |= access->kind == ACCESS_ATOMIC && access->compares;

@@ -11,7 +11,8 @@
 
 static Severity severity_of(RaceCause cause) {
     bool is_idiom = cause == CAUSE_NO_ACQUIRE || cause == CAUSE_LOCKSTEP || cause == CAUSE_BESIDE_MATRIX ||
-                    cause == CAUSE_SAME_VALUE || cause == CAUSE_SILENT_REFILL || cause == CAUSE_TRITON_ATOMIC || cause == CAUSE_VOLATILE || cause == CAUSE_NARROW_ARRIVAL || cause == CAUSE_UNFENCED_INIT;
+                    cause == CAUSE_SAME_VALUE || cause == CAUSE_SILENT_REFILL || cause == CAUSE_TRITON_ATOMIC ||
+                    cause == CAUSE_VOLATILE || cause == CAUSE_NARROW_ARRIVAL || cause == CAUSE_UNFENCED_INIT;
     return is_idiom ? SEVERITY_WARNING : SEVERITY_ERROR;
 }
 
@@ -407,7 +408,8 @@ static uint64_t send_stream_race(const StreamSide *later, const AgentGroup *grou
     if (!finding_repeat(KIND_STREAM_RACE, key, 1)) {
         Finding finding = {KIND_STREAM_RACE, is_warning ? SEVERITY_WARNING : SEVERITY_ERROR, key};
         describe_side(&finding.message, later);
-        text_printf(&finding.message, " %s %s %swhile ", verb_of(later->side), text_string(&object.name), race->is_read_only ? "through the read-only cache " : "");
+        text_printf(&finding.message, " %s %s %swhile ", verb_of(later->side), text_string(&object.name),
+                    race->is_read_only ? "through the read-only cache " : "");
         describe_side(&finding.message, &earlier);
         text_printf(&finding.message, " may still be %s it", earlier.side->kind == ACCESS_READ ? "reading" : "writing");
         if (later->launch || earlier.launch) {

@@ -47,8 +47,8 @@ typedef struct Race {
     unsigned size;
     RaceCause cause;
     SyncAttempt attempt;
-    bool is_silent; // one party reads, and the other stores the value that is there
-    Hazard hazard;  // for CAUSE_IN_FLIGHT
+    bool is_silent;    // one party reads, and the other stores the value that is there
+    Hazard hazard;     // for CAUSE_IN_FLIGHT
     Site arrival;      // the weak one that came between the two
     Site idle_wait;    // by either thread; see race_note_idle_wait
     bool is_read_only; // for CAUSE_STREAMS: the later has waited for the earlier, but loads through the read-only cache

@@ -5,8 +5,9 @@
 enum { WORD = 4, POLLED_LOG = 17, MAX_KEPT = 64, PAIR_BUCKETS = 256, KEPT_FOR_EACH_PAIR = 4 };
 
 typedef struct VolatileRaces {
-    uint64_t polled[(1 << POLLED_LOG) / 64]; // a bit for each word, by its hash; all blocks share those of shared memory
-    uint8_t kept_by_sites[PAIR_BUCKETS];     // this and the rest change under the launch's lock
+    uint64_t
+        polled[(1 << POLLED_LOG) / 64];  // a bit for each word, by its hash; all blocks share those of shared memory
+    uint8_t kept_by_sites[PAIR_BUCKETS]; // this and the rest change under the launch's lock
     size_t count;
     bool has_flags;
     Race kept[MAX_KEPT];

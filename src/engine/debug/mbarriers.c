@@ -36,7 +36,8 @@ static void describe_signals(Text *text, const Block *block, const MbarrierPhase
 static void describe_waiters(Text *text, const Block *block, const MbarrierHistory *history) {
     for (const Warp *warp = block->warps; warp < block->warps + block->launch->block_warps; warp++) {
         LaneMask lanes = 0;
-        FOR_EACH_BIT (lane, warp->live) lanes |= (LaneMask)(mbarrier_failed_wait(warp, lane).history == history) << lane;
+        FOR_EACH_BIT (lane, warp->live)
+            lanes |= (LaneMask)(mbarrier_failed_wait(warp, lane).history == history) << lane;
         if (!lanes) continue;
         text_printf(text, "  warp %u (lanes 0x%08x) waits at ", warp->index, lanes);
         describe_site(text, mbarrier_failed_wait(warp, __builtin_ctz(lanes)).site);

@@ -73,8 +73,9 @@ static void note_signals(Reachable *reach, const PtxInstruction *instruction) {
     Order order = order_of(instruction, ORDER_WEAK);
     kernel->has_volatile |= order == ORDER_VOLATILE;
     kernel->has_atomics |= ptx_operation_family(instruction->operation) == PTX_FAMILY_ATOMIC;
-    kernel->signals |= instruction->operation == PTX_OP_LD ? order > ORDER_VOLATILE || (order && reach->is_in_callee)
-                                                           : instruction->operation == PTX_OP_ATOM && (reach->is_in_callee || order > ORDER_RELAXED);
+    kernel->signals |= instruction->operation == PTX_OP_LD
+                           ? order > ORDER_VOLATILE || (order && reach->is_in_callee)
+                           : instruction->operation == PTX_OP_ATOM && (reach->is_in_callee || order > ORDER_RELAXED);
 }
 
 static void reach_instruction(Reachable *reach, const PtxInstruction *instruction) {
@@ -85,7 +86,8 @@ static void reach_instruction(Reachable *reach, const PtxInstruction *instructio
         reach->calls_indirectly = true;
     note_signals(reach, instruction);
     PtxOperation operation = instruction->operation;
-    reach->kernel->uses_async_proxy |= operation == PTX_OP_WGMMA || operation == PTX_OP_TCGEN05 || operation == PTX_OP_CLUSTERLAUNCHCONTROL ||
+    reach->kernel->uses_async_proxy |= operation == PTX_OP_WGMMA || operation == PTX_OP_TCGEN05 ||
+                                       operation == PTX_OP_CLUSTERLAUNCHCONTROL ||
                                        (operation == PTX_OP_CP && ptx_has(instruction, PTX_MOD_BULK));
     Order order = order_of(instruction, ORDER_WEAK);
     Order plainest = ptx_operation_family(operation) == PTX_FAMILY_ATOMIC ? ORDER_RELAXED : ORDER_WEAK;

@@ -53,7 +53,7 @@ typedef struct MbarrierHistory {
     PassedWait passed[MAX_WARPS];
     uint32_t users[MAX_CLUSTER_BLOCKS]; // the warps whose first use has been judged against mbarrier.init
     bool has_counted_bytes, was_awaited;
-    Site idle_wait; // the latest to return though no new phase had ended; see race_note_idle_wait
+    Site idle_wait;               // the latest to return though no new phase had ended; see race_note_idle_wait
     MbarrierSignal early_arrival; // in `early_phase`; it matters once someone waits
     uint64_t early_phase;
 } MbarrierHistory;

@@ -2,8 +2,8 @@
 #include "engine/memory/transfer.h"
 
 #include "check/arithmetic/fault.h"
-#include "check/uninit/defined.h"
 #include "check/sync.h"
+#include "check/uninit/defined.h"
 #include "engine/checks/faults.h"
 #include "engine/memory/pool.h"
 #include "engine/memory/region.h"

@@ -149,9 +149,7 @@ void explore_after_run(Launch *launch, LaunchState state) {
     if (launch->exploration) launch->exploration->may_have_had_help |= state != LAUNCH_DONE;
 }
 
-static void describe_seed(Text *details, uint64_t seed) {
-    text_printf(details, "--seed %" PRIu64 " --jobs 1", seed);
-}
+static void describe_seed(Text *details, uint64_t seed) { text_printf(details, "--seed %" PRIu64 " --jobs 1", seed); }
 
 static bool is_of_schedule(const Exploration *exploration, FindingKind kind) {
     if (kind == KIND_DEADLOCK) return !exploration->may_have_had_help;
@@ -162,7 +160,8 @@ static bool is_of_schedule(const Exploration *exploration, FindingKind kind) {
 static void send_findings(Exploration *exploration) {
     ARRAY_EACH (finding, &exploration->findings) {
         if (!is_of_schedule(exploration, finding->kind)) continue;
-        text_printf(&finding->details, "found under another schedule, whose effects were discarded; to repeat it, use ");
+        text_printf(&finding->details,
+                    "found under another schedule, whose effects were discarded; to repeat it, use ");
         describe_seed(&finding->details, exploration->seed);
         text_printf(&finding->details, "\n");
         finding_send(finding);

@@ -104,7 +104,7 @@ static Launch *begin(const LaunchRequest *request, uint64_t serial, uint64_t see
                        .serial = serial,
                        .start_clock = __atomic_load_n(&device_clock, __ATOMIC_RELAXED),
                        .seed = seed,
-.is_trial = is_trial,
+                       .is_trial = is_trial,
                        .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP};
     launch->block_warps = round_up(launch->block_threads, WARP_SIZE) / WARP_SIZE;
     launch->cluster_count = dim3_volume(launch->cluster_grid);
@@ -114,7 +114,8 @@ static Launch *begin(const LaunchRequest *request, uint64_t serial, uint64_t see
                                         kernel->usage.shared_bytes + request->config.dynamic_shared),
                 profile_blocks_by_registers(request->profile, launch->block_threads, request->registers));
     launch->max_resident = max_u64(resident / launch->cluster_blocks, 1);
-    launch->workers = debugger_hooks || is_trial ? 1 : max_u64(min_u64(engine_options()->jobs, launch->cluster_count), 1);
+    launch->workers =
+        debugger_hooks || is_trial ? 1 : max_u64(min_u64(engine_options()->jobs, launch->cluster_count), 1);
     if (!lay_out(launch) || (request->config.cooperative && !add_workspace(launch))) {
         launch_end(launch);
         return NULL;
@@ -261,8 +262,9 @@ uint64_t launch_release_workers(Launch *launch) {
 }
 
 CUresult launch_end(Launch *launch) {
-    if (!launch->is_trial) launch_count_run(launch->checks_definedness || launch->races ||
-                     !(engine_checks(CHECK_RACE) || engine_checks(CHECK_UNINIT)));
+    if (!launch->is_trial)
+        launch_count_run(launch->checks_definedness || launch->races ||
+                         !(engine_checks(CHECK_RACE) || engine_checks(CHECK_UNINIT)));
     if (debugger_hooks) debugger_hooks->ending(launch);
     faults_send(launch);
     if (launch->finished && !launch->is_trial) writers_note(launch);

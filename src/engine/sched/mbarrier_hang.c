@@ -126,7 +126,8 @@ void mbarrier_hang_word(Finding *finding, const MbarrierHang *hang) {
         text_printf(&finding->details,
                     "phase %" PRIu64 " (parity %u) has ended, and these threads have not seen that\n",
                     history->completed - 1, (unsigned)(~history->completed & 1));
-        text_printf(hint, PARITY_HINT "; if it is right, the producer has run two phases ahead, and must wait for its consumers");
+        text_printf(hint, PARITY_HINT
+                    "; if it is right, the producer has run two phases ahead, and must wait for its consumers");
         return;
     case HANG_IDLE_WAIT:
         text_printf(message, ", after another wait returned too soon");
@@ -183,7 +184,8 @@ void mbarrier_hang_locate(Finding *finding, const MbarrierHang *hang) {
         return;
     }
     if (hang->cause == HANG_IDLE_WAIT)
-        finding_at_site(finding, ROLE_ORIGIN, idle_wait_in(hang->warp->block), "this wait did not wait: no new phase had ended");
+        finding_at_site(finding, ROLE_ORIGIN, idle_wait_in(hang->warp->block),
+                        "this wait did not wait: no new phase had ended");
     else
         finding_at_site(finding, ROLE_ORIGIN, history->set_up_at, "its count is set here");
     if (previous->signal_count)
