@@ -89,6 +89,7 @@ void describe_object(Text *text, const Object *object) {
         else
             text_printf(text, "a local variable");
         break;
+    case OBJECT_TENSOR_MEMORY: text_printf(text, "tensor memory"); break;
     case OBJECT_PARAMETER: text_printf(text, "the kernel's parameter %u", object->number); break;
     }
 }

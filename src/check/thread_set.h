@@ -43,6 +43,7 @@ typedef enum ObjectKind {
     OBJECT_DYNAMIC_SHARED,
     OBJECT_LOCAL,
     OBJECT_PARAMETER,
+    OBJECT_TENSOR_MEMORY,
 } ObjectKind;
 
 typedef struct Object {

@@ -41,6 +41,7 @@ typedef struct VectorHandlers {
     void (*broadcast64)(void *row, uint64_t value, LaneMask mask);
     void (*copy32)(void *row, const void *values, LaneMask mask);
     WarpSampler *sample;
+    const struct SlabKernel *slab_kernel;
 } VectorHandlers;
 extern const VectorHandlers vector_handlers_avx512, vector_handlers_avx2, vector_handlers_baseline;
 

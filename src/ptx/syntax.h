@@ -115,7 +115,7 @@ typedef struct PtxSource {
     const struct PtxSource *inlined_at;
 } PtxSource;
 
-enum { PTX_MAX_TYPES = 4, PTX_MAX_MODIFIERS = 14 };
+enum { PTX_MAX_TYPES = 5, PTX_MAX_MODIFIERS = 14 };
 
 typedef struct PtxInstruction {
     PtxOperation operation;

@@ -15,6 +15,11 @@
     X(F64, "f64", 64, FLOAT) X(E4M3, "e4m3", 8, FLOAT) X(E5M2, "e5m2", 8, FLOAT) \
     X(F16X2, "f16x2", 32, PACKED) X(BF16X2, "bf16x2", 32, PACKED) X(E4M3X2, "e4m3x2", 16, PACKED) \
     X(E5M2X2, "e5m2x2", 16, PACKED) X(F32X2, "f32x2", 64, PACKED) \
+    X(E2M1, "e2m1", 4, FLOAT) X(E2M3, "e2m3", 6, FLOAT) X(E3M2, "e3m2", 6, FLOAT) X(UE8M0, "ue8m0", 8, FLOAT) \
+    X(UE4M3, "ue4m3", 8, FLOAT) X(E2M1X2, "e2m1x2", 8, PACKED) X(E2M3X2, "e2m3x2", 16, PACKED) \
+    X(E3M2X2, "e3m2x2", 16, PACKED) X(UE8M0X2, "ue8m0x2", 16, PACKED) \
+    X(E4M3X4, "e4m3x4", 32, PACKED) X(E5M2X4, "e5m2x4", 32, PACKED) X(E2M1X4, "e2m1x4", 16, PACKED) \
+    X(E2M3X4, "e2m3x4", 32, PACKED) X(E3M2X4, "e3m2x4", 32, PACKED) \
     X(TEXREF, "texref", 64, BITS) X(SURFREF, "surfref", 64, BITS) X(SAMPLERREF, "samplerref", 64, BITS)
 
 // An operation is the first word of an instruction. X(constant, spelling, family, oldest architecture that has it)
@@ -65,12 +70,12 @@
     X(STMATRIX, "stmatrix", MATRIX, 90) X(MOVMATRIX, "movmatrix", MATRIX, 75) \
     X(TEX, "tex", TEXTURE, 10) X(TLD4, "tld4", TEXTURE, 20) X(TXQ, "txq", TEXTURE, 10) X(SULD, "suld", TEXTURE, 10) \
     X(SUST, "sust", TEXTURE, 10) X(SURED, "sured", TEXTURE, 20) X(SUQ, "suq", TEXTURE, 10) \
-    X(WGMMA, "wgmma", NONE, 90) X(TENSORMAP, "tensormap", ASYNC, 90) X(MULTIMEM, "multimem", NONE, 90) \
-    X(TCGEN05, "tcgen05", NONE, 100)
+    X(WGMMA, "wgmma", ASYNC_MATRIX, 90) X(TENSORMAP, "tensormap", ASYNC, 90) X(MULTIMEM, "multimem", NONE, 90) \
+    X(TCGEN05, "tcgen05", ASYNC_MATRIX, 100)
 
 #define PTX_FAMILIES(X) \
     X(NONE) X(ARITHMETIC) X(BITS) X(COMPARE) X(CONVERT) X(VIDEO) X(MEMORY) X(ATOMIC) X(ADDRESS) X(HINT) X(CONTROL) \
-    X(BARRIER) X(ASYNC) X(COLLECTIVE) X(MATRIX) X(TEXTURE)
+    X(BARRIER) X(ASYNC) X(COLLECTIVE) X(MATRIX) X(ASYNC_MATRIX) X(TEXTURE)
 
 // Every later word that is not a type. X(constant, spelling)
 // The parser gives HINT for words that only steer caches (.ca, .cs, .L2::128B, .L1::evict_last and the like), and
@@ -121,6 +126,19 @@
     X(LOAD, "load") X(STORE, "store") X(MMA, "mma") X(A, "a") X(B, "b") X(C, "c") X(D, "d") X(G, "g") X(P, "p") \
     X(ROW, "row") X(COL, "col") X(TRANS, "trans") X(X1, "x1") X(X2, "x2") X(X4, "x4") X(SP, "sp") \
     X(SP_ORDERED, "sp::ordered_metadata") \
+    X(MMA_ASYNC, "mma_async") X(FENCE, "fence") X(ALLOC, "alloc") X(DEALLOC, "dealloc") X(LD, "ld") X(ST, "st") \
+    X(RELINQUISH, "relinquish_alloc_permit") X(CP, "cp") X(SHIFT, "shift") X(COMMIT, "commit") \
+    X(WAIT_LD, "wait::ld") X(WAIT_ST, "wait::st") X(ARRIVE_ONE, "mbarrier::arrive::one") \
+    X(FENCE_BEFORE, "fence::before_thread_sync") X(FENCE_AFTER, "fence::after_thread_sync") \
+    X(KIND_F16, "kind::f16") X(KIND_TF32, "kind::tf32") X(KIND_F8F6F4, "kind::f8f6f4") X(KIND_I8, "kind::i8") \
+    X(KIND_MXF8F6F4, "kind::mxf8f6f4") X(KIND_MXF4, "kind::mxf4") X(KIND_MXF4NVF4, "kind::mxf4nvf4") \
+    X(BLOCK_SCALE, "block_scale") X(SCALE_VEC_1X, "scale_vec::1X") X(SCALE_VEC_2X, "scale_vec::2X") \
+    X(SCALE_VEC_4X, "scale_vec::4X") X(BLOCK16, "block16") X(BLOCK32, "block32") X(WS, "ws") X(ASHIFT, "ashift") \
+    X(16X64B, "16x64b") X(16X128B, "16x128b") X(16X256B, "16x256b") X(32X32B, "32x32b") X(16X32BX2, "16x32bx2") \
+    X(128X256B, "128x256b") X(4X256B, "4x256b") X(128X128B, "128x128b") X(64X128B, "64x128b") X(32X128B, "32x128b") \
+    X(X8, "x8") X(X16, "x16") X(X32, "x32") X(X64, "x64") X(X128, "x128") X(PACK_16B, "pack::16b") \
+    X(UNPACK_16B, "unpack::16b") X(WARPX2_02_13, "warpx2::02_13") X(WARPX2_01_23, "warpx2::01_23") \
+    X(WARPX4, "warpx4") X(B8X16, "b8x16") X(B6X16_P32, "b6x16_p32") X(B4X16_P64, "b4x16_p64") X(RS, "rs") \
     X(1D, "1d") X(2D, "2d") X(3D, "3d") X(A1D, "a1d") X(A2D, "a2d") X(CUBE, "cube") X(ACUBE, "acube") \
     X(BASE, "base") X(LEVEL, "level") X(GRAD, "grad") X(TRAP, "trap") X(ZERO, "zero") \
     X(WIDTH, "width") X(HEIGHT, "height") X(DEPTH, "depth") X(ARRAY_SIZE, "array_size") \

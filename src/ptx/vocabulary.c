@@ -41,6 +41,7 @@ bool ptx_has_result(const PtxInstruction *instruction) {
     case PTX_FAMILY_CONTROL: return instruction->operation == PTX_OP_CALL;
     case PTX_FAMILY_HINT: return instruction->operation == PTX_OP_CREATEPOLICY;
     case PTX_FAMILY_BARRIER: return ptx_has(instruction, PTX_MOD_RED);
+    case PTX_FAMILY_ASYNC_MATRIX: return instruction->operands->kind == PTX_OPERAND_VECTOR;
     default: return instruction->operation != PTX_OP_STACKRESTORE && instruction->operation != PTX_OP_CP;
     }
 }
@@ -91,6 +92,7 @@ bool special_from_name(const char *name, size_t length, PtxSpecial *special, int
 
 static bool steers_caches(const char *word, size_t length) {
     static const char *const hints[] = {"ca", "cg", "cs", "lu", "cv", "wb", "wt", "L1", "L2"};
+    if (!strncmp(word, "collector::", strlen("collector::"))) return true;
     if (length > 4 && word[0] == 'L' && word[2] == ':') length = 2;
     return find_word(hints, COUNT_OF(hints), word, length) < COUNT_OF(hints);
 }

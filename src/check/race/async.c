@@ -28,6 +28,7 @@ typedef struct AsyncQueues {
     LaneMask in_bulk;        // these have issued bulk copies
     Epoch loads;             // how many boxes it has read from global memory
     uint32_t ended_products; // how many groups of wgmma it has seen end
+    Epoch tensor_waits[TENSOR_STORE + 1];
     // In a warpgroup's first warp: what its warps had done when they committed each of the latest groups.
     VectorClock *committers[KEPT_GROUPS];
 } AsyncQueues;
@@ -242,6 +243,12 @@ void race_async_wait_for_writes(RaceBlock *block, unsigned warp, LaneMask lanes,
             join_lanes(
                 block, warp, 1u << lane,
                 lanes_clock(async_global_agent(block, ACCESS_WRITE), warp, 1u << lane, committed[lane] - spared));
+}
+
+Epoch *async_tensor_epoch(RaceBlock *block, unsigned warp, unsigned lane, TensorAccessKind kind) {
+    AsyncQueues *queues = queues_of(block, warp);
+    if (!queues) return NULL;
+    return kind <= TENSOR_STORE ? &queues->tensor_waits[kind] : &queues->committed[COMPLETION_COMMIT][lane];
 }
 
 void race_async_commit_to_barrier(RaceBlock *block, unsigned warp, unsigned lane, RaceBlock *owner, uint32_t barrier) {

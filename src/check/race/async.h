@@ -9,6 +9,7 @@
 #pragma once
 
 #include "check/race/state.h"
+#include "check/tensor_memory.h"
 
 void async_begin(RaceBlock *block);
 void async_destroy(RaceBlock *block);
@@ -17,3 +18,6 @@ void async_destroy(RaceBlock *block);
 void async_issue_box(RaceBlock *block, const Access *access);
 // For a write with COMPLETION_GROUP that has been judged as its lanes' own.
 void async_issue_lanes(RaceBlock *block, const Access *access);
+
+// How many waits, or for a product commits, have ended this kind of the lane's accesses. NULL when memory runs out.
+Epoch *async_tensor_epoch(RaceBlock *block, unsigned warp, unsigned lane, TensorAccessKind kind);

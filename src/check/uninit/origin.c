@@ -87,6 +87,9 @@ static const char *hint_for(const Origin *origin) {
     if (origin->kind == ORIGIN_VARIABLE) return "give the variable a value on every path before it is used";
     const Allocation *allocation = origin->object.allocation;
     if (origin->object.kind == OBJECT_LOCAL) return "local variables start with leftover values; set it before use";
+    if (origin->object.kind == OBJECT_TENSOR_MEMORY)
+        return "tensor memory starts with leftover values; turn enable-input-d off for the first tcgen05.mma of a sum, "
+               "and load only the lanes and columns that its shape writes";
     const SourcePoint *frames;
     if (!allocation && site_frames(origin->site, &frames) && quirk_matches(QUIRK_CUB_SCRATCH, frames->function))
         return "every thread of the block must make this call, and the block must be as large as its template says";

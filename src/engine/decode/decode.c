@@ -4,6 +4,9 @@
 #include "engine/decode/modifiers.h"
 #include "engine/decode/signals.h"
 #include "engine/instructions/async_copy.h"
+#include "engine/instructions/async_matrix/forms.h"
+#include "engine/instructions/async_matrix/held_registers.h"
+#include "engine/instructions/async_matrix/narrow_mma.h"
 #include "engine/instructions/atomic.h"
 #include "engine/instructions/barrier.h"
 #include "engine/instructions/call.h"
@@ -34,6 +37,7 @@ static void lower_instruction(IrBuilder *ir, const PtxInstruction *instruction) 
         [PTX_FAMILY_CONVERT] = lower_form,
         [PTX_FAMILY_VIDEO] = lower_form,
         [PTX_FAMILY_MATRIX] = lower_form,
+        [PTX_FAMILY_ASYNC_MATRIX] = lower_async_matrix,
         [PTX_FAMILY_TEXTURE] = lower_form,
         [PTX_FAMILY_MEMORY] = lower_memory,
         [PTX_FAMILY_ATOMIC] = lower_atomic,
@@ -47,11 +51,13 @@ static void lower_instruction(IrBuilder *ir, const PtxInstruction *instruction) 
     Builder *builder = (Builder *)ir;
     builder->conversions.count = 0;
     lower_subscript_tests(builder, instruction);
+    if (builder->early_uses) held_registers_lower_check(builder, instruction);
     // With no mbarrier, st.async and red.async are releases to global memory, and may as well be made at once.
     bool writes_remotely = ptx_has(instruction, PTX_MOD_COMPLETE_TX_BYTES) &&
                            (instruction->operation == PTX_OP_ST || instruction->operation == PTX_OP_RED);
     Lowering *lower = writes_remotely ? lower_async : lowerings[ptx_operation_family(instruction->operation)];
     if (instruction->operation == PTX_OP_CLUSTERLAUNCHCONTROL) lower = lower_cluster_launch_control;
+    if (is_narrow_mma(instruction)) lower = lower_async_matrix;
     if (lower && modifiers_are_understood(instruction))
         lower(builder, instruction);
     else
@@ -61,6 +67,7 @@ static void lower_instruction(IrBuilder *ir, const PtxInstruction *instruction) 
 static bool lower_body(Builder *builder) {
     ir_build_begin(&builder->ir, builder->function, builder->body);
     if (!builder->ir.failed) prepare_truncation_checks(builder);
+    if (!builder->ir.failed) held_registers_prepare(builder);
     if (!builder->ir.failed) lower_local_layout(builder);
     if (!builder->ir.failed) lower_parameters(builder);
     return ir_build_body(&builder->ir);

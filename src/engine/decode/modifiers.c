@@ -53,7 +53,7 @@ static const char *const understood[PTX_OP_COUNT] = {
     [PTX_OP_SHFL] = "sync up down bfly idx ",
     [PTX_OP_VOTE] = "sync all any uni ballot ",
     [PTX_OP_MATCH] = "sync all any ",
-    [PTX_OP_REDUX] = "sync add min max and or xor ",
+    [PTX_OP_REDUX] = "sync add min max and or xor abs NaN ",
     [PTX_OP_ELECT] = "sync ",
     [PTX_OP_TEX] = TEXTURE "base level grad ",
     [PTX_OP_TLD4] = TEXTURE "r g b a ",
@@ -80,6 +80,7 @@ bool modifiers_are_understood(const PtxInstruction *instruction) {
     case PTX_FAMILY_CONVERT:
     case PTX_FAMILY_VIDEO:
     case PTX_FAMILY_MATRIX:
+    case PTX_FAMILY_ASYNC_MATRIX:
     case PTX_FAMILY_HINT: return true; // a hint changes no result
     default: break;
     }

@@ -5,6 +5,7 @@
 #include "engine/checks/writers.h"
 #include "engine/decode/decode.h"
 #include "engine/instructions/alu/float_format.h"
+#include "engine/instructions/async_matrix/narrow_mma.h"
 #include "engine/instructions/matrix/fragment.h"
 #include "engine/options.h"
 #include "ir/definitions.h"
@@ -66,6 +67,7 @@ static bool is_pole(const IrFunction *function, const IrInstruction *instruction
 static Watch watch_for(const IrFunction *function, const IrInstruction *instruction) {
     const OpInfo *info = info_of(instruction);
     const PtxInstruction *ptx = instruction->ptx;
+    if (is_narrow_mma(ptx)) return WATCH_NOTHING; // its kernel watches for itself
     if (ptx->operation == PTX_OP_MMA || (ptx->operation == PTX_OP_WMMA && ptx_has(ptx, PTX_MOD_MMA)))
         return instruction->outputs <= MAX_REGISTERS ? WATCH_PRODUCT : WATCH_NOTHING;
     if (!ir_has(instruction, IR_COMPUTES) || instruction->outputs != 1 || instruction->count > 4) return WATCH_NOTHING;

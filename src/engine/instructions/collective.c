@@ -5,6 +5,7 @@
 #include "engine/instructions/collective.h"
 #include "engine/checks/faults.h"
 #include "engine/checks/taint.h"
+#include "engine/instructions/alu/extremum.h"
 #include "engine/instructions/barrier.h"
 #include "engine/options.h"
 #include "engine/rows.h"
@@ -49,8 +50,9 @@ static void shuffle_group(Exchange *exchange, LaneGroup group) {
 }
 
 static uint64_t reduce(const Exchange *exchange) {
-    uint32_t sign = exchange->collective.type == PTX_S32 ? 1u << 31 : 0,
-             total = exchange->values[__builtin_ctz(exchange->lanes)];
+    Extremum extremum = extremum_of(exchange->groups->op->info->written);
+    uint32_t total = exchange->values[__builtin_ctz(exchange->lanes)];
+    if (extremum.type == PTX_F32) total = extremum_pick(extremum, total, total);
     FOR_EACH_BIT (lane, exchange->lanes & (exchange->lanes - 1)) {
         uint32_t value = exchange->values[lane];
         switch (exchange->collective.variant) {
@@ -58,8 +60,7 @@ static uint64_t reduce(const Exchange *exchange) {
         case PTX_MOD_AND: total &= value; break;
         case PTX_MOD_OR: total |= value; break;
         case PTX_MOD_XOR: total ^= value; break;
-        default:
-            total = ((value ^ sign) < (total ^ sign)) == (exchange->collective.variant == PTX_MOD_MIN) ? value : total;
+        default: total = extremum_pick(extremum, total, value);
         }
     }
     return total;
@@ -294,9 +295,9 @@ void lower_collective(Builder *builder, const PtxInstruction *instruction) {
     Collective collective = {instruction->operation, PTX_MOD_UNKNOWN, instruction->types[0],
                              ptx_has(instruction, PTX_MOD_SYNC)};
     for (unsigned i = 0; i < instruction->modifier_count; i++)
-        if (instruction->modifiers[i] != PTX_MOD_SYNC) collective.variant = instruction->modifiers[i];
+        if (instruction->modifiers[i] != PTX_MOD_SYNC && instruction->modifiers[i] != PTX_MOD_ABS &&
+            instruction->modifiers[i] != PTX_MOD_PROPAGATE_NAN) collective.variant = instruction->modifiers[i];
     unsigned has_result = collective.operation != PTX_OP_BAR, inputs = input_counts[collective.operation];
-    if (collective.operation == PTX_OP_REDUX && collective.type == PTX_F32) ir_refuse(&builder->ir, "");
     if (!lower_expect(builder, instruction, has_result + inputs + collective.has_mask,
                       has_result + inputs + collective.has_mask))
         return;

@@ -1,6 +1,7 @@
 // Instructions that are described by a Form, and those that do nothing here.
 #include "engine/instructions/forms.h"
 
+#include "engine/instructions/async_matrix/tcgen05.h"
 #include "engine/instructions/collective.h"
 #include "engine/instructions/launch_control.h"
 #include "engine/instructions/texture/texture.h"
@@ -51,7 +52,7 @@ void lower_arithmetic(Builder *builder, const PtxInstruction *instruction) {
              operands[2].kind == PTX_OPERAND_INTEGER &&
              lower_depot_offset(builder, &operands[1], operands[2].value) != operands[2].value)
         lower_add_to_depot(builder, instruction);
-    else
+    else if (!lower_pair_mask(builder, instruction))
         lower_form(builder, instruction);
 }
 

@@ -3,6 +3,8 @@
 
 #include "base/invariant.h"
 #include "base/pages.h"
+#include "engine/instructions/async_matrix/tcgen05.h"
+#include "engine/instructions/async_matrix/tensor_cores.h"
 #include "engine/instructions/collective.h"
 #include "engine/memory/alloca.h"
 #include "engine/memory/frame.h"
@@ -64,6 +66,7 @@ static void block_start(Block *block, Dim3 position) {
     block->live_threads = launch->block_threads;
     block->exit = NULL;
     block->counted.count = 0;
+    if (block->tensor_cores) tensor_cores_reset(block);
     FOR_EACH_BIT (number, block->busy_barriers) block->barriers[number] = (Barrier){0};
     block->busy_barriers = block->defined_variables = block->barriers_passed = 0;
     if (block->shared_shadow.words && launch->shared_bytes)
@@ -159,6 +162,8 @@ SliceEnd cluster_run(Cluster *cluster) {
     bool changed = !cluster->watching, *progressed = &cluster->launch->progressed;
     if (changed && !__atomic_load_n(progressed, __ATOMIC_RELAXED)) __atomic_store_n(progressed, true, __ATOMIC_RELAXED);
     if (!cluster->live_threads) {
+        for (Block *block = cluster->blocks; block < cluster->blocks + cluster->launch->cluster_blocks; block++)
+            if (block->tensor_cores) tcgen05_report_leaks(block);
         end_race_blocks(cluster);
         return SLICE_FINISHED;
     }
@@ -190,6 +195,7 @@ void cluster_destroy(Cluster *cluster) {
         if (block->shared_shadow.words) definedness_free(&block->shared_shadow);
         pages_free(block->shared, launch->shared_bytes);
         ARRAY_FREE(&block->counted);
+        tensor_cores_free(block);
         if (block->cache_count) free(block->caches);
         free(block->warps);
     }

@@ -1,4 +1,5 @@
 // Handlers that fill or copy whole rows.
+#include "engine/instructions/async_matrix/slab.h"
 #include "engine/instructions/collective.h"
 #include "engine/instructions/control.h"
 #include "engine/instructions/memory.h"
@@ -114,4 +115,5 @@ const VectorHandlers FOR_ISA(vector_handlers) = {FOR_ISA(memory_handler),
                                                  FOR_ISA(fused_comparison),
                                                  broadcast64,
                                                  copy32,
-                                                 FOR_ISA(sample_warp)};
+                                                 FOR_ISA(sample_warp),
+&FOR_ISA(slab_kernel)};

@@ -55,7 +55,7 @@ typedef struct LaneGroup {
     LaneMask lanes;
 } LaneGroup;
 
-typedef enum WaitKind { WAIT_BARRIER, WAIT_CLUSTER, WAIT_COLLECTIVE } WaitKind;
+typedef enum WaitKind { WAIT_BARRIER, WAIT_CLUSTER, WAIT_COLLECTIVE, WAIT_WARPGROUP } WaitKind;
 
 // Lanes that wait at `group.op`, and go on from the op after it.
 typedef struct WaitingLanes {
@@ -145,6 +145,7 @@ struct Block {
     ARRAY(CountedLanes) counted;
     struct MbarrierLog *mbarriers; // see instructions/mbarrier_history.h; NULL until one is used
     uint32_t refused_warps;        // they have seen clusterlaunchcontrol.try_cancel fail
+    struct TensorCores *tensor_cores; // made on first use
     Warp *warps;
     uint32_t new_patterns[NEW_PATTERNS]; // the hashes of some that have come once
 };

@@ -77,6 +77,30 @@ static uint64_t pair_to_pair(const Op *op, const uint64_t *inputs) {
     return convert_pair(mode, inputs[0] >> bits, inputs[0] & low_bits(bits));
 }
 
+// It rounds away from zero if the random fraction and what would be cut off add up to one.
+static uint64_t convert_at_random(Mode mode, uint64_t bits, double fraction) {
+    PtxType type = element_type(mode.type);
+    double value = float_decode(PTX_F32, bits);
+    mode.rounding = ROUND_TO_ZERO;
+    uint64_t near = convert_float(mode, bits);
+    mode.rounding = value < 0 ? ROUND_DOWN : ROUND_UP;
+    uint64_t far = convert_float(mode, bits);
+    double from = float_decode(type, near);
+    return near != far && (value - from) / (float_decode(type, far) - from) + fraction >= 1 ? far : near;
+}
+
+// The last input has a share of random bits for each of the others. The manual does not say how four share them.
+static uint64_t round_at_random(const Op *op, const uint64_t *inputs) {
+    Mode mode = mode_of(op);
+    unsigned count = op->info->count - 2, share = 32 / count, used = mode.type == PTX_F16X2 ? 13 : share;
+    uint64_t result = 0;
+    for (unsigned i = 0; i < count; i++) {
+        double fraction = ldexp((double)(inputs[count] >> (count - 1 - i) * share & low_bits(used)), -(int)used);
+        result = result << ptx_type_bits(mode.type) / count | convert_at_random(mode, inputs[i], fraction);
+    }
+    return result;
+}
+
 static uint64_t pack_integers(const Op *op, const uint64_t *inputs) {
     PtxType type = mode_of(op).type;
     unsigned bits = ptx_type_bits(type);
@@ -108,6 +132,7 @@ BY_LANE(float_to_float)
 BY_LANE(round_away_to_tf32)
 BY_LANE(floats_to_pair)
 BY_LANE(pair_to_pair)
+BY_LANE(round_at_random)
 BY_LANE(pack_integers)
 IN_PARTS(floats_to_pair, alu_undefined_of_pair)
 IN_PARTS(pair_to_pair, alu_undefined_of_pair)
@@ -116,6 +141,7 @@ IN_PARTS(pack_integers, undefined_of_pack)
 // clang-format off
 #define INTEGER ".u8|u16|u32|u64|s8|s16|s32|s64"
 #define FLOAT ".f16|bf16|f32|f64"
+#define NARROW_PAIR ".e4m3x2|e5m2x2|e3m2x2|e2m3x2|e2m1x2"
 #define ONE_INPUT 1, {OPERAND_FIRST_TYPE, OPERAND_SECOND_TYPE}
 #define TWO_INPUTS 1, {OPERAND_FIRST_TYPE, OPERAND_SECOND_TYPE, OPERAND_SECOND_TYPE}
 
@@ -128,9 +154,15 @@ const AluForm alu_convert_forms[] = {
     {"cvt.rn|rz.relu?.satfinite?.f16|bf16|tf32.f32", run_float_to_float, ALU_COMPUTE, ONE_INPUT},
     {"cvt.rna.satfinite?.tf32.f32", run_round_away_to_tf32, ALU_COMPUTE, ONE_INPUT},
     {"cvt.rn|rz.relu?.satfinite?.f16x2|bf16x2.f32", run_floats_to_pair_in_parts, ALU_OWN, TWO_INPUTS},
-    {"cvt.rn.satfinite.relu?.e4m3x2|e5m2x2.f32", run_floats_to_pair_in_parts, ALU_OWN, TWO_INPUTS},
-    {"cvt.rn.satfinite.relu?.e4m3x2|e5m2x2.f16x2|bf16x2", run_pair_to_pair_in_parts, ALU_OWN, ONE_INPUT},
-    {"cvt.rn.relu?.f16x2.e4m3x2|e5m2x2", run_pair_to_pair_in_parts, ALU_OWN, ONE_INPUT},
+    {"cvt.rn.satfinite.relu?" NARROW_PAIR ".f32", run_floats_to_pair_in_parts, ALU_OWN, TWO_INPUTS},
+    {"cvt.rn.satfinite.relu?" NARROW_PAIR ".f16x2|bf16x2", run_pair_to_pair_in_parts, ALU_OWN, ONE_INPUT},
+    {"cvt.rn.relu?.f16x2" NARROW_PAIR, run_pair_to_pair_in_parts, ALU_OWN, ONE_INPUT},
+    {"cvt.rz|rp.satfinite?.ue8m0x2.f32", run_floats_to_pair_in_parts, ALU_OWN, TWO_INPUTS},
+    {"cvt.rz|rp.satfinite?.ue8m0x2.bf16x2", run_pair_to_pair_in_parts, ALU_OWN, ONE_INPUT},
+    {"cvt.rn.bf16x2.ue8m0x2", run_pair_to_pair_in_parts, ALU_OWN, ONE_INPUT},
+    {"cvt.rs.relu?.satfinite?.f16x2|bf16x2.f32", run_round_at_random, ALU_COMPUTE, 1, {PTX_U32, PTX_F32, PTX_F32, PTX_U32}},
+    {"cvt.rs.relu?.satfinite.e4m3x4|e5m2x4|e3m2x4|e2m3x4|e2m1x4.f32", run_round_at_random, ALU_COMPUTE, 1,
+     {OPERAND_FIRST_TYPE, PTX_F32, PTX_F32, PTX_F32, PTX_F32, PTX_U32}},
     {"cvt.pack.sat.u16|s16.s32", run_pack_integers_in_parts, ALU_OWN, 1, {PTX_U32, PTX_S32, PTX_S32}},
     {"cvt.pack.sat.u2|s2|u4|s4|u8|s8.s32.b32", run_pack_integers_in_parts, ALU_OWN, 1,
      {PTX_U32, PTX_S32, PTX_S32, PTX_U32}},

@@ -6,32 +6,48 @@ typedef struct Format {
     int exponent_bits, fraction_bits;
     int padding;      // unused bits below the fraction
     bool no_infinity; // the top exponent holds numbers, but for one NaN
+    bool no_nan;      // and without that one
 } Format;
 
 static const Format formats[PTX_TYPE_COUNT] = {
     [PTX_F16] = {5, 10},  [PTX_BF16] = {8, 7}, [PTX_TF32] = {8, 10, 13},     [PTX_F32] = {8, 23},
     [PTX_F64] = {11, 52}, [PTX_E5M2] = {5, 2}, [PTX_E4M3] = {4, 3, 0, true},
+    [PTX_E2M1] = {2, 1, 0, true, true}, [PTX_E2M3] = {2, 3, 0, true, true}, [PTX_E3M2] = {3, 2, 0, true, true},
 };
+
+// A ue8m0 is an exponent alone.
+enum { UE8M0_BIAS = 127, UE8M0_NAN = 255 };
 
 static int bias(Format format) { return (1 << (format.exponent_bits - 1)) - 1; }
 static uint64_t sign_bit(Format format) { return (uint64_t)1 << (format.exponent_bits + format.fraction_bits); }
 
 static uint64_t largest_finite(Format format) {
-    return format.no_infinity ? sign_bit(format) - 2 : (low_bits(format.exponent_bits) << format.fraction_bits) - 1;
+    return format.no_infinity ? sign_bit(format) - 2 + format.no_nan : (low_bits(format.exponent_bits) << format.fraction_bits) - 1;
 }
 
 PtxType element_type(PtxType type) {
     switch (type) {
     case PTX_F16X2: return PTX_F16;
     case PTX_BF16X2: return PTX_BF16;
+    case PTX_E4M3X4:
     case PTX_E4M3X2: return PTX_E4M3;
+    case PTX_E5M2X4:
     case PTX_E5M2X2: return PTX_E5M2;
+    case PTX_E2M1X4:
+    case PTX_E2M1X2: return PTX_E2M1;
+    case PTX_E2M3X4:
+    case PTX_E2M3X2: return PTX_E2M3;
+    case PTX_E3M2X4:
+    case PTX_E3M2X2: return PTX_E3M2;
+    case PTX_UE8M0X2: return PTX_UE8M0;
     default: return type;
     }
 }
 
 double float_decode(PtxType type, uint64_t bits) {
     if (type == PTX_F64) return f64_from_bits(bits);
+    if (type == PTX_UE8M0) return (uint8_t)bits == UE8M0_NAN ? NAN : ldexp(1, (uint8_t)bits - UE8M0_BIAS);
+    if (type == PTX_UE4M3) type = PTX_E4M3, bits &= INT8_MAX;
     Format format = formats[type];
     bits >>= format.padding;
     uint64_t magnitude = bits & (sign_bit(format) - 1), exponent = magnitude >> format.fraction_bits;
@@ -74,7 +90,14 @@ static uint64_t encode_magnitude(Format format, bool negative, uint64_t signific
     return largest_finite(format) + rounds_away(rounding, negative, 0, UINT64_MAX);
 }
 
+static uint64_t encode_exponent(double magnitude, Rounding rounding, bool finite) {
+    if (isnan(magnitude) || magnitude == 0) return magnitude == 0 ? 0 : UE8M0_NAN;
+    int64_t biased = (int64_t)(f64_bits(magnitude) >> 52) - 1023 + UE8M0_BIAS;
+    return clamp_s64(biased + (rounding == ROUND_UP && f64_bits(magnitude) << 12), 0, UE8M0_NAN - finite);
+}
+
 uint64_t float_encode(PtxType type, double value, Rounding rounding, bool finite) {
+    if (type == PTX_UE8M0) return encode_exponent(fabs(value), rounding, finite);
     Format format = formats[type];
     if (isnan(value)) return (sign_bit(format) - 1) << format.padding;
     uint64_t bits = f64_bits(value), magnitude = largest_finite(format) + 1;

@@ -41,8 +41,8 @@ typedef enum ModeFlag {
 typedef struct Mode {
     PtxOperation operation;
     PtxType type, source; // the first type, and the second or else the first again
-    Rounding rounding;
-    uint8_t outcomes;
+    Rounding rounding : 4;
+    uint8_t outcomes : 4;
     PtxModifier variant; // the modifier that none of the other fields holds
     uint16_t flags;
 } Mode;

@@ -53,6 +53,10 @@ const MatrixForm matrix_forms[] = {
     MMA("m16n8k64 m16n8k128", SPARSE ".satfinite?.s32.s4|u4.s4|u4.s32"),
     {"ldmatrix.sync.aligned.x1|x2|x4.trans?.shared|shared::cta?.b16", "m8n8", matrix_run_ldmatrix},
     {"stmatrix.sync.aligned.x1|x2|x4.trans?.shared|shared::cta?.b16", "m8n8", matrix_run_stmatrix},
+    {"ldmatrix.sync.aligned.x1|x2.trans.shared|shared::cta?.b8", "m16n16", matrix_run_ldmatrix},
+    {"ldmatrix.sync.aligned.x1|x2.trans.shared|shared::cta?.b8x16.b6x16_p32|b4x16_p64", "m16n16", matrix_run_ldmatrix},
+    {"ldmatrix.sync.aligned.x1|x2|x4.shared|shared::cta?.b8x16.b6x16_p32|b4x16_p64", "m8n16", matrix_run_ldmatrix},
+    {"stmatrix.sync.aligned.x1|x2|x4.trans.shared|shared::cta?.b8", "m16n8", matrix_run_stmatrix},
     {"movmatrix.sync.aligned.trans.b16", "m8n8", matrix_run_movmatrix},
     {0},
 };
@@ -135,6 +139,7 @@ static void declare_operands(Declaring *state, MatrixMode mode) {
     const PtxInstruction *instruction = state->instruction;
     Form *form = state->form;
     unsigned tiles = ptx_has(instruction, PTX_MOD_X4) ? 4 : ptx_has(instruction, PTX_MOD_X2) ? 2 : 1;
+    if (mode.m == 16 && mode.n == 16) tiles *= 2;
     bool stores = form->run == matrix_run_store || form->run == matrix_run_stmatrix;
     if (stores) declare(state, PTX_U64, 1);
     if (!mode.k)

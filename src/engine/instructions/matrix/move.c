@@ -1,5 +1,6 @@
 // Moves fragments between memory and registers, and between lanes. Undefined bits travel with their elements.
 #include "engine/instructions/matrix/fragment.h"
+#include "engine/instructions/matrix/padded.h"
 #include "engine/memory/transfer.h"
 
 // Registers on their way in or out. Operands are written last, since an output may also be an input.
@@ -238,6 +239,27 @@ static ALWAYS_INLINE void exchange_tiles(Staged *staged, Payload *payload, bool 
     }
 }
 
+// A transposed tile of bytes has sixteen lines across. One that is loaded has sixteen rows, and takes two registers.
+static NOINLINE void exchange_byte_tiles(Staged *staged, Payload *payload, bool stores, unsigned count) {
+    for (unsigned index = 0; index < count; index++) {
+        FOR_EACH_LANE (lane) {
+            for (unsigned byte = 0; byte < sizeof(uint32_t); byte++) {
+                unsigned owner = stores ? 8 * index + lane % 4 * 2 + byte % 2 : index / 2 * 16 + lane % 4 * 4 + byte;
+                unsigned column = lane / 4 + (stores ? byte / 2 : index % 2) * 8;
+                exchange(staged, payload, stores,
+                         (TilePiece){index, lane, 8 * byte, 1, owner, owner * TILE_ROW_BYTES + column});
+            }
+        }
+    }
+}
+
+static NOINLINE void unpack_rows(Payload *payload, LaneMask owners, unsigned bits) {
+    FOR_EACH_BIT (lane, owners) {
+        padded_unpack(payload->bytes + (size_t)lane * TILE_ROW_BYTES, bits);
+        if (payload->tainted >> lane & 1) padded_unpack(payload->undefined + (size_t)lane * TILE_ROW_BYTES, bits);
+    }
+}
+
 const Op *matrix_run_ldmatrix(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
     unsigned count = op->info->outputs;
     LaneMask owners = mask & low_bits((uint64_t)8 * count);
@@ -248,7 +270,12 @@ const Op *matrix_run_ldmatrix(const Op *op, Warp *warp, uint8_t *registers, Lane
     taint_check_address(warp, op, count, owners);
     if (owners) transfer_load(warp, op, op_input(op, registers, count), owners, TILE_ROW_BYTES, &payload);
     stage_nothing(&staged, count);
-    exchange_tiles(&staged, &payload, false, count, matrix_mode_of(op).by_column);
+    MatrixMode mode = matrix_mode_of(op);
+    if (!mode.types[MATRIX_A]) unpack_rows(&payload, owners, padded_bits_of(op->info->written));
+    if (mode.m == 16)
+        exchange_byte_tiles(&staged, &payload, false, count);
+    else
+        exchange_tiles(&staged, &payload, false, count, mode.by_column);
     write_outputs(&staged, op, warp, registers, mask, count);
     return op + 1;
 }
@@ -261,7 +288,10 @@ const Op *matrix_run_stmatrix(const Op *op, Warp *warp, uint8_t *registers, Lane
     payload.tainted = 0;
     taint_check_address(warp, op, 0, owners);
     stage_operands(&staged, op, warp, registers, mask, count);
-    exchange_tiles(&staged, &payload, true, count, matrix_mode_of(op).by_column);
+    if (matrix_mode_of(op).m == 16)
+        exchange_byte_tiles(&staged, &payload, true, count);
+    else
+        exchange_tiles(&staged, &payload, true, count, matrix_mode_of(op).by_column);
     if (owners) transfer_store(warp, op, op_input(op, registers, 0), owners, TILE_ROW_BYTES, &payload);
     return op + 1;
 }

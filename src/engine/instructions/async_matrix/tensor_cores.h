@@ -1,0 +1,36 @@
+// What a block keeps for wgmma and tcgen05. It is made on first use.
+#pragma once
+
+#include "engine/instructions/async_matrix/slab.h"
+#include "engine/state/state.h"
+
+// The latest run of one wgmma.mma_async, which its warp has not waited for.
+typedef struct PendingProduct {
+    const PtxInstruction *written;
+    Site site;
+    uint32_t group; // how many its warp had committed before
+} PendingProduct;
+
+typedef struct WgmmaQueue {
+    ARRAY(PendingProduct) pending;
+    uint32_t committed;
+    bool has_fenced, is_fenced; // ever, and since the last commit
+} WgmmaQueue;
+
+// Room for one product at a time. Most of it is never touched.
+typedef struct ProductScratch {
+    PackedLines packed;
+    Factors a, b;
+    _Alignas(64) SlabColumn sums[MAX_COLUMNS], taints[MAX_COLUMNS];
+} ProductScratch;
+
+typedef struct TensorCores {
+    WgmmaQueue queues[MAX_WARPS];
+    struct TensorMemory *memory; // made on first use
+    ProductScratch scratch;
+} TensorCores;
+
+// NULL when memory runs out, which fails the launch.
+TensorCores *tensor_cores_of(Block *block);
+void tensor_cores_reset(Block *block);
+void tensor_cores_free(Block *block);
