@@ -11,7 +11,7 @@
 typedef enum TensorAccessKind {
     TENSOR_LOAD,
     TENSOR_STORE,
-    TENSOR_PIPE_READ, // by tcgen05.mma
+    TENSOR_PIPE_READ,  // by tcgen05.mma
     TENSOR_PIPE_WRITE, // or by tcgen05.cp
     TENSOR_FREE,
 } TensorAccessKind;

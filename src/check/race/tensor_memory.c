@@ -36,7 +36,8 @@ static bool conflicts(const RaceBlock *block, const TensorAccess *access, const 
     if (!(access->slabs & earlier->slabs) || access->first >= earlier->end || earlier->first >= access->end ||
         (only_reads(access->kind) && only_reads(earlier->kind)))
         return false;
-    bool is_own = is_same_thread(access, earlier), are_pipelined = is_pipelined(access->kind) && is_pipelined(earlier->kind);
+    bool is_own = is_same_thread(access, earlier),
+         are_pipelined = is_pipelined(access->kind) && is_pipelined(earlier->kind);
     if (is_own && are_pipelined) return false;
     LaneMask issuers = is_pipelined(earlier->kind) ? 1u << earlier->lane : ALL_LANES;
     if (order_clock_lanes(block, access->warp, access->lane, record->agent, earlier->warp, record->epoch) & issuers)
@@ -61,13 +62,15 @@ static bool extends(const TensorRecord *record, const TensorRecord *other) {
            record->epoch == other->epoch && !memcmp(&record->issue, &other->issue, sizeof record->issue);
 }
 
-bool race_tensor_access(RaceBlock *block, TensorHistory *history, const TensorAccess *access, TensorConflict *conflict) {
+bool race_tensor_access(RaceBlock *block, TensorHistory *history, const TensorAccess *access,
+                        TensorConflict *conflict) {
     bool is_racy = false;
     size_t kept = 0;
     ARRAY_EACH (record, history) {
         const TensorAccess *earlier = &record->access;
         if (!is_racy || conflict->severity != SEVERITY_ERROR) is_racy |= conflicts(block, access, record, conflict);
-        bool stands_for_it = !only_reads(access->kind) || (earlier->kind == access->kind && is_same_thread(access, earlier));
+        bool stands_for_it =
+            !only_reads(access->kind) || (earlier->kind == access->kind && is_same_thread(access, earlier));
         if (!stands_for_it || !covers(access, earlier)) history->items[kept++] = *record;
     }
     history->count = kept;
@@ -75,8 +78,7 @@ bool race_tensor_access(RaceBlock *block, TensorHistory *history, const TensorAc
     Epoch *ends = async_tensor_epoch(block, access->warp, access->lane, access->kind);
     if (!ends) return is_racy;
     TensorRecord record = {*access, stamp_of(block, &(Access){.site = access->site, .warp = access->warp}),
-                           agent_of(block, access->kind),
-                           *ends};
+                           agent_of(block, access->kind), *ends};
     if (kept && extends(&record, &history->items[kept - 1]))
         history->items[kept - 1].access.end = access->end;
     else if (!ARRAY_PUSH(history, record))
@@ -115,7 +117,8 @@ void tensor_conflict_word(Finding *finding, const LaunchShape *shape, const Tens
     finding_at_site(finding, ROLE_OTHER_ACCESS, earlier->site, "issued here by %s", text_string(&thread));
     text_free(&thread);
     if (is_pipelined(earlier->kind))
-        text_printf(&finding->hint, "follow the earlier one with tcgen05.commit, and wait here for that barrier's phase");
+        text_printf(&finding->hint,
+                    "follow the earlier one with tcgen05.commit, and wait here for that barrier's phase");
     else
         text_printf(&finding->hint, "follow the earlier one with tcgen05.wait::%s%s",
                     earlier->kind == TENSOR_LOAD ? "ld" : "st",

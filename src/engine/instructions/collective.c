@@ -296,7 +296,8 @@ void lower_collective(Builder *builder, const PtxInstruction *instruction) {
                              ptx_has(instruction, PTX_MOD_SYNC)};
     for (unsigned i = 0; i < instruction->modifier_count; i++)
         if (instruction->modifiers[i] != PTX_MOD_SYNC && instruction->modifiers[i] != PTX_MOD_ABS &&
-            instruction->modifiers[i] != PTX_MOD_PROPAGATE_NAN) collective.variant = instruction->modifiers[i];
+            instruction->modifiers[i] != PTX_MOD_PROPAGATE_NAN)
+            collective.variant = instruction->modifiers[i];
     unsigned has_result = collective.operation != PTX_OP_BAR, inputs = input_counts[collective.operation];
     if (!lower_expect(builder, instruction, has_result + inputs + collective.has_mask,
                       has_result + inputs + collective.has_mask))

@@ -32,7 +32,7 @@ typedef struct Builder {
     const struct VariableStorage *depot;
     IrFunction as_written;                   // only if the function makes generic addresses of shared memory
     const PtxInstruction **only_definitions; // of each register, once instructions/subscripts.c has needed them
-    struct EarlyUse *early_uses; // for each instruction, if the function has a wgmma
+    struct EarlyUse *early_uses;             // for each instruction, if the function has a wgmma
     OpInfo spare;                            // handed out when memory runs out
 } Builder;
 

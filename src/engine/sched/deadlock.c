@@ -79,7 +79,7 @@ static void find_places(WaitSites *places, const Cluster *clusters, bool spinnin
     static const char *const activities[] = {[WAIT_BARRIER] = "at a barrier",
                                              [WAIT_CLUSTER] = "at the cluster's barrier",
                                              [WAIT_COLLECTIVE] = "for other lanes of the warp",
-[WAIT_WARPGROUP] = "for all four warps of the warpgroup"};
+                                             [WAIT_WARPGROUP] = "for all four warps of the warpgroup"};
     for (const Cluster *cluster = clusters; cluster; cluster = cluster->next) {
         for (const Block *block = cluster->blocks; block < cluster->blocks + cluster->launch->cluster_blocks; block++) {
             for (const Warp *warp = block->warps; warp < block->warps + cluster->launch->block_warps; warp++) {

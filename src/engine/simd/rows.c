@@ -116,4 +116,4 @@ const VectorHandlers FOR_ISA(vector_handlers) = {FOR_ISA(memory_handler),
                                                  broadcast64,
                                                  copy32,
                                                  FOR_ISA(sample_warp),
-&FOR_ISA(slab_kernel)};
+                                                 &FOR_ISA(slab_kernel)};

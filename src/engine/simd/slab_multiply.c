@@ -100,8 +100,8 @@ static ALWAYS_INLINE bool are_ordinary(const uint32_t *numbers, size_t count, in
         below_lowest = magnitude - 1 < below_lowest ? magnitude - 1 : below_lowest;
         highest = magnitude > highest ? magnitude : highest;
     }
-    return below_lowest >= ((uint32_t)(least + BIAS) << FRACTION_BITS) - 1 &&
-           highest < (uint32_t)(most + 1 + BIAS) << FRACTION_BITS;
+    return below_lowest >= ((uint32_t)(least + BIAS) << FRACTION_BITS) - 1 && highest < (uint32_t)(most + 1 + BIAS)
+                                                                                            << FRACTION_BITS;
 }
 
 // Gives whether all are ordinary; otherwise the bytes mean nothing.
@@ -242,11 +242,11 @@ static void add_any_column(const SlabProduct *product, const SlabFactors *a, siz
         others[row] = sums[row] - finite_part(sums[row]);
     }
     for (size_t term = first; term < end; term++) {
-        float of_b = finite_part(b[term]);
+        float of_b = finite_part(b[term]), against = of_b == b[term] ? of_b : copysignf(1, b[term]);
         FOR_EACH_ROW(row) {
             float of_a = a->values[term][row];
             totals[row] += (int32_t)((double)finite_part(of_a) * of_b * scales[row]);
-            others[row] += (of_a - finite_part(of_a)) * of_b;
+            others[row] += (of_a - finite_part(of_a)) * against;
         }
         for (size_t row = 0; of_b != b[term] && row < SLAB_ROWS; row++) {
             if (product->a->is_sparse && !product->a->is_kept[row * product->a->terms + term]) continue;

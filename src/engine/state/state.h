@@ -143,8 +143,8 @@ struct Block {
     // The latest exit since barrier 0 last completed.
     const Op *exit;
     ARRAY(CountedLanes) counted;
-    struct MbarrierLog *mbarriers; // see instructions/mbarrier_history.h; NULL until one is used
-    uint32_t refused_warps;        // they have seen clusterlaunchcontrol.try_cancel fail
+    struct MbarrierLog *mbarriers;    // see instructions/mbarrier_history.h; NULL until one is used
+    uint32_t refused_warps;           // they have seen clusterlaunchcontrol.try_cancel fail
     struct TensorCores *tensor_cores; // made on first use
     Warp *warps;
     uint32_t new_patterns[NEW_PATTERNS]; // the hashes of some that have come once

@@ -10,9 +10,16 @@ typedef struct Format {
 } Format;
 
 static const Format formats[PTX_TYPE_COUNT] = {
-    [PTX_F16] = {5, 10},  [PTX_BF16] = {8, 7}, [PTX_TF32] = {8, 10, 13},     [PTX_F32] = {8, 23},
-    [PTX_F64] = {11, 52}, [PTX_E5M2] = {5, 2}, [PTX_E4M3] = {4, 3, 0, true},
-    [PTX_E2M1] = {2, 1, 0, true, true}, [PTX_E2M3] = {2, 3, 0, true, true}, [PTX_E3M2] = {3, 2, 0, true, true},
+    [PTX_F16] = {5, 10},
+    [PTX_BF16] = {8, 7},
+    [PTX_TF32] = {8, 10, 13},
+    [PTX_F32] = {8, 23},
+    [PTX_F64] = {11, 52},
+    [PTX_E5M2] = {5, 2},
+    [PTX_E4M3] = {4, 3, 0, true},
+    [PTX_E2M1] = {2, 1, 0, true, true},
+    [PTX_E2M3] = {2, 3, 0, true, true},
+    [PTX_E3M2] = {3, 2, 0, true, true},
 };
 
 // A ue8m0 is an exponent alone.
@@ -22,7 +29,8 @@ static int bias(Format format) { return (1 << (format.exponent_bits - 1)) - 1; }
 static uint64_t sign_bit(Format format) { return (uint64_t)1 << (format.exponent_bits + format.fraction_bits); }
 
 static uint64_t largest_finite(Format format) {
-    return format.no_infinity ? sign_bit(format) - 2 + format.no_nan : (low_bits(format.exponent_bits) << format.fraction_bits) - 1;
+    return format.no_infinity ? sign_bit(format) - 2 + format.no_nan
+                              : (low_bits(format.exponent_bits) << format.fraction_bits) - 1;
 }
 
 PtxType element_type(PtxType type) {

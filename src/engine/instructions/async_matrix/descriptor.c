@@ -11,12 +11,9 @@ enum { OFFSET_MASK = (1 << SHARED_OFFSET_BITS) - 1, WIDEST_SWIZZLE = 128, CORE_R
 enum { MAX_UNITS = (MAX_COLUMNS + 2 * UNIT_BYTES) * MAX_LINE_BYTES / UNIT_BYTES };
 
 static MatrixDescriptor common_fields(uint64_t bits, uint32_t width, uint32_t atom) {
-    return (MatrixDescriptor){bits << 4 & OFFSET_MASK,
-                              bits >> 16 << 4 & OFFSET_MASK,
-                              bits >> 32 << 4 & OFFSET_MASK,
-                              width,
-                              atom,
-                              bits >> 49 & 7};
+    return (MatrixDescriptor){
+        bits << 4 & OFFSET_MASK, bits >> 16 << 4 & OFFSET_MASK, bits >> 32 << 4 & OFFSET_MASK, width, atom,
+        bits >> 49 & 7};
 }
 
 MatrixDescriptor descriptor_of_wgmma(uint64_t bits) {
@@ -122,10 +119,10 @@ static void find_taints(const UnitSource *source, uint32_t address, unsigned siz
         Taint taint = definedness_get(source->shadow, source->variable->offset + offset + word, WORD_BYTES, undefined);
         for (unsigned i = 0; i < WORD_BYTES; i++) {
             if (undefined[i] && !taint && !first_read)
-                first_read = taint_from(reader->warp, reader->lane,
-                                        (Origin){ORIGIN_MEMORY, warp_site(reader->warp, reader->op),
-                                                 object_at(reader->warp, generic_address(source, address)),
-                                                 offset + word + i});
+                first_read =
+                    taint_from(reader->warp, reader->lane,
+                               (Origin){ORIGIN_MEMORY, warp_site(reader->warp, reader->op),
+                                        object_at(reader->warp, generic_address(source, address)), offset + word + i});
             taints[word + i] = undefined[i] ? taint ?: first_read : 0;
         }
     }
@@ -199,7 +196,8 @@ static ALWAYS_INLINE void transpose_units(uint8_t *to, const uint8_t *memory, ui
         for (size_t row = 0; row < grid->rows; row++) {
             const uint8_t *from = memory + (uint32_t)(grid->addresses[row * grid->row_units + unit] + shift);
 #pragma GCC unroll 16
-            for (size_t i = 0; i < UNIT_BYTES / size; i++) memcpy(to + i * line_bytes + row * size, from + i * size, size);
+            for (size_t i = 0; i < UNIT_BYTES / size; i++)
+                memcpy(to + i * line_bytes + row * size, from + i * size, size);
         }
     }
 }

@@ -60,7 +60,8 @@ void factors_scale(Factors *factors, unsigned line, const LineScales *scales) {
         if (!(scales->undefined.bits >> byte % 4 * 8 & UINT8_MAX)) continue;
         if (!factors->tainted) memset(factors->taints, 0, sizeof(Taint) * factors->lines * factors->terms);
         factors->tainted = true;
-        for (size_t i = start; i < start + terms; i++) factors->taints[i] = factors->taints[i] ?: scales->undefined.taint;
+        for (size_t i = start; i < start + terms; i++)
+            factors->taints[i] = factors->taints[i] ?: scales->undefined.taint;
     }
 }
 

@@ -91,7 +91,8 @@ static void follow(HoldWalk *walk, uint32_t index, uint32_t age, uint64_t *sets)
     const PtxBody *body = walk->builder->body;
     for (; index < body->instruction_count && age < MAX_AGE; index++) {
         const PtxInstruction *instruction = &body->instructions[index];
-        const PtxOperand *last = &instruction->operands[instruction->operand_count ? instruction->operand_count - 1 : 0];
+        const PtxOperand *last =
+            &instruction->operands[instruction->operand_count ? instruction->operand_count - 1 : 0];
         if (instruction->operation == PTX_OP_WGMMA && ptx_has(instruction, PTX_MOD_WAIT_GROUP) &&
             instruction->operand_count && age > last->value)
             return;
@@ -99,7 +100,8 @@ static void follow(HoldWalk *walk, uint32_t index, uint32_t age, uint64_t *sets)
         pass_over(walk, instruction, sets);
         if (ptx_operation_family(instruction->operation) != PTX_FAMILY_CONTROL) continue;
         if (instruction->operation == PTX_OP_BRA && instruction->operand_count) reach(walk, last->index, age, sets);
-        for (size_t i = 0; instruction->operation == PTX_OP_BRX && last->kind == PTX_OPERAND_LIST && i < last->count; i++)
+        for (size_t i = 0; instruction->operation == PTX_OP_BRX && last->kind == PTX_OPERAND_LIST && i < last->count;
+             i++)
             reach(walk, last->elements[i].index, age, sets);
         if (instruction->guard || instruction->operation == PTX_OP_CALL) reach(walk, index + 1, age, sets);
         return;
@@ -149,8 +151,8 @@ bool held_registers_need_fence(Builder *builder, const PtxInstruction *product) 
     if (product->operands[1].kind == PTX_OPERAND_VECTOR) set_all(set, &product->operands[1], true);
     bool is_used = false;
     for (const PtxInstruction *each = product; !is_used && each-- > builder->body->instructions && !is_product(each);) {
-        bool copies = each->operation == PTX_OP_MOV && each->operand_count == 2 &&
-                      each->operands[1].kind == PTX_OPERAND_REGISTER;
+        bool copies =
+            each->operation == PTX_OP_MOV && each->operand_count == 2 && each->operands[1].kind == PTX_OPERAND_REGISTER;
         if (copies && has_any(set, each->operands, 1)) set_all(set, &each->operands[1], true);
         is_used = !copies && has_any(set, each->operands, each->operand_count);
     }
@@ -208,7 +210,8 @@ static void warn_of_no_fence(Warp *warp, Site site, bool is_first) {
 void held_registers_issue(Warp *warp, const Op *op, bool needs_fence) {
     WgmmaQueue *queue = queue_of(warp);
     PendingProduct issued = {op->info->written, warp_site(warp, op), queue->committed};
-    if (!queue->is_fenced && (needs_fence || !queue->has_fenced)) warn_of_no_fence(warp, issued.site, !queue->has_fenced);
+    if (!queue->is_fenced && (needs_fence || !queue->has_fenced))
+        warn_of_no_fence(warp, issued.site, !queue->has_fenced);
     PendingProduct *earlier = pending_run_of(queue, issued.written);
     if (earlier)
         *earlier = issued;

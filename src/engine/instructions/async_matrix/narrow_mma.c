@@ -16,12 +16,11 @@ bool is_narrow_mma(const PtxInstruction *instruction) {
            (ptx_has(instruction, PTX_MOD_KIND_F8F6F4) || ptx_has(instruction, PTX_MOD_BLOCK_SCALE));
 }
 
-static bool is_sparse(const PtxInstruction *written) {
-    return ptx_has(written, PTX_MOD_SP_ORDERED);
-}
+static bool is_sparse(const PtxInstruction *written) { return ptx_has(written, PTX_MOD_SP_ORDERED); }
 
 static ElementFormat format_of(const PtxInstruction *written, PtxType type) {
-    return (ElementFormat){type, ptx_has(written, PTX_MOD_KIND_MXF4) || ptx_has(written, PTX_MOD_KIND_MXF4NVF4) ? 4 : 8};
+    return (ElementFormat){type,
+                           ptx_has(written, PTX_MOD_KIND_MXF4) || ptx_has(written, PTX_MOD_KIND_MXF4NVF4) ? 4 : 8};
 }
 
 // Of the four lanes that hold a line, the operands from `first` on say which has its scales.

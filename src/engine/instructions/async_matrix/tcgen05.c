@@ -124,8 +124,9 @@ static void report_bad_free(const TensorUse *use, uint32_t address, uint32_t cou
     else if (!found->is_live)
         text_printf(&finding->message, "tensor memory is freed twice");
     else
-        text_printf(&finding->message, "%u columns of tensor memory at 0x%x are freed, but the allocation is %u at 0x%x",
-                    count, address, found->count, found->first);
+        text_printf(&finding->message,
+                    "%u columns of tensor memory at 0x%x are freed, but the allocation is %u at 0x%x", count, address,
+                    found->count, found->first);
     if (found->count && !found->is_live) finding_at_site(finding, ROLE_FREE, found->freed, "first freed here");
     if (found->count) finding_at_site(finding, ROLE_ALLOCATION, found->allocated, "allocated here");
     text_printf(&finding->hint, "one warp frees it, once, with the address and the count of its tcgen05.alloc");
@@ -251,10 +252,12 @@ bool lower_pair_mask(Builder *builder, const PtxInstruction *instruction) {
     const uint32_t alignment_bits = 127;
     const PtxOperand *operands = instruction->operands;
     if (instruction->operation != PTX_OP_AND || instruction->types[0] != PTX_B32 || instruction->operand_count != 3 ||
-        operands[2].kind != PTX_OPERAND_INTEGER || ((uint32_t)operands[2].value | alignment_bits) != ~(uint32_t)PAIR_BIT ||
+        operands[2].kind != PTX_OPERAND_INTEGER ||
+        ((uint32_t)operands[2].value | alignment_bits) != ~(uint32_t)PAIR_BIT ||
         builder->function->module->architecture < 100)
         return false;
     Term terms[] = {lower_output(builder, &operands[0], PTX_B32), lower_input(builder, &operands[1], PTX_B32)};
-    lower_op(builder, IR_EFFECT, run_pair_mask, (uint32_t)operands[2].value, terms, 1, COUNT_OF(terms))->flow = FLOW_COMPUTE;
+    lower_op(builder, IR_EFFECT, run_pair_mask, (uint32_t)operands[2].value, terms, 1, COUNT_OF(terms))->flow =
+        FLOW_COMPUTE;
     return true;
 }

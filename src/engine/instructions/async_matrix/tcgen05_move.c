@@ -1,12 +1,12 @@
 // Moves words between tensor memory and registers, and into it from shared memory.
 #include "engine/checks/faults.h"
 #include "engine/checks/taint.h"
+#include "engine/instructions/alu/extremum.h"
 #include "engine/instructions/async_matrix/descriptor.h"
 #include "engine/instructions/async_matrix/tcgen05.h"
 #include "engine/instructions/async_matrix/tensor_cores.h"
 #include "engine/instructions/async_matrix/tensor_memory.h"
 #include "engine/instructions/collective.h"
-#include "engine/instructions/alu/extremum.h"
 #include "engine/instructions/matrix/padded.h"
 #include "engine/rows.h"
 
@@ -56,8 +56,8 @@ static bool find_start(const TensorUse *use, TensorMove move, TensorPlace *start
     else if (lane >= WARP_SIZE && lane != start->lane)
         warp_report(warp, use->op, use->lanes, KIND_OUT_OF_BOUNDS,
                     "a warp has the 32 lanes from 32 * (its number in the block % 4)",
-                    "warp %u accesses lane %u of tensor memory, but can reach only %u to %u", warp->index, lane, quarter,
-                    quarter + WARP_SIZE - 1);
+                    "warp %u accesses lane %u of tensor memory, but can reach only %u to %u", warp->index, lane,
+                    quarter, quarter + WARP_SIZE - 1);
     if (!(lane % (move.shape == PTX_MOD_32X32B ? WARP_SIZE : SLAB_ROWS))) return true;
     warp_report(warp, use->op, use->lanes, KIND_MISALIGNED_ACCESS, "start at a multiple of the shape's number of lanes",
                 "an access to tensor memory starts at lane %u", lane);
@@ -72,10 +72,11 @@ static bool check_move(const TensorUse *use, TensorMove move, TensorPlace *start
     *is_defined = true;
     for (unsigned half = 0; half <= has_halves; half++) {
         unsigned first = start->column + half * move.split;
-        if (!tensor_access(use, move.stores ? TENSOR_STORE : TENSOR_LOAD, (has_two_slabs ? 3u : 1u) << slab, first, count,
-                           move.stores ? "tcgen05.st" : "tcgen05.ld"))
+        if (!tensor_access(use, move.stores ? TENSOR_STORE : TENSOR_LOAD, (has_two_slabs ? 3u : 1u) << slab, first,
+                           count, move.stores ? "tcgen05.st" : "tcgen05.ld"))
             return false;
-        *is_defined &= tensor_is_defined(use, slab, first, count) && tensor_is_defined(use, slab + has_two_slabs, first, count);
+        *is_defined &=
+            tensor_is_defined(use, slab, first, count) && tensor_is_defined(use, slab + has_two_slabs, first, count);
     }
     return true;
 }
@@ -103,7 +104,8 @@ static void load_register(const TensorUse *use, TensorMove move, TensorPlace sta
         Undefined undefined = load_undefined(use, move, start.lane + place.lane, start.column + place.column);
         taint_set(use->warp, use->op, index, lane, undefined);
         if (undefined.bits && use->op->info->outputs > move.registers)
-            taint_set(use->warp, use->op, move.registers, lane, (Undefined){UINT32_MAX, undefined.taint | TAINT_COMPUTED});
+            taint_set(use->warp, use->op, move.registers, lane,
+                      (Undefined){UINT32_MAX, undefined.taint | TAINT_COMPUTED});
     }
 }
 
@@ -124,7 +126,8 @@ static const Op *run_load(const Op *op, Warp *warp, uint8_t *registers, LaneMask
     Extremum extremum = extremum_of(op->info->written);
     FOR_EACH_LANE (lane) {
         uint32_t result = lane32(op, registers, 0, lane);
-        for (unsigned i = 1; i < move.registers; i++) result = extremum_pick(extremum, result, lane32(op, registers, i, lane));
+        for (unsigned i = 1; i < move.registers; i++)
+            result = extremum_pick(extremum, result, lane32(op, registers, i, lane));
         operand_write(op, registers, move.registers, lane, result);
     }
     return op + 1;
@@ -173,14 +176,17 @@ static unsigned choice_among(const PtxInstruction *instruction, const PtxModifie
 }
 
 void lower_tcgen05_move(Builder *builder, const PtxInstruction *instruction) {
-    static const PtxModifier shapes[] = {PTX_MOD_32X32B, PTX_MOD_16X32BX2, PTX_MOD_16X64B, PTX_MOD_16X128B, PTX_MOD_16X256B};
+    static const PtxModifier shapes[] = {PTX_MOD_32X32B, PTX_MOD_16X32BX2, PTX_MOD_16X64B, PTX_MOD_16X128B,
+                                         PTX_MOD_16X256B};
     static const PtxModifier repeats[] = {PTX_MOD_X1,  PTX_MOD_X2,  PTX_MOD_X4,  PTX_MOD_X8,
                                           PTX_MOD_X16, PTX_MOD_X32, PTX_MOD_X64, PTX_MOD_X128};
     TensorMove move = {shapes[choice_among(instruction, shapes, COUNT_OF(shapes))],
                        .stores = ptx_has(instruction, PTX_MOD_ST),
                        .packs = ptx_has(instruction, PTX_MOD_PACK_16B) || ptx_has(instruction, PTX_MOD_UNPACK_16B)};
     unsigned reduces = ptx_has(instruction, PTX_MOD_RED), has_split = move.shape == PTX_MOD_16X32BX2;
-    unsigned count = (move.shape == PTX_MOD_16X256B ? 4u : move.shape == PTX_MOD_16X128B ? 2u : 1u)
+    unsigned count = (move.shape == PTX_MOD_16X256B   ? 4u
+                      : move.shape == PTX_MOD_16X128B ? 2u
+                                                      : 1u)
                      << choice_among(instruction, repeats, COUNT_OF(repeats));
     if (!lower_expect(builder, instruction, 2 + reduces + has_split, 2 + reduces + has_split)) return;
     const PtxOperand *data = &instruction->operands[move.stores ? 1 + has_split : 0];

@@ -63,13 +63,15 @@ static bool check_tensor_operands(const TensorProduct *product, const TensorUse 
         {!product->a_is_shared, slabs, column_of(product, A), A_COLUMNS},
         {shape->is_sparse, slabs, metadata_column(product), metadata_columns(product)},
         {shape->scales, ALL_SLABS, column_of(product, A_SCALES), shape->rows / SCALES_ACROSS},
-        {shape->scales, ALL_SLABS, column_of(product, B_SCALES), round_up(part_columns(product), SCALES_ACROSS) / SCALES_ACROSS},
+        {shape->scales, ALL_SLABS, column_of(product, B_SCALES),
+         round_up(part_columns(product), SCALES_ACROSS) / SCALES_ACROSS},
     };
     bool is_allowed =
         tensor_access(use, TENSOR_PIPE_WRITE, slabs, column_of(product, D), part_columns(product), "tcgen05.mma");
     for (size_t i = 0; is_allowed && i < COUNT_OF(reads); i++) {
         if (!reads[i].is_there) continue;
-        is_allowed = tensor_access(use, TENSOR_PIPE_READ, reads[i].slabs, reads[i].first, reads[i].count, "tcgen05.mma");
+        is_allowed =
+            tensor_access(use, TENSOR_PIPE_READ, reads[i].slabs, reads[i].first, reads[i].count, "tcgen05.mma");
         // D is then left as it is, which must not draw a finding of its own.
         FOR_EACH_BIT (slab, is_allowed ? 0 : slabs)
             tensor_define(&use->memory->slabs[slab], column_of(product, D), part_columns(product));
@@ -172,7 +174,8 @@ static void scale_sums(const TensorProduct *product, const SlabProduct *part) {
     float scale = 1.0f / (float)(1u << product->op->detail);
     uint32_t *sums = *part->sums;
     for (size_t i = 0; i < (size_t)part->columns * SLAB_ROWS; i++)
-        sums[i] = part->type == PTX_F16 ? f32_to_f16(f16_to_f32(sums[i]) * scale) : f32_bits(f32_from_bits(sums[i]) * scale);
+        sums[i] =
+            part->type == PTX_F16 ? f32_to_f16(f16_to_f32(sums[i]) * scale) : f32_bits(f32_from_bits(sums[i]) * scale);
 }
 
 static NOINLINE void spread_taints(const TensorProduct *product, const TensorUse *use, unsigned slab, unsigned rows,
@@ -201,7 +204,8 @@ static void multiply_slab(TensorProduct *product, unsigned block, unsigned slab)
     unsigned place = shape->uses_half ? slab / 2 : slab, row_slabs = shape->rows / SLAB_ROWS;
     unsigned first = column_of(product, D), count = part_columns(product);
     unsigned disabling = DISABLED_LANES + (block * TENSOR_SLABS + slab) / 2;
-    unsigned disabled = disabling < product->op->info->count ? operand_of(product, disabling) >> slab % 2 * SLAB_ROWS & ALL_ROWS : 0;
+    unsigned disabled =
+        disabling < product->op->info->count ? operand_of(product, disabling) >> slab % 2 * SLAB_ROWS & ALL_ROWS : 0;
     bool keeps_sums = operand_of(product, KEEPS_SUMS);
     read_a(product, block, slab, place % row_slabs * SLAB_ROWS);
     SlabProduct part = {&scratch->a,
@@ -242,7 +246,8 @@ static void issue(TensorProduct *product) {
     LaneMask lane = 1u << product->lane;
     unsigned blocks = tensor_uses_of(warp, product->op, lane, product->uses);
     if (!blocks || !product_shape_of(warp, product->op, lane, operand_of(product, SHAPE), &product->shape) ||
-        (product->a_is_shared && !describe_matrix(product, A, &product->a)) || !describe_matrix(product, B, &product->b))
+        (product->a_is_shared && !describe_matrix(product, A, &product->a)) ||
+        !describe_matrix(product, B, &product->b))
         return;
     for (unsigned i = 0; i < blocks; i++) {
         if (!check_tensor_operands(product, &product->uses[i])) return;
@@ -279,7 +284,8 @@ void lower_tcgen05_product(Builder *builder, const PtxInstruction *instruction) 
     const PtxOperand *next = instruction->operands, *end = next + instruction->operand_count;
     Term terms[DISABLED_LANES + MAX_DISABLED_WORDS], zero = lower_constant(builder, PTX_U32, 0);
     terms[D] = lower_tensor_address(builder, next++);
-    terms[A] = next->kind == PTX_OPERAND_ADDRESS ? lower_tensor_address(builder, next) : lower_input(builder, next, PTX_B64);
+    terms[A] =
+        next->kind == PTX_OPERAND_ADDRESS ? lower_tensor_address(builder, next) : lower_input(builder, next, PTX_B64);
     terms[B] = lower_input(builder, next + 1, PTX_B64);
     next += 2;
     terms[METADATA] = is_sparse ? lower_tensor_address(builder, next++) : zero;

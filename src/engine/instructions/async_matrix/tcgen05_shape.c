@@ -11,7 +11,8 @@ typedef struct ProductKind {
     PtxType factors[8], sums[4];
 } ProductKind;
 
-#define SMALL_FLOATS {PTX_E4M3, PTX_E5M2, PTX_NONE, PTX_E2M3, PTX_E3M2, PTX_E2M1}
+#define SMALL_FLOATS \
+    { PTX_E4M3, PTX_E5M2, PTX_NONE, PTX_E2M3, PTX_E3M2, PTX_E2M1 }
 static const ProductKind kinds[] = {
     {PTX_MOD_KIND_F16, 16, {PTX_F16, PTX_BF16}, {PTX_F16, PTX_F32}},
     {PTX_MOD_KIND_TF32, 32, {[2] = PTX_TF32}, {[1] = PTX_F32}},
@@ -22,7 +23,9 @@ static const ProductKind kinds[] = {
     {PTX_MOD_KIND_MXF4NVF4, 4, {[1] = PTX_E2M1}},
 };
 
-static unsigned field(uint32_t descriptor, unsigned first, unsigned bits) { return descriptor >> first & low_bits(bits); }
+static unsigned field(uint32_t descriptor, unsigned first, unsigned bits) {
+    return descriptor >> first & low_bits(bits);
+}
 
 // NULL if nothing is wrong.
 static const char *fault_in(const ProductShape *shape, const PtxInstruction *written, unsigned m) {
@@ -34,7 +37,8 @@ static const char *fault_in(const ProductShape *shape, const PtxInstruction *wri
         return "an M that it cannot take";
     if (!shape->n || shape->n > MAX_COLUMNS || shape->n % (is_stationary ? 64 : 8 * shape->blocks))
         return "an N that it cannot take";
-    if (shape->a.bits < 8 && (shape->transposes_a || shape->transposes_b)) return "a transpose of packed 4-bit elements";
+    if (shape->a.bits < 8 && (shape->transposes_a || shape->transposes_b))
+        return "a transpose of packed 4-bit elements";
     if (shape->scales && (shape->a_scale_byte % shape->scales || shape->b_scale_byte % shape->scales))
         return "scales that are not aligned in their words";
     return NULL;

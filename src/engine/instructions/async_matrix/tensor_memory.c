@@ -38,7 +38,8 @@ static const TensorAllocation *allocation_near(const TensorMemory *memory, unsig
     return grain->is_live ? grain : NULL;
 }
 
-static NOINLINE void report_outside(const TensorUse *use, bool reads, unsigned first, unsigned count, const char *what) {
+static NOINLINE void report_outside(const TensorUse *use, bool reads, unsigned first, unsigned count,
+                                    const char *what) {
     const TensorAllocation *near = allocation_near(use->memory, first);
     FindingKind kind = !near ? KIND_INVALID_POINTER : near->is_live ? KIND_OUT_OF_BOUNDS : KIND_USE_AFTER_FREE;
     // What was meant to be written stays unwritten, and that must not draw a finding of its own.
@@ -53,7 +54,8 @@ static NOINLINE void report_outside(const TensorUse *use, bool reads, unsigned f
                 : near->is_live ? "past the end of its allocation"
                                 : "that has been freed");
     text_printf(&finding->details, "it has columns %u to %u", first, first + count - 1);
-    if (near) text_printf(&finding->details, ", and the allocation %u to %u", near->first, near->first + near->count - 1);
+    if (near)
+        text_printf(&finding->details, ", and the allocation %u to %u", near->first, near->first + near->count - 1);
     text_printf(&finding->details, "%s\n", use->owner == use->warp->block ? "" : ", in the pair's other block");
     if (near && !near->is_live) finding_at_site(finding, ROLE_FREE, near->freed, "freed here");
     if (near) finding_at_site(finding, ROLE_ALLOCATION, near->allocated, "allocated here");
@@ -99,7 +101,8 @@ bool tensor_access(const TensorUse *use, TensorAccessKind kind, unsigned slabs, 
 bool tensor_is_defined(const TensorUse *use, unsigned slab, unsigned first, unsigned count) {
     const TensorSlab *of = &use->memory->slabs[slab];
     uint16_t defined = ALL_ROWS;
-    for (unsigned column = first; column < first + count; column++) defined &= of->written[column] & ~of->tainted[column];
+    for (unsigned column = first; column < first + count; column++)
+        defined &= of->written[column] & ~of->tainted[column];
     return defined == ALL_ROWS;
 }
 

@@ -80,7 +80,8 @@ static void read_a(const WarpProduct *part) {
     }
     factors_decode(&scratch->a, part->kernel, &scratch->packed, format_of(mode.a));
     if (mode.negates) factors_negate(&scratch->a);
-    if (mode.is_sparse) fragment_spread(warp, part->op, operand_of(part, METADATA), mode.selector, format_of(mode.a), &scratch->a);
+    if (mode.is_sparse)
+        fragment_spread(warp, part->op, operand_of(part, METADATA), mode.selector, format_of(mode.a), &scratch->a);
 }
 
 static void multiply(const WarpProduct *part) {
@@ -103,7 +104,8 @@ static void warn_of_other_descriptor(const WarpProduct *part) {
         fault_first(part->warp, site, part->warp->mask, KIND_INVALID_WARP_SYNC, SEVERITY_WARNING, site_line_key(site));
     if (!finding) return;
     text_printf(&finding->message, "the warps of a warpgroup give wgmma different descriptors of B");
-    text_printf(&finding->hint, "the four warps make one product, so make the descriptor from what they have in common");
+    text_printf(&finding->hint,
+                "the four warps make one product, so make the descriptor from what they have in common");
 }
 
 // Takes the lanes that wait in a warp, and makes them its running ones for now. Gives their op.
@@ -194,7 +196,9 @@ void lower_wgmma_ordering(Builder *builder, const PtxInstruction *instruction) {
 
 static bool has_usual_operands(const PtxInstruction *instruction, WgmmaMode mode) {
     const PtxOperand *operands = instruction->operands;
-    unsigned bits = ptx_type_bits(mode.a), immediates = mode.d == PTX_S32 ? 0 : bits == 16 ? 4 - mode.has_a_registers : 2;
+    unsigned bits = ptx_type_bits(mode.a), immediates = mode.d == PTX_S32 ? 0
+                                                        : bits == 16      ? 4 - mode.has_a_registers
+                                                                          : 2;
     if (instruction->shape.m != GROUP_WARPS * SLAB_ROWS || mode.n % 8 || mode.n > MAX_COLUMNS ||
         instruction->shape.k * bits != (8u * A_LINE_BYTES << mode.is_sparse) ||
         instruction->operand_count != 4u + 2 * mode.is_sparse + immediates)

@@ -7,12 +7,12 @@
 
 // Where an instruction's operands are among the flattened ones, as its op's `detail`.
 typedef struct TextureShape {
-    uint8_t handle;     // the operand; the layer, if any, and the coordinates follow it
+    uint8_t handle;         // the operand; the layer, if any, and the coordinates follow it
     uint8_t dimensions : 3; // how many coordinates count
-    uint8_t count : 4; // of values that are stored or loaded
+    uint8_t count : 4;      // of values that are stored or loaded
     bool layered : 1;
-    uint8_t extra;      // the operand of the level or the gradients, or of the first value to store; 0 for none
-    uint8_t offsets;    // the operand of the first offset; 0 for none
+    uint8_t extra;   // the operand of the level or the gradients, or of the first value to store; 0 for none
+    uint8_t offsets; // the operand of the first offset; 0 for none
     PtxModifier geometry;
     PtxModifier mode; // level or grad; the gathered component; the clamping; what is asked
 } TextureShape;
