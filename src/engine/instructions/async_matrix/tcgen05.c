@@ -21,13 +21,13 @@ static bool check_column_count(const Op *op, Warp *warp, uint32_t count) {
     return false;
 }
 
-static void set_allocation(TensorMemory *memory, TensorAllocation allocation) {
+static void set_allocation(Tmem *memory, TensorAllocation allocation) {
     for (unsigned column = allocation.first; column < allocation.first + allocation.count; column += TENSOR_GRAIN)
         memory->grains[column / TENSOR_GRAIN] = allocation;
 }
 
 // The first columns that are free in all these blocks; TENSOR_COLUMNS if there are none.
-static unsigned find_room(const TensorUse *uses, unsigned blocks, unsigned count) {
+static unsigned find_room(const TmemUse *uses, unsigned blocks, unsigned count) {
     for (unsigned first = 0; first < TENSOR_COLUMNS; first += count) {
         bool is_taken = false;
         for (unsigned i = 0; i < blocks * count; i += TENSOR_GRAIN)
@@ -38,7 +38,7 @@ static unsigned find_room(const TensorUse *uses, unsigned blocks, unsigned count
 }
 
 // The instruction waits for room. Gives false, after a report, if only the waiting warp itself could make any.
-static bool can_wait_for_room(const TensorUse *use, unsigned count) {
+static bool can_wait_for_room(const TmemUse *use, unsigned count) {
     const TensorAllocation *latest = NULL;
     unsigned held = 0;
     for (const TensorAllocation *grain = use->memory->grains; grain < use->memory->grains + TENSOR_GRAINS; grain++) {
@@ -59,7 +59,7 @@ static bool can_wait_for_room(const TensorUse *use, unsigned count) {
 
 // A pair's blocks allocate together. The first to ask does so for both, and the other claims its half. Gives the first
 // column, or TENSOR_COLUMNS.
-static unsigned allocate(const TensorUse *uses, unsigned blocks, const TensorUse *own, unsigned count) {
+static unsigned allocate(const TmemUse *uses, unsigned blocks, const TmemUse *own, unsigned count) {
     TensorAllocation made = {0, count, own->warp->index, true, .allocated = warp_site(own->warp, own->op)};
     for (; made.first < TENSOR_COLUMNS; made.first += count) {
         const TensorAllocation *grain = &own->memory->grains[made.first / TENSOR_GRAIN];
@@ -68,7 +68,7 @@ static unsigned allocate(const TensorUse *uses, unsigned blocks, const TensorUse
         return made.first;
     }
     made.first = find_room(uses, blocks, count);
-    for (const TensorUse *use = uses; made.first < TENSOR_COLUMNS && use < uses + blocks; use++) {
+    for (const TmemUse *use = uses; made.first < TENSOR_COLUMNS && use < uses + blocks; use++) {
         made.is_unclaimed = use != own;
         set_allocation(use->memory, made);
         for (TensorSlab *slab = use->memory->slabs; slab < use->memory->slabs + TENSOR_SLABS; slab++) {
@@ -79,7 +79,7 @@ static unsigned allocate(const TensorUse *uses, unsigned blocks, const TensorUse
     return made.first;
 }
 
-static void report_relinquished(const TensorUse *use) {
+static void report_relinquished(const TmemUse *use) {
     Site site = warp_site(use->warp, use->op);
     Finding *finding =
         fault_first(use->warp, site, use->lanes, KIND_INVALID_ARGUMENT, SEVERITY_ERROR, site_line_key(site));
@@ -90,10 +90,10 @@ static void report_relinquished(const TensorUse *use) {
 }
 
 static const Op *run_alloc(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
-    TensorUse uses[2];
+    TmemUse uses[2];
     unsigned blocks = tensor_uses_of(warp, op, mask, uses), lane = __builtin_ctz(mask);
     if (!blocks) return OP_LEAVE;
-    const TensorUse *own = &uses[warp->block->rank % blocks];
+    const TmemUse *own = &uses[warp->block->rank % blocks];
     uint32_t count = lane32(op, registers, COLUMNS, lane);
     taint_check_address(warp, op, COLUMNS, mask);
     if (!check_column_count(op, warp, count)) return lanes_fail(warp, CUDA_ERROR_ILLEGAL_INSTRUCTION);
@@ -115,7 +115,7 @@ static const Op *run_alloc(const Op *op, Warp *warp, uint8_t *registers, LaneMas
     return op + 1;
 }
 
-static void report_bad_free(const TensorUse *use, uint32_t address, uint32_t count, const TensorAllocation *found) {
+static void report_bad_free(const TmemUse *use, uint32_t address, uint32_t count, const TensorAllocation *found) {
     Site site = warp_site(use->warp, use->op);
     Finding *finding = fault_first(use->warp, site, use->lanes, KIND_INVALID_FREE, SEVERITY_ERROR, site_line_key(site));
     if (!finding) return;
@@ -133,7 +133,7 @@ static void report_bad_free(const TensorUse *use, uint32_t address, uint32_t cou
 }
 
 static const Op *run_dealloc(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
-    TensorUse use = {warp, op, mask, warp->block, tensor_memory_of(warp->block)};
+    TmemUse use = {warp, op, mask, warp->block, tensor_memory_of(warp->block)};
     if (!use.memory) return OP_LEAVE;
     uint32_t address = lane32(op, registers, ADDRESS, __builtin_ctz(mask));
     uint32_t count = lane32(op, registers, COLUMNS, __builtin_ctz(mask));
@@ -150,13 +150,13 @@ static const Op *run_dealloc(const Op *op, Warp *warp, uint8_t *registers, LaneM
 }
 
 static const Op *run_relinquish(const Op *op, Warp *warp, UNUSED uint8_t *registers, UNUSED LaneMask mask) {
-    TensorMemory *memory = tensor_memory_of(warp->block);
+    Tmem *memory = tensor_memory_of(warp->block);
     if (memory) memory->relinquished = warp_site(warp, op);
     return op + 1;
 }
 
 void tcgen05_report_leaks(Block *block) {
-    const TensorMemory *memory = block->tensor_cores->memory;
+    const Tmem *memory = block->tensor_cores->memory;
     for (unsigned i = 0; memory && !block->launch->result && i < TENSOR_GRAINS; i++) {
         const TensorAllocation *leaked = &memory->grains[i];
         if (!leaked->is_live || leaked->first != i * TENSOR_GRAIN) continue;

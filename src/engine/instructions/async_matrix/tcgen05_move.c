@@ -39,7 +39,7 @@ static ALWAYS_INLINE TensorPlace place_of(TensorMove move, unsigned lane, unsign
 
 // A warp reaches only its own quarter of the lanes. A card ignores which one the address names, and some code relies on
 // that by leaving it 0.
-static bool find_start(const TensorUse *use, TensorMove move, TensorPlace *start) {
+static bool find_start(const TmemUse *use, TensorMove move, TensorPlace *start) {
     Warp *warp = use->warp;
     unsigned operand = use->op->info->outputs, quarter = warp->index % 4 * WARP_SIZE;
     const uint32_t *addresses = op_row(use->op, warp->registers, operand);
@@ -65,7 +65,7 @@ static bool find_start(const TensorUse *use, TensorMove move, TensorPlace *start
 }
 
 // Gives false if it is to be left out. *is_defined says whether all that it covers is.
-static bool check_move(const TensorUse *use, TensorMove move, TensorPlace *start, bool *is_defined) {
+static bool check_move(const TmemUse *use, TensorMove move, TensorPlace *start, bool *is_defined) {
     if (!find_start(use, move, start)) return false;
     bool has_halves = move.shape == PTX_MOD_16X32BX2, has_two_slabs = move.shape == PTX_MOD_32X32B;
     unsigned count = move.registers << move.packs << !(has_halves || has_two_slabs), slab = start->lane / SLAB_ROWS;
@@ -81,7 +81,7 @@ static bool check_move(const TensorUse *use, TensorMove move, TensorPlace *start
     return true;
 }
 
-static Undefined load_undefined(const TensorUse *use, TensorMove move, unsigned lane, unsigned column) {
+static Undefined load_undefined(const TmemUse *use, TensorMove move, unsigned lane, unsigned column) {
     Undefined low = tensor_undefined(use, lane, column);
     if (!move.packs) return low;
     Undefined high = tensor_undefined(use, lane, column + 1);
@@ -89,7 +89,7 @@ static Undefined load_undefined(const TensorUse *use, TensorMove move, unsigned 
     return (Undefined){low.bits | (high.bits & UINT16_MAX) << 16, low.bits ? low.taint : high.taint};
 }
 
-static void load_register(const TensorUse *use, TensorMove move, TensorPlace start, unsigned index, bool is_defined) {
+static void load_register(const TmemUse *use, TensorMove move, TensorPlace start, unsigned index, bool is_defined) {
     uint32_t *row = op_row(use->op, use->warp->registers, index);
     if (move.shape == PTX_MOD_32X32B && !move.packs && is_defined) {
         for (size_t half = 0; half < WARP_SIZE; half += SLAB_ROWS)
@@ -110,7 +110,7 @@ static void load_register(const TensorUse *use, TensorMove move, TensorPlace sta
 }
 
 static const Op *run_load(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
-    TensorUse use = {warp, op, mask, warp->block, tensor_memory_of(warp->block)};
+    TmemUse use = {warp, op, mask, warp->block, tensor_memory_of(warp->block)};
     TensorMove move;
     TensorPlace start;
     bool is_defined;
@@ -133,7 +133,7 @@ static const Op *run_load(const Op *op, Warp *warp, uint8_t *registers, LaneMask
     return op + 1;
 }
 
-static void store_register(const TensorUse *use, TensorMove move, TensorPlace start, unsigned index) {
+static void store_register(const TmemUse *use, TensorMove move, TensorPlace start, unsigned index) {
     const uint32_t *row = op_row(use->op, use->warp->registers, 1 + index);
     LaneMask tainted = frame_tainted(use->warp->frame, use->op->info->operands[1 + index]);
     if (move.shape == PTX_MOD_32X32B && !move.packs && !tainted) {
@@ -157,7 +157,7 @@ static void store_register(const TensorUse *use, TensorMove move, TensorPlace st
 }
 
 static const Op *run_store(const Op *op, Warp *warp, UNUSED uint8_t *registers, LaneMask mask) {
-    TensorUse use = {warp, op, mask, warp->block, tensor_memory_of(warp->block)};
+    TmemUse use = {warp, op, mask, warp->block, tensor_memory_of(warp->block)};
     TensorMove move;
     TensorPlace start;
     bool is_defined;
@@ -224,7 +224,7 @@ static Undefined undefined_word(const PackedLines *packed, size_t start) {
     return undefined;
 }
 
-static void copy_into(const TensorUse *use, uint32_t first, uint64_t descriptor) {
+static void copy_into(const TmemUse *use, uint32_t first, uint64_t descriptor) {
     const PtxInstruction *copy = use->op->info->written;
     PackedLines *packed = &use->owner->tensor_cores->scratch.packed;
     SharedMatrix matrix = {"the source", .padded_bits = padded_bits_of(copy)};
@@ -248,7 +248,7 @@ static void copy_into(const TensorUse *use, uint32_t first, uint64_t descriptor)
 static const Op *run_copy(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
     for (unsigned i = 0; i < op->info->count; i++) taint_check_address(warp, op, i, mask);
     FOR_EACH_BIT (lane, mask) {
-        TensorUse uses[2];
+        TmemUse uses[2];
         unsigned blocks = tensor_uses_of(warp, op, 1u << lane, uses);
         for (unsigned i = 0; i < blocks; i++)
             copy_into(&uses[i], tensor_column(lane32(op, registers, 0, lane)), lane64(op, registers, 1, lane));

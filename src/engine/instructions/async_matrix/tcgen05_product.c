@@ -20,7 +20,7 @@ typedef struct TensorProduct {
     bool a_is_shared;
     ProductShape shape;
     SharedMatrix a, b;
-    TensorUse uses[2];
+    TmemUse uses[2];
     SharedReader readers[2];
     ProductScratch *scratch;
     const SlabKernel *kernel;
@@ -47,7 +47,7 @@ static unsigned slabs_of(const TensorProduct *product) {
     return product->shape.uses_half ? 0x55u << tensor_lane(operand_of(product, D)) / SLAB_ROWS % 2 : ALL_SLABS;
 }
 
-static bool check_tensor_operands(const TensorProduct *product, const TensorUse *use) {
+static bool check_tensor_operands(const TensorProduct *product, const TmemUse *use) {
     const ProductShape *shape = &product->shape;
     unsigned slabs = slabs_of(product), lane = tensor_lane(operand_of(product, D));
     if (lane && (lane != SLAB_ROWS || !shape->uses_half)) {
@@ -80,7 +80,7 @@ static bool check_tensor_operands(const TensorProduct *product, const TensorUse 
 }
 
 // A word holds a line's scales, from the byte that the descriptor names.
-static void scale_line(const TensorProduct *product, const TensorUse *use, unsigned lane, unsigned column,
+static void scale_line(const TensorProduct *product, const TmemUse *use, unsigned lane, unsigned column,
                        unsigned first_byte, Factors *factors, unsigned line) {
     factors_scale(factors, line,
                   &(LineScales){product->shape.scale_type, product->shape.scales, first_byte,
@@ -119,7 +119,7 @@ static void read_b(TensorProduct *product) {
     product->kernel->prepare_b(&scratch->b);
 }
 
-static void read_tensor_a(const TensorProduct *product, const TensorUse *use, unsigned slab) {
+static void read_tensor_a(const TensorProduct *product, const TmemUse *use, unsigned slab) {
     PackedLines *packed = &product->scratch->packed;
     unsigned first = column_of(product, A);
     bool is_defined = tensor_is_defined(use, slab, first, A_COLUMNS);
@@ -130,14 +130,14 @@ static void read_tensor_a(const TensorProduct *product, const TensorUse *use, un
     }
 }
 
-static uint32_t metadata_word(const TensorUse *use, unsigned lane, unsigned column) {
+static uint32_t metadata_word(const TmemUse *use, unsigned lane, unsigned column) {
     Undefined undefined = tensor_undefined(use, lane, column);
     if (undefined.bits && !taint_is_excused(undefined.taint))
         origin_report(undefined.taint, &(Use){USE_ADDRESS, use->op->site, .count = 1});
     return *tensor_cell(use, lane, column);
 }
 
-static void spread_a(const TensorProduct *product, const TensorUse *use, unsigned slab) {
+static void spread_a(const TensorProduct *product, const TmemUse *use, unsigned slab) {
     uint64_t metadata[SLAB_ROWS];
     unsigned first = slab * SLAB_ROWS, column = metadata_column(product);
     for (unsigned row = 0; row < SLAB_ROWS; row++) {
@@ -154,7 +154,7 @@ static void spread_a(const TensorProduct *product, const TensorUse *use, unsigne
 
 static void read_a(TensorProduct *product, unsigned block, unsigned slab, unsigned first_row) {
     const ProductShape *shape = &product->shape;
-    const TensorUse *use = &product->uses[block];
+    const TmemUse *use = &product->uses[block];
     ProductScratch *scratch = product->scratch;
     packed_begin(&scratch->packed, SLAB_ROWS, A_LINE_BYTES);
     if (product->a_is_shared)
@@ -178,7 +178,7 @@ static void scale_sums(const TensorProduct *product, const SlabProduct *part) {
             part->type == PTX_F16 ? f32_to_f16(f16_to_f32(sums[i]) * scale) : f32_bits(f32_from_bits(sums[i]) * scale);
 }
 
-static NOINLINE void spread_taints(const TensorProduct *product, const TensorUse *use, unsigned slab, unsigned rows,
+static NOINLINE void spread_taints(const TensorProduct *product, const TmemUse *use, unsigned slab, unsigned rows,
                                    const SlabProduct *part) {
     SlabColumn *taints = product->scratch->taints;
     unsigned first = column_of(product, D);
@@ -199,7 +199,7 @@ static NOINLINE void spread_taints(const TensorProduct *product, const TensorUse
 
 static void multiply_slab(TensorProduct *product, unsigned block, unsigned slab) {
     const ProductShape *shape = &product->shape;
-    const TensorUse *use = &product->uses[block];
+    const TmemUse *use = &product->uses[block];
     ProductScratch *scratch = product->scratch;
     unsigned place = shape->uses_half ? slab / 2 : slab, row_slabs = shape->rows / SLAB_ROWS;
     unsigned first = column_of(product, D), count = part_columns(product);

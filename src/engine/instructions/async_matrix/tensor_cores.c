@@ -14,7 +14,7 @@ void tensor_cores_reset(Block *block) {
         *queue = (WgmmaQueue){queue->pending};
         queue->pending.count = 0;
     }
-    TensorMemory *memory = block->tensor_cores->memory;
+    Tmem *memory = block->tensor_cores->memory;
     if (!memory) return;
     memset(memory->grains, 0, sizeof memory->grains);
     memory->relinquished = memory->history.count = 0;
@@ -24,6 +24,6 @@ void tensor_cores_free(Block *block) {
     if (!block->tensor_cores) return;
     for (unsigned i = 0; i < MAX_WARPS; i++) ARRAY_FREE(&block->tensor_cores->queues[i].pending);
     if (block->tensor_cores->memory) ARRAY_FREE(&block->tensor_cores->memory->history);
-    pages_free(block->tensor_cores->memory, sizeof(TensorMemory));
+    pages_free(block->tensor_cores->memory, sizeof(Tmem));
     pages_free(block->tensor_cores, sizeof(TensorCores));
 }

@@ -26,7 +26,7 @@ typedef struct ProductScratch {
 
 typedef struct TensorCores {
     WgmmaQueue queues[MAX_WARPS];
-    struct TensorMemory *memory; // made on first use
+    struct Tmem *memory; // made on first use
     ProductScratch scratch;
 } TensorCores;
 

@@ -6,14 +6,13 @@
 #include "engine/instructions/async_matrix/tensor_cores.h"
 #include "engine/state/warp.h"
 
-TensorMemory *tensor_memory_of(Block *block) {
+Tmem *tensor_memory_of(Block *block) {
     TensorCores *cores = tensor_cores_of(block);
-    if (cores && !cores->memory && !(cores->memory = pages_alloc(sizeof(TensorMemory))))
-        launch_out_of_memory(block->launch);
+    if (cores && !cores->memory && !(cores->memory = pages_alloc(sizeof(Tmem)))) launch_out_of_memory(block->launch);
     return cores ? cores->memory : NULL;
 }
 
-unsigned tensor_uses_of(Warp *warp, const Op *op, LaneMask lanes, TensorUse uses[2]) {
+unsigned tensor_uses_of(Warp *warp, const Op *op, LaneMask lanes, TmemUse uses[2]) {
     Block *block = warp->block;
     unsigned count = ptx_has(op->info->written, PTX_MOD_CTA_GROUP_2) ? 2 : 1;
     if (count == 2 && (block->rank | 1) >= block->launch->cluster_blocks) {
@@ -24,22 +23,21 @@ unsigned tensor_uses_of(Warp *warp, const Op *op, LaneMask lanes, TensorUse uses
     }
     for (unsigned i = 0; i < count; i++) {
         Block *owner = count == 1 ? block : &block->cluster->blocks[(block->rank & ~1u) + i];
-        uses[i] = (TensorUse){warp, op, lanes, owner, tensor_memory_of(owner)};
+        uses[i] = (TmemUse){warp, op, lanes, owner, tensor_memory_of(owner)};
         if (!uses[i].memory) return 0;
     }
     return count;
 }
 
 // The allocation that holds a column or did so last, or else the live one that it has strayed from.
-static const TensorAllocation *allocation_near(const TensorMemory *memory, unsigned column) {
+static const TensorAllocation *allocation_near(const Tmem *memory, unsigned column) {
     const TensorAllocation *grain = &memory->grains[min_u64(column / TENSOR_GRAIN, TENSOR_GRAINS - 1)];
     if (grain->count) return grain;
     while (grain > memory->grains && !grain->is_live) grain--;
     return grain->is_live ? grain : NULL;
 }
 
-static NOINLINE void report_outside(const TensorUse *use, bool reads, unsigned first, unsigned count,
-                                    const char *what) {
+static NOINLINE void report_outside(const TmemUse *use, bool reads, unsigned first, unsigned count, const char *what) {
     const TensorAllocation *near = allocation_near(use->memory, first);
     FindingKind kind = !near ? KIND_INVALID_POINTER : near->is_live ? KIND_OUT_OF_BOUNDS : KIND_USE_AFTER_FREE;
     // What was meant to be written stays unwritten, and that must not draw a finding of its own.
@@ -65,7 +63,7 @@ static NOINLINE void report_outside(const TensorUse *use, bool reads, unsigned f
                                 : "free it only after a barrier that every user has passed");
 }
 
-static void judge(const TensorUse *use, TensorAccessKind kind, unsigned slabs, unsigned first, unsigned count) {
+static void judge(const TmemUse *use, TensorAccessKind kind, unsigned slabs, unsigned first, unsigned count) {
     Warp *warp = use->warp;
     TensorAccess access = {kind,
                            slabs,
@@ -85,7 +83,7 @@ static void judge(const TensorUse *use, TensorAccessKind kind, unsigned slabs, u
     if (finding) tensor_conflict_word(finding, &warp_launch(warp)->shape, &access, &conflict);
 }
 
-bool tensor_access(const TensorUse *use, TensorAccessKind kind, unsigned slabs, unsigned first, unsigned count,
+bool tensor_access(const TmemUse *use, TensorAccessKind kind, unsigned slabs, unsigned first, unsigned count,
                    const char *what) {
     const TensorAllocation *grain = &use->memory->grains[first / TENSOR_GRAIN % TENSOR_GRAINS];
     bool reads = kind == TENSOR_LOAD || kind == TENSOR_PIPE_READ;
@@ -98,7 +96,7 @@ bool tensor_access(const TensorUse *use, TensorAccessKind kind, unsigned slabs, 
     return true;
 }
 
-bool tensor_is_defined(const TensorUse *use, unsigned slab, unsigned first, unsigned count) {
+bool tensor_is_defined(const TmemUse *use, unsigned slab, unsigned first, unsigned count) {
     const TensorSlab *of = &use->memory->slabs[slab];
     uint16_t defined = ALL_ROWS;
     for (unsigned column = first; column < first + count; column++)
@@ -111,7 +109,7 @@ void tensor_define(TensorSlab *slab, unsigned first, unsigned count) {
     memset(slab->tainted + first, 0, count * sizeof *slab->tainted);
 }
 
-Undefined tensor_undefined(const TensorUse *use, unsigned lane, unsigned column) {
+Undefined tensor_undefined(const TmemUse *use, unsigned lane, unsigned column) {
     const TensorSlab *slab = &use->memory->slabs[lane / SLAB_ROWS];
     unsigned row = lane % SLAB_ROWS;
     if (slab->tainted[column] >> row & 1) {
@@ -129,7 +127,7 @@ Undefined tensor_undefined(const TensorUse *use, unsigned lane, unsigned column)
     return (Undefined){taint ? UINT32_MAX : 0, taint};
 }
 
-void tensor_mark(const TensorUse *use, unsigned lane, unsigned column, Undefined undefined) {
+void tensor_mark(const TmemUse *use, unsigned lane, unsigned column, Undefined undefined) {
     TensorSlab *slab = &use->memory->slabs[lane / SLAB_ROWS];
     unsigned row = lane % SLAB_ROWS, bytes = 0;
     for (unsigned byte = 0; undefined.bits && byte < sizeof(uint32_t); byte++)

@@ -28,38 +28,38 @@ typedef struct TensorAllocation {
     Site allocated, freed;
 } TensorAllocation;
 
-typedef struct TensorMemory {
+typedef struct Tmem {
     TensorAllocation grains[TENSOR_GRAINS];
     Site relinquished;
     TensorHistory history;
     TensorSlab slabs[TENSOR_SLABS];
-} TensorMemory;
+} Tmem;
 
 // NULL when memory runs out, which fails the launch.
-TensorMemory *tensor_memory_of(Block *block);
+Tmem *tensor_memory_of(Block *block);
 
 // An instruction's use of one block's memory.
-typedef struct TensorUse {
+typedef struct TmemUse {
     Warp *warp;
     const Op *op;
     LaneMask lanes; // the one that issues it, or the whole warp
     Block *owner;
-    TensorMemory *memory;
-} TensorUse;
+    Tmem *memory;
+} TmemUse;
 
 // The block itself, or with .cta_group::2 its pair. Gives how many, or 0 after a fault.
-unsigned tensor_uses_of(Warp *warp, const Op *op, LaneMask lanes, TensorUse uses[2]);
+unsigned tensor_uses_of(Warp *warp, const Op *op, LaneMask lanes, TmemUse uses[2]);
 
 // Checks an access, which `what` names. Gives false if it is out of bounds, and must be left out.
-bool tensor_access(const TensorUse *use, TensorAccessKind kind, unsigned slabs, unsigned first, unsigned count,
+bool tensor_access(const TmemUse *use, TensorAccessKind kind, unsigned slabs, unsigned first, unsigned count,
                    const char *what);
 
-bool tensor_is_defined(const TensorUse *use, unsigned slab, unsigned first, unsigned count);
+bool tensor_is_defined(const TmemUse *use, unsigned slab, unsigned first, unsigned count);
 void tensor_define(TensorSlab *slab, unsigned first, unsigned count);
 
 // One word, by its lane of the memory.
-static inline uint32_t *tensor_cell(const TensorUse *use, unsigned lane, unsigned column) {
+static inline uint32_t *tensor_cell(const TmemUse *use, unsigned lane, unsigned column) {
     return &use->memory->slabs[lane / SLAB_ROWS].cells[column][lane % SLAB_ROWS];
 }
-Undefined tensor_undefined(const TensorUse *use, unsigned lane, unsigned column);
-void tensor_mark(const TensorUse *use, unsigned lane, unsigned column, Undefined undefined);
+Undefined tensor_undefined(const TmemUse *use, unsigned lane, unsigned column);
+void tensor_mark(const TmemUse *use, unsigned lane, unsigned column, Undefined undefined);
