@@ -18,7 +18,7 @@ static bool refuse(Text *problem, const char *words) {
 static bool check_mode(const TensorMap *map, const TensorRequest *request, Text *problem) {
     static const char *const makers[] = {"cuTensorMapEncodeTiled", "cuTensorMapEncodeIm2col",
                                          "cuTensorMapEncodeIm2colWide", "cuTensorMapEncodeIm2colWide for 128 pixels"};
-    static const TensorLayout needed[] = {LAYOUT_TILED, LAYOUT_TILED, LAYOUT_IM2COL, LAYOUT_WIDE, LAYOUT_WIDE_128};
+    static const TensorMapLayout needed[] = {LAYOUT_TILED, LAYOUT_TILED, LAYOUT_IM2COL, LAYOUT_WIDE, LAYOUT_WIDE_128};
     if (request->rank != map->last_dimension + 1u) {
         text_printf(problem, "it is .%ud, but its map has a rank of %u", request->rank, map->last_dimension + 1);
         return false;

@@ -5,7 +5,7 @@
 
 // The arrays can be read up to the rank, if that is in range.
 typedef struct TensorArguments {
-    TensorLayout layout;
+    TensorMapLayout layout;
     unsigned type, rank;
     uint64_t address;
     const uint64_t *sizes, *strides;

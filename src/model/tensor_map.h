@@ -22,8 +22,9 @@ enum { TENSOR_MAP_BYTES = 128, TENSOR_MAP_ALIGNMENT = 64, MAX_TENSOR_RANK = 5 };
     X(F32_FTZ, 32, F32, FLOAT32_FTZ) \
     X(F64, 64, F64, FLOAT64) \
     X(BF16, 16, BF16, BFLOAT16) \
-    X(TF32, 32, F32, TFLOAT32) X(TF32_FTZ, 32, F32, TFLOAT32_FTZ) X(B4, 4, NONE, 16U4_ALIGN8B) \
-        X(B4_PADDED, 4, NONE, 16U4_ALIGN16B) X(B6_PADDED, 6, NONE, 16U6_ALIGN16B)
+    X(TF32, 32, F32, TFLOAT32) \
+    X(TF32_FTZ, 32, F32, TFLOAT32_FTZ) X(B4, 4, NONE, 16U4_ALIGN8B) X(B4_PADDED, 4, NONE, 16U4_ALIGN16B) \
+        X(B6_PADDED, 6, NONE, 16U6_ALIGN16B)
 
 #define X(constant, ...) TENSOR_##constant,
 typedef enum TensorType { TENSOR_TYPES(X) TENSOR_TYPE_COUNT } TensorType;
@@ -34,7 +35,13 @@ typedef enum Swizzle { SWIZZLE_NONE, SWIZZLE_32, SWIZZLE_64, SWIZZLE_128, SWIZZL
 typedef enum SwizzleAtom { ATOM_16, ATOM_32, ATOM_32_FLIP_8, ATOM_64, ATOM_COUNT } SwizzleAtom;
 typedef enum Interleave { INTERLEAVE_NONE, INTERLEAVE_16, INTERLEAVE_32, INTERLEAVE_COUNT } Interleave;
 
-typedef enum TensorLayout { LAYOUT_TILED, LAYOUT_IM2COL, LAYOUT_WIDE, LAYOUT_WIDE_128, LAYOUT_COUNT } TensorLayout;
+typedef enum TensorMapLayout {
+    LAYOUT_TILED,
+    LAYOUT_IM2COL,
+    LAYOUT_WIDE,
+    LAYOUT_WIDE_128,
+    LAYOUT_COUNT
+} TensorMapLayout;
 
 // Counts are kept less one, so that zeros are a valid start and 2^32 fits.
 typedef struct TensorMap {
