@@ -2,6 +2,7 @@
 #include "engine/decode/decode.h"
 #include "engine/decode/instruction_set.h"
 #include "engine/instructions/control.h"
+#include "finding/python_advice.h"
 #include "ptx/source_variables.h"
 
 #include <string.h>
@@ -102,6 +103,8 @@ static const char *source_name(const Code *code, IrValue value) {
 
 // A register that is live on entry is read before it is set, on some path.
 static bool find_unset_reads(Code *code, Arena *arena) {
+    // Triton has no unset variables, but leaves spare lanes unset in each reduction, and following those is slow.
+    if (kernel_is_tritons(code->function->name)) return true;
     const IrBlock *entry = code->ir.blocks.items;
     code->first_reads = ARENA_NEW(arena, const Op *, entry->live_count);
     code->unset_names = ARENA_NEW(arena, const char *, entry->live_count);

@@ -3,9 +3,12 @@
 // Floating-point terms are not added one by one. The exact products and the running sum are aligned to the largest
 // exponent among them, each is cut off 25 bits below it, and their exact sum is rounded once: toward zero for single
 // precision, to nearest for half. A product's exponent is the sum of its factors', without normalising.
+#include "engine/checks/taint.h"
 #include "engine/instructions/matrix/matrix.h"
 #include "engine/instructions/matrix/product.h"
 #include "engine/simd/alu_lane.h"
+#include "engine/simd/dense_mma.h"
+#include "engine/simd/tile_load.h"
 
 // NOLINTBEGIN(clang-analyzer-core.uninitialized.Assign): it cannot tell that a matrix has rows * columns elements.
 
@@ -261,9 +264,14 @@ static void multiply(Product *product) {
 // NOLINTEND(clang-analyzer-core.uninitialized.Assign)
 
 static const Op *run_product(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
+    if (is_dense_mma(matrix_mode_of(op)) && mask == ALL_LANES &&
+        !(taint_present(warp) && taint_in_inputs(warp, op, mask)) && FOR_ISA(dense_mma)(op, registers))
+        return op + 1;
     return matrix_run_product(multiply, op, warp, registers, mask);
 }
 
 bool FOR_ISA(matrix_select)(const PtxInstruction *instruction, Form *form) {
-    return matrix_select_with(run_product, instruction, form);
+    if (!matrix_select_with(run_product, instruction, form)) return false;
+    if (form->run == matrix_run_ldmatrix && instruction->types[0] == PTX_B16) form->run = FOR_ISA(run_tile_load);
+    return true;
 }
