@@ -16,9 +16,9 @@ enum { FIRST_A = 4, FIRST_B = 8, FIRST_C = 10, FACTOR_RANGE = 50, SUM_RANGE = 2 
     _Pragma("GCC unroll 1") for (size_t i = 0; i < LINES; i++)
 
 // Each value with the power of two of its exponent, which is 0 for a zero.
-typedef struct Scaled {
+typedef struct TileNumbers {
     _Alignas(64) float values[4 * MAX_TILE], powers[4 * MAX_TILE];
-} Scaled;
+} TileNumbers;
 
 static ALWAYS_INLINE void decode_tile(PtxType type, const void *row, float *restrict values) {
 #if defined(__F16C__)
@@ -36,7 +36,7 @@ static ALWAYS_INLINE void decode_tile(PtxType type, const void *row, float *rest
 }
 
 // Gives whether all are ordinary. A subnormal half counts as having the least exponent of a normal one.
-static ALWAYS_INLINE bool find_powers(Scaled *numbers, size_t count, int32_t least, int32_t range) {
+static ALWAYS_INLINE bool find_powers(TileNumbers *numbers, size_t count, int32_t least, int32_t range) {
     int32_t outside = 0;
     for (size_t i = 0; i < count; i++) {
         int32_t magnitude = (int32_t)f32_bits(numbers->values[i]) & INT32_MAX, power = magnitude & POWER(BIAS + 1);
@@ -52,7 +52,7 @@ static ALWAYS_INLINE float scale_for(int32_t largest) {
 }
 
 // Leaves each sum's largest power in `powers`, and its terms' total in units of the last bit that is kept.
-static ALWAYS_INLINE void add_row(const Scaled *a, const Scaled *b, size_t row, size_t width, float *restrict powers,
+static ALWAYS_INLINE void add_row(const TileNumbers *a, const TileNumbers *b, size_t row, size_t width, float *restrict powers,
                                   int32_t *restrict totals) {
     size_t tile = LINES * width, start = row / LINES * tile + row % LINES * width;
 #define OF_A(term) (start + (term) / width * 2 * tile + (term) % width)
@@ -73,7 +73,7 @@ static ALWAYS_INLINE void add_row(const Scaled *a, const Scaled *b, size_t row, 
 #undef OF_A
 }
 
-static ALWAYS_INLINE void round_toward_zero(Scaled *restrict sums, const int32_t *restrict totals, size_t count) {
+static ALWAYS_INLINE void round_toward_zero(TileNumbers *restrict sums, const int32_t *restrict totals, size_t count) {
     enum { CUT_BITS = 52 - FRACTION_BITS };
     for (size_t i = 0; i < count; i++) {
         int32_t largest = (int32_t)f32_bits(sums->powers[i]);
@@ -86,7 +86,7 @@ static ALWAYS_INLINE void round_toward_zero(Scaled *restrict sums, const int32_t
 static ALWAYS_INLINE bool multiply(const Op *op, uint8_t *registers, PtxType type, size_t width) {
     enum { HALF_LINE = LINES / 2, HALF_BYTES = HALF_LINE * sizeof(float), ROWS = 2 * LINES };
     size_t tile = LINES * width;
-    Scaled a, b, sums;
+    TileNumbers a, b, sums;
     _Alignas(64) float columns[MAX_TILE];
     for (size_t i = 0; i < 4; i++) decode_tile(type, op_row(op, registers, FIRST_A + i), a.values + i * tile);
     for (size_t i = 0; i < 2; i++) {
