@@ -5,6 +5,7 @@
 #include "debugger/origin.h"
 #include "debugger/packet.h"
 #include "debugger/stub.h"
+#include "engine/inspect_mbarriers.h"
 #include "finding/host_frames.h"
 #include "model/allocation.h"
 
@@ -64,6 +65,12 @@ static bool query_origin(const char *at, DebugStop *stop, Text *answer) {
     ThreadView view = view_of(stop->thread);
     if (!packet_take_range(&at, &address, &size)) return false;
     origin_choose(&view, address, size, answer);
+    return true;
+}
+
+static bool query_mbarriers(UNUSED const char *at, DebugStop *stop, Text *answer) {
+    ThreadView view = view_of(stop->thread);
+    if (view_is_live(&view)) inspect_describe_mbarriers(&view.live, answer);
     return true;
 }
 
@@ -130,9 +137,11 @@ static const struct {
     const char *start;
     QueryHandler *answer;
 } queries[] = {
-    {"state", query_state},          {"name", query_name},        {"focus ", query_focus},
-    {"blocks", query_blocks},        {"threads ", query_threads}, {"instruction ", query_instruction},
-    {"registers ", query_registers}, {"origin ", query_origin},   {"launched from", query_launched_from},
+    {"state", query_state},          {"name", query_name},
+    {"focus ", query_focus},         {"blocks", query_blocks},
+    {"threads ", query_threads},     {"instruction ", query_instruction},
+    {"registers ", query_registers}, {"origin ", query_origin},
+    {"mbarriers", query_mbarriers},  {"launched from", query_launched_from},
 };
 
 bool query_answer(const char *question, DebugStop *stop, Text *answer) {

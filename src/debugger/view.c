@@ -109,6 +109,11 @@ static size_t read_piece(const ThreadView *view, uint64_t address, void *bytes, 
     if (address - CALLER_ADDRESS < caller_bytes)
         return copy_from(caller_registers(), caller_bytes, address - CALLER_ADDRESS, bytes, size);
     const SymbolFile *file = address >= CODE_START ? module_at(address) : NULL;
+    // gdb looks for a prologue before it can read the file that it is loading.
+    const FunctionRange *range = file ? symbol_file_function_at(file, address) : NULL;
+    if (range)
+        return copy_from(instruction_bytes(range, address), INSTRUCTION_BYTES, address % INSTRUCTION_BYTES, bytes,
+                         size);
     if (file) return read_symbol(view, 0, file, address - file->code_end, bytes, size);
     if (!view_is_live(view)) return inspect_read(NULL, address, bytes, size);
     if (is_in_frames(address)) return read_frame(view, address, bytes, size);

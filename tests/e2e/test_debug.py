@@ -569,3 +569,30 @@ def test_going_back_over_timed_waits():
         continue => out = 9 => !cannot go backwards
         continue => exited normally""",
     )
+
+
+def test_an_mbarrier_and_its_copy_in_flight():
+    source = r"""__device__ __align__(16) int source[16];
+    __global__ void stages() {
+        __shared__ __align__(16) int tile[16];
+        __shared__ unsigned long long full;
+        unsigned bar = __cvta_generic_to_shared(&full), to = __cvta_generic_to_shared(tile);
+        asm volatile("mbarrier.init.shared.b64 [%0], 2; fence.proxy.async;" ::"r"(bar));
+        asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], 64;" ::"r"(bar));
+        asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], 64, [%2];"
+                     ::"r"(to), "l"(__cvta_generic_to_global(source)), "r"(bar));
+        asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(bar));
+        asm volatile("{ .reg .pred p; W: mbarrier.try_wait.parity.shared.b64 p, [%0], 0; @!p bra W; }" ::"r"(bar));
+        source[0] = tile[1];
+    }
+    int main() { stages<<<1, 1>>>(); return cudaDeviceSynchronize(); }"""
+    debug(
+        [build_text(source, "-g -G -arch=sm_90")],
+        r"""break program.cu:6
+        run
+        info cuda mbarriers => no mbarrier
+        advance 10
+        info cuda mbarriers => phase 0 .*full.* 1 of 2 arrivals => in flight: 64 bytes, from .*program.cu:[89]
+        advance 12
+        info cuda mbarriers => phase 1 .* 0 of 2 arrivals => !in flight""",
+    )

@@ -90,8 +90,13 @@ def test_threads_children_and_a_launch_that_has_to_wait():
     debug(
         [program(), "children"], f"break execve\nbreak _exit\nbreak {at('end')}\nrun => Breakpoint 3\nprint own => = 3$"
     )
-    script = f"break {at('last')}\nrun => {focus(0)}\nup => launch\nrun => {focus(0)}"
+    script = f"break {at('store')}\nrun => {focus(0)}\nup => launch\nrun => {focus(0)}\ncontinue => {focus(32)}"
     debug(["env", "NAME=value", program(), "launch"], script)
+
+
+def test_the_kernel_of_a_child():
+    script = f"break doubles\nrun => ^{line('first')}\\s => {focus(0)}\nbacktrace => !#1\ndelete\ncontinue => exited"
+    debug(["sh", "-c", f"{program()} launch; true"], script)
 
 
 def test_an_interrupt_stops_the_host():

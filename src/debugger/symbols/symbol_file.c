@@ -22,11 +22,14 @@ static bool lay_out(SymbolFile *file) {
     return true;
 }
 
-static void add_code(DwarfWriter *writer, const FunctionRange *range) {
-    bool has_prologue = map_get(&writer->described, (uintptr_t)range) && is_prologue(point_of(writer, range, 0));
+const uint8_t *instruction_bytes(const FunctionRange *range, uint64_t address) {
+    return range->has_prologue && !instruction_at(range, address) ? prologue : nop;
+}
+
+static void add_code(DwarfWriter *writer, FunctionRange *range) {
+    range->has_prologue = map_get(&writer->described, (uintptr_t)range) && is_prologue(point_of(writer, range, 0));
     for (uint64_t address = range->start; address < range->end; address += INSTRUCTION_BYTES)
-        text_append(&writer->sections[SECTION_TEXT], has_prologue && address == range->start ? prologue : nop,
-                    INSTRUCTION_BYTES);
+        text_append(&writer->sections[SECTION_TEXT], instruction_bytes(range, address), INSTRUCTION_BYTES);
     elf_add_function(writer, range->function->name, range->start, range->end,
                      range->function->is_kernel ? CALLED_BY_HOST : CALLED_BY_DEVICE);
 }

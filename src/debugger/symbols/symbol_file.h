@@ -12,7 +12,7 @@ typedef struct FunctionRange {
     const PtxFunction *function;
     const PtxBody *body;
     uint64_t start, end;
-    bool has_lines;
+    bool has_lines, has_prologue;
 } FunctionRange;
 
 // An offset within a variable whose address depends on the run, the kernel or the call.
@@ -50,6 +50,9 @@ void symbol_file_free(SymbolFile *file);
 
 const FunctionRange *symbol_file_function_at(const SymbolFile *file, uint64_t address);        // or NULL
 const SlotRange *symbol_file_slot_at(const SymbolFile *file, uint32_t slot, uint64_t address); // or NULL
+
+// The INSTRUCTION_BYTES that gdb sees in place of an instruction.
+const uint8_t *instruction_bytes(const FunctionRange *range, uint64_t address);
 
 static inline uint64_t symbol_file_end(const SymbolFile *file) {
     return file->code_end + file->symbols.count * sizeof(uint64_t);

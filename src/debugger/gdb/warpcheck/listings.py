@@ -126,6 +126,12 @@ def list_registers(launch: Launch, names: str) -> None:
     print_table(["register", "type", "bits", "value"], rows)
 
 
+def list_mbarriers(launch: Launch, _: str) -> None:
+    """The mbarriers of the block in focus: their phases and counts, the copies in flight, and who waits."""
+    launch.need_focus()
+    print(stub.ask("mbarriers").rstrip() or "This block has set up no mbarrier.")
+
+
 class Listing(gdb.Command):  # type: ignore[misc]
     def __init__(self, name: str, show: Callable[[Launch, str], None]) -> None:
         self.__doc__, self.show = show.__doc__, show
@@ -136,7 +142,7 @@ class Listing(gdb.Command):  # type: ignore[misc]
 
 
 class Info(gdb.Command):  # type: ignore[misc]
-    """List the kernel's blocks, warps, lanes, threads or registers."""
+    """List the kernel's blocks, warps, lanes, threads, registers or mbarriers."""
 
     def __init__(self) -> None:
         super().__init__("info cuda", gdb.COMMAND_STATUS, prefix=True)
@@ -179,7 +185,7 @@ def show_ptx_as_disassembly() -> None:
 
 LISTINGS = {
     show.__name__.removeprefix("list_"): show
-    for show in (list_kernels, list_blocks, list_warps, list_lanes, list_threads, list_registers)
+    for show in (list_kernels, list_blocks, list_warps, list_lanes, list_threads, list_registers, list_mbarriers)
 }
 
 

@@ -33,7 +33,8 @@ def unwritten(address: int, size: int) -> bytes:
 
 def show_array(value: gdb.Value, flags: bytes) -> str:
     """gdb would fold zeros that were written together with those that were not."""
-    size, parts, shown = value[0].type.sizeof, [], 0
+    size, shown = value[0].type.sizeof, 0
+    parts: list[str] = []
     limit = gdb.parameter("print elements") or len(flags)
     for blank, group in groupby(range(len(flags) // size), lambda i: all(flags[i * size : (i + 1) * size])):
         run = list(group)

@@ -54,9 +54,8 @@ class BreakOnLaunch(gdb.Parameter):  # type: ignore[misc]
 
 
 def is_ours(address: int) -> bool:
-    """Our own functions may have the names of the user's. A capture's program is all ours."""
-    path = gdb.solib_name(address)
-    return Path(path).name == frames.OUR_LIBRARY if path else frames.is_our_file(gdb.current_progspace().filename)
+    """Our own functions may have the names of the user's."""
+    return Path(gdb.solib_name(address) or "").name == frames.OUR_LIBRARY
 
 
 class Session:
@@ -112,6 +111,10 @@ class Session:
             self.hits += point.hit_count > self.hit_counts.get(point.number, 0)
             self.hit_counts[point.number] = point.hit_count
             self.list_breakpoints()
+
+    def on_new_thread(self, _: Any) -> None:
+        """A new run clears the counts, with no event of its own."""
+        self.hit_counts = {point.number: point.hit_count for point in gdb.breakpoints()}
 
     def on_create(self, point: gdb.Breakpoint) -> None:
         self.ignores_host &= not point.visible
@@ -218,5 +221,6 @@ def start(folder: Path, program: str) -> None:
     gdb.events.breakpoint_created.connect(current.on_create)
     gdb.events.breakpoint_modified.connect(current.on_change)
     gdb.events.breakpoint_deleted.connect(current.on_delete)
+    gdb.events.new_thread.connect(current.on_new_thread)
     gdb.events.exited.connect(current.on_exit)
     gdb.events.stop.connect(current.on_stop)

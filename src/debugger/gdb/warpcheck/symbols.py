@@ -62,7 +62,9 @@ class Symbols:
             self.load_program(program, executable_for(program))
 
     def load_program(self, program: str, executable: str) -> None:
-        gdb.execute(f"with confirm off -- file {quoted(executable)}", to_string=True)
+        # The program that replays a capture is ours, and its names would only be in the way.
+        command = "exec-file" if frames.is_our_file(executable) else "file"
+        gdb.execute(f"with confirm off -- {command} {quoted(executable)}", to_string=True)
         self.choose_program(program)
         main = gdb.lookup_global_symbol("main")
         # With -G but no -g, a bare line number is in the file of the first kernel.
