@@ -170,7 +170,8 @@ typedef struct Leaks {
 
 static bool is_a_python_packages(const Allocation *allocation) {
     const HostFile *file = python_interpreter() ? host_stack_innermost_file(allocation->allocated_at) : NULL;
-    return file && quirk_applies(QUIRK_PYTHON_POOL, file->path);
+    return file &&
+           (quirk_applies(QUIRK_PYTHON_POOL, file->path) || quirk_applies(QUIRK_PYTHON_POOL, allocation->allocated_by));
 }
 
 static void count_leak(Allocation *allocation, void *context) {

@@ -32,13 +32,14 @@ struct TensorMemory {
     CUstream stream;
     const char *allocator;
     ARRAY(CUstream) recorded;
-    GraphPool *pool; // NULL unless it was allocated in a capture
+    GraphPool *pool; // NULL unless it was allocated for a graph
     TensorMemory *next_dropped;
     LentBytes lent;
 };
 
 static Map tensors, pools;
 static _Thread_local LentBytes *offered;
+static _Thread_local bool keeps_in_pool;
 static struct {
     TorchUsage usage;
     GraphPool *latest_pool;
@@ -121,7 +122,10 @@ static CUresult allocate_zeroed(TensorMemory *memory) {
     return result;
 }
 
+void warpcheck_tensor_keep_in_pool(bool keeps) { keeps_in_pool = keeps; }
+
 static CUresult allocate(TensorMemory *memory) {
+    if (keeps_in_pool) memory->pool = devices[memory->device].latest_pool;
     // The operator that computed those bytes writes them all, so there is no claim.
     if (offered && offered->owner && offered->size == memory->size) return allocate_in(memory, offered);
     Stream *stream;

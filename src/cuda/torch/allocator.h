@@ -42,6 +42,7 @@ void warpcheck_tensor_free(void *pointer);
 void warpcheck_tensor_record_stream(void *pointer, CUstream stream);
 void warpcheck_tensor_begin_pool(int device, TorchPoolId id);
 void warpcheck_tensor_release_pool(int device, TorchPoolId id);
+void warpcheck_tensor_keep_in_pool(bool keeps); // has this thread's tensors count as allocated in the latest capture
 unsigned warpcheck_tensor_pool_users(int device, TorchPoolId id);
 bool warpcheck_tensor_is_kept_by_pool(CUdeviceptr address); // it was dropped, and is still there
 

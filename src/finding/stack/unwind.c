@@ -27,6 +27,8 @@ typedef struct UnwindStep {
     const uint64_t *saved_bp; // NULL unless the frame has a frame pointer
     bool is_last;
     HostStack stack; // in the last step
+    uint64_t key;
+    struct UnwindStep *next; // the one that followed it last time, which spares a search
 } UnwindStep;
 
 // Its frames have the stack addresses of its first capture.
@@ -139,15 +141,17 @@ static void learn_steps(const Unwound *unwound, HostStack stack) {
         key = hash_mix(key + frame->sp, frame->pc + 1);
         UnwindStep *step = map_get(&steps, key);
         if (!step && (!(step = ARENA_NEW(&step_memory, UnwindStep, 1)) || !map_put(&steps, key, step))) return;
-        *step = (UnwindStep){*frame, has_frame_pointer ? saved_bp : NULL, i + 1 == unwound->count, stack};
+        *step = (UnwindStep){*frame, has_frame_pointer ? saved_bp : NULL, i + 1 == unwound->count, stack, key};
     }
 }
 
 __attribute__((no_sanitize("address"))) static const UnwindStep *follow_steps(uint64_t sp, StackFrames *frames) {
     clear_frames(frames);
+    UnwindStep *step = NULL;
     for (uint64_t key = sp;;) {
         key = hash_mix(key + sp, *host_return_address_slot(sp));
-        const UnwindStep *step = map_get(&steps, key);
+        if (step && (!step->next || step->next->key != key)) step->next = map_get(&steps, key);
+        step = step ? step->next : map_get(&steps, key);
         if (!step || (step->saved_bp && *step->saved_bp != step->frame.bp)) return NULL;
         keep_frame(frames, &step->frame);
         if (step->is_last) return step;

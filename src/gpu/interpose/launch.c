@@ -54,7 +54,8 @@ static CUresult begin(LaunchCall *call) {
     if (state && launch.is_checked && !call->is_variant &&
         gpu_memory_expect_arguments(arguments, function->parameter_size))
         context_state_refresh(state);
-    if (state && !launch.is_checked && !is_capturing(call->stream)) call->marking = state;
+    // Marks cost about as much as a launch, and PyTorch makes many short ones.
+    if (state && !launch.is_checked && !call->kernel.is_torchs && !is_capturing(call->stream)) call->marking = state;
     if (call->marking) context_state_mark(state, call->stream, call->serial, PROGRESS_STARTED);
     return CUDA_SUCCESS;
 }

@@ -103,6 +103,10 @@ void runtime_trace_begin(void) {
     ApiCall *outer = call_suspend();
     bool is_traced = subscribe && enable && !subscribe(&subscriber, on_call, NULL) &&
                      !enable(1, subscriber, CUPTI_CB_DOMAIN_RUNTIME_API);
+    // Frameworks ask this many times for each launch, and it fails only where other calls do.
+    __typeof__(&cuptiEnableCallback) choose =
+        is_traced ? (__typeof__(choose))dlsym(library, "cuptiEnableCallback") : NULL;
+    if (choose) choose(0, subscriber, CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_RUNTIME_TRACE_CBID_cudaGetDevice_v3020);
     call_resume(outer);
     if (is_traced)
         runtime_note_traced();

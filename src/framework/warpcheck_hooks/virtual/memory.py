@@ -77,6 +77,18 @@ class MemPool:
 def serve_graph_trees() -> None:
     """mode="reduce-overhead" saves and restores which blocks of a pool are free. Ours never uses one again."""
     delete = torch._C._cuda_cudaCachingAllocator_raw_delete
+
+    def keeping(step: Callable[..., None], keeps: bool) -> Callable[..., None]:
+        """It also allocates a graph's inputs in the pool before the capture, and drops them."""
+
+        def wrapped(*given: Any) -> None:
+            step(*given)
+            device.keep_in_pool(keeps)
+
+        return wrapped
+
+    torch._C._cuda_beginAllocateCurrentThreadToPool = keeping(torch._C._cuda_beginAllocateCurrentThreadToPool, True)
+    torch._C._cuda_endAllocateToPool = keeping(torch._C._cuda_endAllocateToPool, False)
     torch._C._cuda_getCheckpointState = torch._C._cuda_setCheckpointPoolState = lambda *_: True
     torch._C._cuda_checkPoolLiveAllocations = lambda *_: True
     torch._C._cuda_isHistoryEnabled = lambda: False
