@@ -6,12 +6,14 @@
 #include "engine/instructions/async_matrix/tcgen05.h"
 #include "engine/instructions/async_matrix/tensor_cores.h"
 #include "engine/instructions/collective.h"
+#include "engine/instructions/mbarrier_history.h"
 #include "engine/memory/alloca.h"
 #include "engine/memory/frame.h"
 #include "engine/sched/deadlock.h"
 #include "engine/sched/spin.h"
 #include "engine/sched/warp.h"
 #include "engine/state/choice.h"
+#include "engine/state/cluster_order.h"
 
 #include <string.h>
 
@@ -65,6 +67,7 @@ static void block_start(Block *block, Dim3 position) {
     block->index = position.x + (uint64_t)grid.x * (position.y + (uint64_t)grid.y * position.z);
     block->live_threads = launch->block_threads;
     block->exit = NULL;
+    block->refused_warps = 0;
     block->counted.count = 0;
     if (block->tensor_cores) tensor_cores_reset(block);
     FOR_EACH_BIT (number, block->busy_barriers) block->barriers[number] = (Barrier){0};
@@ -91,6 +94,7 @@ void cluster_start(Cluster *cluster, uint64_t index) {
     cluster->clock = max_u64(cluster->clock, launch->start_clock);
     cluster->live_threads = launch->block_threads * launch->cluster_blocks;
     cluster->arrived = 0;
+    cluster->cancelled = cluster->holds = cluster->rounds_held = 0;
     cluster->watch = (SpinWatch){0};
     cluster->watching = false;
     cluster->polled = NULL;
@@ -107,7 +111,7 @@ void cluster_start(Cluster *cluster, uint64_t index) {
 static ALWAYS_INLINE bool run_pass(Cluster *cluster, ScheduleTrace *trace, bool refill, bool *unfinished) {
     Launch *launch = cluster->launch;
     uint32_t warps = launch->block_warps;
-    uint64_t shuffle = launch->seed ? hash_mix(launch->seed, cluster->index + cluster->instructions) : 0;
+    uint64_t shuffle = UNLIKELY(launch->seed) ? schedule_warp_shuffle(cluster) : 0;
     bool ran = false;
     for (uint32_t blocks_left = choices_below(launch->cluster_blocks), rank; blocks_left;
          blocks_left &= ~(1u << rank)) {
@@ -195,6 +199,7 @@ void cluster_destroy(Cluster *cluster) {
         if (block->shared_shadow.words) definedness_free(&block->shared_shadow);
         pages_free(block->shared, launch->shared_bytes);
         ARRAY_FREE(&block->counted);
+        mbarrier_histories_free(block);
         tensor_cores_free(block);
         if (block->cache_count) free(block->caches);
         free(block->warps);
