@@ -9,6 +9,7 @@ from harness import NVCC, RECIPES, SOURCES, BenchError, Harness, Table, execute
 RECIPES["picked"] = [*NVCC, "-g", "-G", "picked.cu"]
 LAST_THREAD = (1 << 20) - 1
 STEPS = 20
+WHOLE_RUNS = {"1 large launch": (1, 4096), "10 large": (10, 4096), "10,000 small": (10_000, 1)}  # launches, blocks
 TIMED = "python import time; t = time.perf_counter(); gdb.execute('{}'); print('took', time.perf_counter() - t)"
 
 
@@ -31,9 +32,6 @@ def debugger(bench: Harness, _: Callable[[Sequence[str]], list[str]]) -> None:
     times = dict.fromkeys(["plain run ms", "run to stop ms", "session ms"], "{:.0f}")
     ratios = dict.fromkeys(["to the stop", "with gdb's start"], "{:.2f}x")
     table = Table("Reaching one thread of a million in gdb, against the whole plain run", times | ratios)
-    runs = [session(bench, TIMED.format("run")) for _ in range(bench.repeats)]
-    reach, whole = min(took[0] for took, _ in runs), min(seconds for _, seconds in runs)
-    table.add("no breakpoint, to the end", 1e3 * plain, 1e3 * reach, 1e3 * whole, reach / plain, whole / plain)
     rows = {
         "middle": f"{line_of('outer line')} if id == {LAST_THREAD // 2}",
         "last": f"{line_of('outer line')} if id == {LAST_THREAD}",
@@ -43,6 +41,13 @@ def debugger(bench: Harness, _: Callable[[Sequence[str]], list[str]]) -> None:
         runs = [session(bench, f"break {place}", TIMED.format("run")) for _ in range(bench.repeats)]
         reach, whole = min(took[0] for took, _ in runs), min(seconds for _, seconds in runs)
         table.add(name, 1e3 * plain, 1e3 * reach, 1e3 * whole, reach / plain, whole / plain)
+
+    table = Table("A run with no breakpoint", {"plain ms": "{:.0f}", "in gdb ms": "{:.0f}", "ratio": "{:.2f}x"})
+    for name, (launches, blocks) in WHOLE_RUNS.items():
+        command = [*bench.checked("picked"), str(launches), str(blocks)]
+        plain = min(execute(command, {})[1] for _ in range(bench.repeats))
+        in_gdb = min(session(bench, TIMED.format(f"run {launches} {blocks}"))[0][0] for _ in range(bench.repeats))
+        table.add(name, 1e3 * plain, 1e3 * in_gdb, in_gdb / plain)
 
     table = Table(f"{STEPS} steps in the last thread", {"median ms": "{:.1f}", "slowest ms": "{:.1f}"})
     for command, start in (("next", "inner line"), ("reverse-next", "outer line")):
