@@ -66,8 +66,7 @@ static bool assemble_body(Builder *builder) {
     for (Op *op = code->ops; op < code->ops + count; op++) {
         IrInstruction *instruction = &code->ir.instructions.items[op - code->ops];
         if (!assemble_op(builder, instruction, op, (int32_t)(code->constants - (uint8_t *)op))) return false;
-        const PtxSource *source = instruction->written->source;
-        bool is_as_before = op > code->ops && source && source == instruction[-1].written->source;
+        bool is_as_before = op > code->ops && shares_site(instruction->written, instruction[-1].written);
         op->site = instruction->site = is_as_before ? op[-1].site : site_of(code->function, instruction->written);
     }
     return true;
@@ -144,6 +143,13 @@ static void fuse_comparisons(Code *code) {
             *test[-1].operands == ir_input(test, 0))
             op[-1].run = fuser(test->ptx, true);
     }
+}
+
+// At one position, a site still tells some kinds of access from the rest.
+static bool shares_site(const PtxInstruction *a, const PtxInstruction *b) {
+    bool only_compute = ptx_operation_family(a->operation) < PTX_FAMILY_MEMORY &&
+                        ptx_operation_family(b->operation) < PTX_FAMILY_MEMORY;
+    return a == b || (only_compute && a->source && a->source == b->source);
 }
 
 bool assemble_ops(Builder *builder) {
