@@ -108,7 +108,7 @@ static void describe_value(Text *text, const Origin *origin) {
         text_printf(text, "a never-written value from ");
         describe_object(text, &origin->object);
     } else if (origin->kind == ORIGIN_VARIABLE && origin->object.name) {
-        text_printf(text, "variable '%s', which was never given a value,", origin->object.name);
+        text_printf(text, "a variable that was never given a value, '%s',", origin->object.name);
     } else if (origin->kind == ORIGIN_VARIABLE) {
         text_printf(text, "a variable that was never given a value");
     } else {

@@ -51,8 +51,9 @@ static void convert_element(Definedness *to, uint64_t offset, size_t size, const
 static void carry_definedness(const ElementMove *move, const Work *work) {
     ElementRun to = run_of(move->to, move->count), from = run_of(move->from, move->count);
     if (!to.allocation || !to.allocation->definedness) return;
-    if (move->from == FROM_ARITHMETIC) defined_fetch(to.allocation, to.offset, to.size, work->call, work->stack);
-    if (!from.allocation || !defined_find_gap(from.allocation, from.offset, from.size, &(uint64_t){0}))
+    if (move->from == FROM_ARITHMETIC) defined_operate(to.allocation, to.offset, to.size, work->call, work->stack);
+    const Definedness *source = from.allocation ? from.allocation->definedness : NULL;
+    if (!source || (!source->has_faults && !defined_find_gap(from.allocation, from.offset, from.size, &(uint64_t){0})))
         defined_write(to.allocation, to.offset, to.size);
     else if (to.size == from.size)
         defined_copy(to.allocation, to.offset, from.allocation, from.offset, to.size);

@@ -12,7 +12,7 @@ Taint bad_value_intern(Warp *warp, const Op *op, unsigned lane, Birth birth) {
     const Launch *launch = warp_launch(warp);
     if (!launch->checks_definedness) return 0;
     birth.site = warp_site(warp, op);
-    birth.operation = op->info->instruction->operation;
+    if (!birth.operation) birth.operation = op->info->instruction->operation;
     birth.shape = launch->shape;
     birth.launch = launch->serial;
     birth.block = warp->block->index;
@@ -20,9 +20,19 @@ Taint bad_value_intern(Warp *warp, const Op *op, unsigned lane, Birth birth) {
     return fault_intern(&birth);
 }
 
+Undefined bad_value_chosen(Taint taint, uint64_t value) {
+    enum { E4M3_NAN = 0x7f, E5M2_INFINITY = 0x7c };
+    uint8_t magnitude = value & INT8_MAX;
+    if (!taint_is_nonfinite(taint)) return (Undefined){UINT64_MAX, taint};
+    return (Undefined){magnitude == E4M3_NAN || magnitude == E5M2_INFINITY ? UINT8_MAX : 0, taint};
+}
+
 static Undefined settle_nonfinite(Warp *warp, const Op *op, unsigned output, const PendingTaint *pending) {
     enum { FEWEST_BITS = 7 }; // with fewer it is only a sign, or a piece of a fraction
     Undefined undefined = pending->undefined;
+    if (opcode_of(op) == IR_COMPARE && op->info->watch) return undefined;
+    if (opcode_of(op) == IR_SELECT && taint_get(warp, op, 3, pending->lane).bits)
+        return bad_value_chosen(undefined.taint, operand_read(op, warp->registers, 0, pending->lane));
     if (op->info->flow == FLOW_MOVE || op->info->flow == FLOW_LOGIC)
         return __builtin_popcountll(undefined.bits) < FEWEST_BITS ? (Undefined){0} : undefined;
     const FloatLayout *layout = float_layout_of(op->info->types[output]);

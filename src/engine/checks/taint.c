@@ -391,7 +391,9 @@ static NOINLINE void join_arms(Warp *warp, const Op *op, LaneMask lanes) {
         if (arms->join != op->info->ir) continue;
         for (const IrValue *result = arms->results; result < arms->results + arms->result_count; result++) {
             const RowInfo *value = &code->rows[*result];
-            frame_set_taint(warp, frame, value->place, value->class, lane, (Undefined){UINT64_MAX, branch_taint.taint});
+            Undefined chosen =
+                bad_value_chosen(branch_taint.taint, row_read(frame->registers + value->place, value->class, lane));
+            if (chosen.bits) frame_set_taint(warp, frame, value->place, value->class, lane, chosen);
         }
         frame_clear_taint(warp, frame, branch_taint_place(frame), 1u << lane);
     }

@@ -7,19 +7,37 @@
 
 enum { MAX_DEPTH = 4, MAX_TYPED_STORES = 32 };
 
-// Integers are all PTX_S32. Logic and shifts tell nothing, since programs use them on the bits of floats.
+static PtxType computed_type(const IrFunction *function, IrValue value, unsigned depth);
+
+// Integers are all PTX_S32. Logic and shifts tell nothing by themselves, since programs use them on the bits of floats.
+static PtxType type_made_by(const IrFunction *function, const IrInstruction *definition, unsigned depth) {
+    IrOpcode opcode = definition->opcode;
+    if ((opcode >= IR_ADD && opcode <= IR_REM) || (opcode >= IR_BLOCK_ID && opcode <= IR_GLOBAL_ID)) return PTX_S32;
+    if (opcode == IR_PARAMETER)
+        return ptx_type_class(definition->written->operands[1].elements->variable->type) == PTX_CLASS_UNSIGNED
+                   ? PTX_S32
+                   : PTX_NONE;
+    if (!ir_has(definition, IR_COMPUTES) || !definition->ptx) return PTX_NONE;
+    if ((opcode == IR_COMPUTE || opcode == IR_CONVERT) &&
+        ptx_operation_family(definition->ptx->operation) != PTX_FAMILY_BITS)
+        return float_layout_of(definition->ptx->types[0])->element ?: PTX_S32;
+    bool copies = opcode == IR_MOVE || opcode == IR_SELECT || definition->ptx->operation == PTX_OP_MOV;
+    for (unsigned i = 0; i < (opcode == IR_SELECT || opcode == IR_XOR ? 2 : 1); i++) {
+        PtxType type = computed_type(function, ir_input(definition, i), depth + 1);
+        if (type && (copies || (type == PTX_S32 && !ir_is_immediate(function, ir_input(definition, i))))) return type;
+    }
+    return PTX_NONE;
+}
+
+// Of constants, only a small negative number is surely an integer.
 static PtxType computed_type(const IrFunction *function, IrValue value, unsigned depth) {
-    for (uint32_t n = 0; depth < MAX_DEPTH && n < ir_value(function, value)->definition_count; n++) {
-        const IrInstruction *definition = ir_nth_definition(function, value, n);
-        IrOpcode opcode = definition->opcode;
-        PtxType type = PTX_NONE;
-        if (opcode == IR_MOVE || opcode == IR_SELECT || opcode == IR_RESIZE)
-            type = computed_type(function, ir_input(definition, 0), depth + 1);
-        if (opcode == IR_SELECT && !type) type = computed_type(function, ir_input(definition, 1), depth + 1);
-        if ((opcode >= IR_ADD && opcode <= IR_REM) || (opcode >= IR_BLOCK_ID && opcode <= IR_GLOBAL_ID)) type = PTX_S32;
-        if ((opcode == IR_COMPUTE || opcode == IR_CONVERT) &&
-            ptx_operation_family(definition->ptx->operation) != PTX_FAMILY_BITS)
-            type = float_layout_of(definition->ptx->types[0])->element ?: PTX_S32;
+    const IrValueInfo *info = ir_value(function, value);
+    if (info->kind == IR_IMMEDIATE)
+        return (uint32_t)info->bits >= (uint32_t)INT16_MIN && (info->bits >> 32 == 0 || info->bits >> 32 == UINT32_MAX)
+                   ? PTX_S32
+                   : PTX_NONE;
+    for (uint32_t n = 0; depth < MAX_DEPTH && n < info->definition_count; n++) {
+        PtxType type = type_made_by(function, ir_nth_definition(function, value, n), depth);
         if (type) return type;
     }
     return PTX_NONE;
@@ -84,14 +102,14 @@ static bool is_usual_nan(PtxType type, uint64_t bits) {
     return bits == magnitude || fraction == quiet || fraction == quiet / 2 || !layout->infinity;
 }
 
-// The load that gives a value unchanged, or NULL.
-static const Op *load_of(const Code *code, IrValue value) {
-    for (unsigned depth = 0; depth < MAX_DEPTH; depth++) {
-        const IrInstruction *definition = ir_definition(&code->ir, value);
-        if (!definition || ir_is_constant(&code->ir, value)) return NULL;
-        if (definition->opcode == IR_LOAD) return &code->ops[ir_index(&code->ir, definition)];
-        if (definition->opcode != IR_MOVE) return NULL;
-        value = ir_input(definition, 0);
+// A load that may give a value unchanged, or NULL.
+static const Op *load_of(const Code *code, IrValue value, unsigned depth) {
+    for (uint32_t n = 0; depth < MAX_DEPTH && n < ir_value(&code->ir, value)->definition_count; n++) {
+        const IrInstruction *definition = ir_nth_definition(&code->ir, value, n);
+        const Op *load = definition->opcode == IR_LOAD   ? &code->ops[ir_index(&code->ir, definition)]
+                         : definition->opcode == IR_MOVE ? load_of(code, ir_input(definition, 0), depth + 1)
+                                                         : NULL;
+        if (load) return load;
     }
     return NULL;
 }
@@ -112,7 +130,7 @@ static TypedStore writer_in_shared(const Launch *launch, const Code *code, const
     bool copies = false;
     for (const Op *op = code->ops; op < load; op++) {
         if (opcode_of(op) != IR_STORE || traits_of(op).mode != ADDRESS_SHARED) continue;
-        const Op *source = load_of(code, ir_input(op->info->ir, 1));
+        const Op *source = load_of(code, ir_input(op->info->ir, 1), 0);
         TypedStore store = source ? writer_in_global(launch, code, source, type) : (TypedStore){0};
         if (store.site) return store;
         PtxType stored = stored_type(code, op);
@@ -124,7 +142,7 @@ static TypedStore writer_in_shared(const Launch *launch, const Code *code, const
 
 TypedStore writer_of_nan(const Warp *warp, const Op *op, unsigned operand, PtxType type, uint64_t bits) {
     const Code *code = warp->frame->code;
-    const Op *load = is_usual_nan(type, bits) ? NULL : load_of(code, op->info->ir->operands[operand]);
+    const Op *load = is_usual_nan(type, bits) ? NULL : load_of(code, op->info->ir->operands[operand], 0);
     if (!load) return (TypedStore){0};
     return (traits_of(load).mode == ADDRESS_SHARED ? writer_in_shared : writer_in_global)(warp_launch(warp), code, load,
                                                                                           type);

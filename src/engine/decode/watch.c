@@ -64,6 +64,13 @@ static bool is_pole(const IrFunction *function, const IrInstruction *instruction
            is_equality(function, ir_input(instruction, 2)) && comes_from(function, other, is_logarithm, STEPS);
 }
 
+// Only cuda_fp8.h's software narrows without saturating. It compares a double's magnitude with a limit, as integers.
+static bool tests_fp8_limit(const IrFunction *function, const IrInstruction *test) {
+    return test->opcode == IR_COMPARE && test->ptx->types[0] == PTX_U64 && ptx_has(test->ptx, PTX_MOD_GT) &&
+           (is_immediate(function, ir_input(test, 1), FP8_E4M3_LIMIT) ||
+            is_immediate(function, ir_input(test, 1), FP8_E5M2_LIMIT));
+}
+
 static Watch watch_for(const IrFunction *function, const IrInstruction *instruction) {
     const OpInfo *info = info_of(instruction);
     const PtxInstruction *ptx = instruction->ptx;
@@ -71,6 +78,7 @@ static Watch watch_for(const IrFunction *function, const IrInstruction *instruct
     if (ptx->operation == PTX_OP_MMA || (ptx->operation == PTX_OP_WMMA && ptx_has(ptx, PTX_MOD_MMA)))
         return instruction->outputs <= MAX_REGISTERS ? WATCH_PRODUCT : WATCH_NOTHING;
     if (!ir_has(instruction, IR_COMPUTES) || instruction->outputs != 1 || instruction->count > 4) return WATCH_NOTHING;
+    if (tests_fp8_limit(function, instruction)) return WATCH_POLE;
     const FloatLayout *layout = float_layout_of(info->types[0]);
     if (!layout->count) {
         bool divides = ptx->operation == PTX_OP_DIV || ptx->operation == PTX_OP_REM;
@@ -101,6 +109,17 @@ static bool is_scaling(const IrFunction *function, const IrInstruction *product)
     return product->opcode == IR_MUL || product->opcode == IR_MAD;
 }
 
+// The compiler turns a subtraction into an addition that is meant to wrap, as when n - 1 - i becomes n + ~i.
+static bool may_subtract(const IrFunction *function, const IrInstruction *sum) {
+    IR_EACH_INPUT (input, sum) {
+        const IrInstruction *term = ir_definition(function, *input);
+        if (term ? term->opcode == IR_NOT || term->opcode == IR_NEG || term->opcode == IR_SUB
+                 : ir_is_immediate(function, *input) && (int32_t)ir_value(function, *input)->bits < 0)
+            return true;
+    }
+    return false;
+}
+
 typedef struct IndexSearch {
     const IrFunction *function;
     uint8_t *watches; // the ones that each value has been searched for, a bit for each
@@ -121,7 +140,7 @@ static void watch_index(const IndexSearch *search, IrValue value, Watch watch, b
             watch_index(search, ir_input(definition, 0), WATCH_SCALING, type_is_signed(info->types[0]), depth + 1);
         bool wraps = (opcode == IR_ADD || opcode == IR_MUL || opcode == IR_MAD || opcode == IR_SHL) &&
                      !ptx_has(definition->ptx, PTX_MOD_WIDE);
-        if (wraps && info->watch != WATCH_SCALING) {
+        if (wraps && info->watch != WATCH_SCALING && (is_signed || !may_subtract(function, definition))) {
             info->watch = watch == WATCH_SCALING && is_scaling(function, definition) ? watch : WATCH_INDEX;
             info->is_signed_index = is_signed;
         }
@@ -180,6 +199,8 @@ bool install_watches(Builder *builder) {
         }
         info->unwatched = info->run;
         info->run = watch_handler(info->watch);
+        // The op before a comparison may have been fused with it.
+        if (opcode_of(op) == IR_COMPARE && op > code->ops && opcode_of(op - 1) == IR_AND) op[-1].run = op[-1].info->run;
         if (info->watch != WATCH_INDEX) op->run = info->run;
     }
     return writers_find(code, builder->arena);

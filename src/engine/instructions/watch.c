@@ -10,6 +10,8 @@
 #include "engine/instructions/matrix/fragment.h"
 #include "engine/rows.h"
 
+#include <math.h>
+
 typedef uint64_t RowPart __attribute__((vector_size(16), may_alias));
 
 // An op's first output as it was, since that may be one of its inputs.
@@ -132,17 +134,46 @@ static NOINLINE void judge_floats(const Op *op, Warp *warp, const Overwritten *k
     }
 }
 
-static const Op *run_float(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
-    const OpInfo *info = op->info;
-    bool is_wide = row_class_of(info->types[0]) == ROW_64;
+static ALWAYS_INLINE void run_as(const FloatLayout *layout, const Op *op, Warp *warp, uint8_t *registers,
+                                 LaneMask mask) {
+    bool is_wide = layout->bits * layout->count > 32;
     Overwritten kept;
     keep_overwritten(&kept, op, registers, is_wide);
-    info->unwatched(op, warp, registers, mask);
+    op->info->unwatched(op, warp, registers, mask);
     // checks/taint.c tries selections on rows of its own.
-    if (UNLIKELY(has_nonfinite(op_output(op, registers, 0), float_layout_of(info->types[0]), is_wide)) &&
-        registers == warp->registers)
+    if (UNLIKELY(has_nonfinite(op_output(op, registers, 0), layout, is_wide)) && registers == warp->registers)
         judge_floats(op, warp, &kept, mask);
+}
+
+static const Op *run_float(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
+    PtxType type = op->info->types[0];
+    if (LIKELY(type == PTX_F32))
+        run_as(float_layout_of(PTX_F32), op, warp, registers, mask);
+    else
+        run_as(float_layout_of(type), op, warp, registers, mask);
     return op + 1;
+}
+
+// The predicate gets the taint, and passes it on to what it chooses if that is no finite fp8.
+static const Op *run_fp8_limit(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
+    op->info->unwatched(op, warp, registers, mask);
+    FOR_EACH_BIT (lane, untainted_lanes(warp, op, mask & *(const LaneMask *)op_output(op, registers, 0))) {
+        double magnitude = f64_from_bits(lane64(op, registers, 1, lane));
+        bool is_e4m3 = lane64(op, registers, 2, lane) == FP8_E4M3_LIMIT;
+        Birth birth = {is_e4m3 ? FAULT_NAN : FAULT_INFINITY,
+                       .operation = PTX_OP_CVT,
+                       is_e4m3 ? PTX_E4M3 : PTX_E5M2,
+                       1,
+                       {magnitude},
+                       is_e4m3 ? NAN : INFINITY};
+        Taint taint = isfinite(magnitude) ? bad_value_intern(warp, op, lane, birth) : 0;
+        if (taint) taint_set(warp, op, 0, lane, (Undefined){1, taint});
+    }
+    return op + 1;
+}
+
+static const Op *run_pole(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
+    return (opcode_of(op) == IR_COMPARE ? run_fp8_limit : run_float)(op, warp, registers, mask);
 }
 
 // A fragment's registers are full of elements.
@@ -290,7 +321,7 @@ static const Op *run_index(const Op *op, Warp *warp, uint8_t *registers, LaneMas
 
 Handler *watch_handler(Watch watch) {
     static Handler *const handlers[] = {
-        [WATCH_FLOAT] = run_float,      [WATCH_POLE] = run_float,    [WATCH_PRODUCT] = run_product,
+        [WATCH_FLOAT] = run_float,      [WATCH_POLE] = run_pole,     [WATCH_PRODUCT] = run_product,
         [WATCH_DIVISOR] = run_division, [WATCH_SCALING] = run_index, [WATCH_INDEX] = run_index};
     return handlers[watch];
 }

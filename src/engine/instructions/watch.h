@@ -4,3 +4,7 @@
 #include "engine/op.h"
 
 Handler *watch_handler(Watch watch);
+
+// The bits of the largest doubles that round to a finite fp8.
+#define FP8_E4M3_LIMIT 0x407d000000000000
+#define FP8_E5M2_LIMIT 0x40edffffffffffff

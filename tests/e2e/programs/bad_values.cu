@@ -6,6 +6,7 @@
 #include <cublas_v2.h>
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
+#include <cuda_fp8.h>
 #include <mma.h>
 
 const int n = 64;
@@ -148,6 +149,27 @@ SCENARIO(narrowed_to_float) {
     cudaFree(out);
 }
 
+__global__ void toE4M3(const float *x, __nv_fp8_storage_t *out) {
+    out[I] = __nv_cvt_float_to_fp8(x[I], __NV_NOSAT, __NV_E4M3); // <-- narrowed_to_e4m3: 500 as e4m3 gives nan
+}
+SCENARIO(narrowed_to_e4m3) {
+    Buffer<float> x(n, 448, fixed ? 460 : 500);
+    Buffer<__nv_fp8_storage_t> out(n);
+    toE4M3<<<1, n>>>(x, out);
+    out.fetch();
+}
+
+__global__ void toE5M2(const double *x, __nv_fp8_storage_t *out) {
+    out[I] = __nv_cvt_double_to_fp8(x[I], __NV_NOSAT, __NV_E5M2); // <-- narrowed_to_e5m2: 70000 as e5m2 gives inf
+    out[n + I] = __nv_cvt_double_to_fp8(x[I] * 2, __NV_SATFINITE, __NV_E4M3);
+}
+SCENARIO(narrowed_to_e5m2) {
+    Buffer<double> x(n, 448, fixed ? 57344 : -70000);
+    Buffer<__nv_fp8_storage_t> out(2 * n);
+    toE5M2<<<1, n>>>(x, out);
+    out.fetch();
+}
+
 using namespace nvcuda::wmma;
 template <typename Sum> __device__ void multiply(const __half *x, Sum *out) {
     fragment<matrix_a, 16, 16, 16, __half, row_major> a;
@@ -192,6 +214,22 @@ SCENARIO(integers_as_floats) {
     Buffer<int> workspace(n);
     parents<<<1, n>>>(workspace);
     read_as<float>(workspace);
+}
+
+__global__ void clearLinks(int *links) {
+    links[I] = -1; // <-- sentinels_as_sums: 0xffffffff, read as f32
+}
+__global__ void accumulate(float *sums, int rounds) {
+    float sum = sums[I];
+    for (int i = 0; i < rounds; i++) sum += i;
+    sums[I] = sum;
+}
+SCENARIO(sentinels_as_sums) {
+    Buffer<float> workspace(n);
+    clearLinks<<<1, n>>>((int *)workspace.data);
+    if (fixed) cudaMemset(workspace, 0, n * sizeof(float));
+    accumulate<<<1, n>>>(workspace, 9);
+    workspace.fetch();
 }
 
 __global__ void balances(long long *out, long long debt) {
@@ -372,6 +410,7 @@ __global__ void hashes(char *table, unsigned long long *out, unsigned size, unsi
     table[hash % size] = 1;
     table[size + (hash >> 8)] = 1;
     table[(3u << 30) + I * 2 + back] = 1;
+    table[(size << 11) - 1 - I * (size << 4)] = 1;
     out[I] = hash;
 }
 SCENARIO(hashes) {

@@ -137,7 +137,7 @@ SCENARIO(offsets_between_pieces) {
 __global__ void choose(int *out, int which) {
     int chosen;
     if (which) chosen = which;
-    out[0] = chosen * 2; // <-- unset_variable: variable 'chosen'
+    out[0] = chosen * 2; // <-- unset_variable: never given a value, 'chosen'
 }
 SCENARIO(unset_variable) {
     Buffer<int> out(1);
