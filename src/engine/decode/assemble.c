@@ -53,6 +53,13 @@ static bool assemble_op(Builder *builder, IrInstruction *instruction, Op *op, in
     return true;
 }
 
+// At one position, a site still tells some kinds of access from the rest.
+static bool shares_site(const PtxInstruction *a, const PtxInstruction *b) {
+    bool only_compute = ptx_operation_family(a->operation) < PTX_FAMILY_MEMORY &&
+                        ptx_operation_family(b->operation) < PTX_FAMILY_MEMORY;
+    return a == b || (only_compute && a->source && a->source == b->source);
+}
+
 // The constants come right before the ops, so that an op finds them at a negative offset from itself.
 static bool assemble_body(Builder *builder) {
     Code *code = builder->code;
@@ -143,13 +150,6 @@ static void fuse_comparisons(Code *code) {
             *test[-1].operands == ir_input(test, 0))
             op[-1].run = fuser(test->ptx, true);
     }
-}
-
-// At one position, a site still tells some kinds of access from the rest.
-static bool shares_site(const PtxInstruction *a, const PtxInstruction *b) {
-    bool only_compute = ptx_operation_family(a->operation) < PTX_FAMILY_MEMORY &&
-                        ptx_operation_family(b->operation) < PTX_FAMILY_MEMORY;
-    return a == b || (only_compute && a->source && a->source == b->source);
 }
 
 bool assemble_ops(Builder *builder) {
