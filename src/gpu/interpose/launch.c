@@ -54,7 +54,7 @@ static CUresult begin(LaunchCall *call) {
     if (state && launch.is_checked && !call->is_variant &&
         gpu_memory_expect_arguments(arguments, function->parameter_size))
         context_state_refresh(state);
-    // Marks cost about as much as a launch, and PyTorch makes many short ones.
+    // Marks and a stack cost about as much as a launch, and PyTorch makes many short ones.
     if (state && !launch.is_checked && !call->kernel.is_torchs && !is_capturing(call->stream)) call->marking = state;
     if (call->marking) context_state_mark(state, call->stream, call->serial, PROGRESS_STARTED);
     return CUDA_SUCCESS;
@@ -96,7 +96,7 @@ static void count_launch(bool is_checked) {
 static CUresult end(const LaunchCall *call, CUresult result) {
     monitor_expect_requests();
     if (!result && !call->kernel.is_torchs) count_launch(call->is_checked);
-    if (call->serial) launches_set_stack(call->serial, call_stack());
+    if (call->serial && !call->kernel.is_torchs) launches_set_stack(call->serial, call_stack());
     if (call->checks_types_later) check_types(call);
     if (call->marking) context_state_mark(call->marking, call->stream, call->serial, PROGRESS_ENDED);
     bool is_of_interest = result ? !is_kernel_failure(result) : settings()->strict && call->kernel.function;

@@ -60,7 +60,7 @@ class MemPool:
         if allocator is not None:
             library.unchecked(b"the allocator of a MemPool, which is not called")
         self.id, self.index = torch.cuda.graph_pool_handle(), torch.cuda.current_device()
-        self.allocator, self.release = allocator, torch._C._cuda_releasePool
+        self.allocator, self.allocator_device, self.release = allocator, None, torch._C._cuda_releasePool
         torch._C._cuda_beginAllocateCurrentThreadToPool(self.index, self.id)
         torch._C._cuda_endAllocateToPool(self.index, self.id)
 
