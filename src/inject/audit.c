@@ -66,7 +66,9 @@ static bool is_ours(const struct link_map *object) {
 EXPORTED unsigned la_version(unsigned version) { return version < LAV_CURRENT ? version : LAV_CURRENT; }
 
 EXPORTED char *la_objsearch(const char *name, uintptr_t *cookie, unsigned flag) {
-    if (flag != LA_SER_ORIG || !*libraries) return (char *)name;
+    if (!*libraries) return (char *)name;
+    if (is_wrapped_library(name)) return (char *)redirect_wrapped_library(libraries, name);
+    if (flag != LA_SER_ORIG) return (char *)name;
     // By giving a path, one of our libraries can load the real one that it stands in front of.
     if (base_name(name) != name && is_ours((const struct link_map *)*cookie)) return (char *)name;
     const char *ours = redirect_library(libraries, name);
@@ -78,6 +80,7 @@ EXPORTED unsigned la_objopen(struct link_map *object, UNUSED Lmid_t namespace, U
         variables_share(object);
         return 0;
     }
+    if (is_wrapped_library(object->l_name)) return 0; // the loader gives ours the path that it was looking at
     follow_children(object);
     if (starting.argv && *object->l_name) make_room_for_tls(object, starting.argv, starting.environment);
     if (*runtime) take_over_runtime(object, runtime);

@@ -17,6 +17,11 @@ bool tell_launcher_all(Request request, const uint64_t *numbers, size_t number_c
 // If the object is the C library, sees that the programs which it starts are part of the run.
 void follow_children(const struct link_map *object);
 
+// The loader's search for a library that we wrap goes on until it finds NVIDIA's. That path is kept for ours, which is
+// loaded in its place. This gives what la_objsearch does.
+bool is_wrapped_library(const char *name);
+const char *redirect_wrapped_library(const char *folder, const char *candidate);
+
 // The path of our own library for the one that `wanted` names, or NULL. It lasts until the next call.
 const char *redirect_library(const char *folder, const char *wanted);
 

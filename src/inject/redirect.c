@@ -1,8 +1,10 @@
 // The rule: a library whose soname is in our folder is found there, whatever path or spelling asks for it.
+#include "cuda/api/api.h"
 #include "inject/audit.h"
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <unistd.h>
 
 enum { WHEEL_HASH_DIGITS = 8, NO_VERSION = -1 };
 
@@ -65,4 +67,19 @@ const char *redirect_library(const char *folder, const char *wanted) {
         if (!best || ours.major > parse_name(best->d_name).major) best = entry;
     }
     return best && JOIN(path, folder, "/", best->d_name) ? path : NULL;
+}
+
+bool is_wrapped_library(const char *name) {
+    return same_stem(parse_name(base_name(name)), parse_name(WRAPPED_LIBRARY)) ||
+           !string_compare(name, WRAPPED_LIBRARY_PATH);
+}
+
+const char *redirect_wrapped_library(const char *folder, const char *candidate) {
+    static char real[PATH_BYTES];
+    if (!string_compare(candidate, WRAPPED_LIBRARY_PATH)) return *real ? real : candidate;
+    if (base_name(candidate) == candidate || SYSTEM_CALL(SYS_faccessat, AT_FDCWD, (long)candidate, R_OK))
+        return candidate;
+    const char *ours = redirect_library(folder, candidate);
+    if (ours && string_compare(ours, candidate) != 0) JOIN(real, candidate);
+    return ours ?: candidate;
 }

@@ -38,7 +38,7 @@ static bool is_unknown_call(const char *name) {
         const char *rest = after_prefix(name, prefixes[i]);
         is_cudas |= rest && *rest >= 'A' && *rest <= 'Z';
     }
-    if (!is_cudas || after_prefix(name, "cublasLt")) return false;
+    if (!is_cudas) return false;
     for (const char *next = known; *next; next += string_length(next) + 1)
         if (!string_compare(next, name)) return false;
     return true;

@@ -78,3 +78,8 @@ CUresult visible_devices_choose(void) {
 
 int visible_device_count(void) { return is_listed ? count : slot_count(); }
 int device_slot(int ordinal) { return ordinal >= 0 && ordinal < count ? slots[ordinal] : ordinal; }
+
+long pci_bus_in(const char *address) {
+    const char *first = strchr(address, ':');
+    return first ? strtol(first == strrchr(address, ':') ? address : first + 1, NULL, 16) : -1;
+}

@@ -16,6 +16,10 @@
 // A static runtime that has this symbol is CUDA 12's.
 #define API_RUNTIME_12_MARK "cudaGetDeviceProperties_v2"
 
+// Ours stands in front of NVIDIA's own library of this name, which it loads by the second one; see inject/redirect.c.
+#define WRAPPED_LIBRARY "libcurand.so"
+#define WRAPPED_LIBRARY_PATH "NVIDIA's " WRAPPED_LIBRARY
+
 // As many words as any call of the driver or the runtime takes on the stack.
 enum { CUDA_STACK_WORDS = 14 };
 

@@ -16,10 +16,10 @@ CUresult cuGetExportTable(const void **ppExportTable, UNUSED const CUuuid *id) {
     *ppExportTable = NULL;
     const HostFile *file = host_file_at(gate_caller());
     const char *name = file && file->path && *file->path ? basename(file->path) : "the program";
-    // NVIDIA's compilers ask for it too, and do without.
-    if (!strncmp(name, "libnvrtc", strlen("libnvrtc")) || !strncmp(name, "libnvJitLink", strlen("libnvJitLink")))
+    // These ask for it too, and do without.
+    if (!fnmatch("lib@(nvrtc|nvJitLink|curand)*", name, FNM_EXTMATCH))
         return call_fail_quietly(CUDA_ERROR_NOT_SUPPORTED);
-    if (!fnmatch("lib@(cublasLt|cudnn|curand|cusolver|cusparse|cutensor|nccl|npp|nvjpeg)*", name, FNM_EXTMATCH))
+    if (!fnmatch("lib@(cudnn_|cudss|cusolverMg|cusparseLt|cutensor|nccl|npp|nvjpeg)*", name, FNM_EXTMATCH))
         return FAIL_UNSUPPORTED(
             CUDA_ERROR_NOT_SUPPORTED,
             "the virtual device does not have %s, and NVIDIA's needs a real GPU\n"

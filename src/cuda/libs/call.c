@@ -1,6 +1,7 @@
 // Describes and queues a library's call. call_run.c carries it out.
 #include "cuda/libs/call_run.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 static void release_call(Operation *operation) {
@@ -82,6 +83,15 @@ CUresult library_scalar(LibraryCall *call, LibraryOperand *operand, const char *
     memcpy(&aligned, address, type->size);
     operand->value = element_load(type, &aligned, 0);
     return CUDA_SUCCESS;
+}
+
+void library_check_members_apart(const LibraryCall *call) {
+    for (const LibraryOperand *output = call->operands; output < call->operands + call->operand_count; output++)
+        if (!call->is_empty && output->usage & WRITES && !output->is_array && output->batch > 1 && !output->stride)
+            call_report(KIND_INVALID_ARGUMENT, SEVERITY_ERROR,
+                        "writes all %" PRId64 " results to one place, since the stride of '%s' is 0\n"
+                        "hint: the members of a batch run at once; give each its own result, and sum them afterwards",
+                        output->batch, output->name);
 }
 
 static bool is_host_result(const LibraryOperand *operand) { return operand->is_on_host && operand->usage & WRITES; }

@@ -77,6 +77,9 @@ void library_triangle(LibraryOperand *matrix, bool is_upper, bool has_diagonal);
 MUST_CHECK CUresult library_scalar(LibraryCall *call, LibraryOperand *operand, const char *name, const void *address,
                                    const ElementType *type, bool is_on_host, unsigned usage);
 
+// Reports an output that all members of a batch share. On a card each loses the others' work.
+void library_check_members_apart(const LibraryCall *call);
+
 // Queues the call, unless `result` is a failure, and gives the outcome. It takes over the caller's reference, and takes
 // NULL for a call that could not be made.
 MUST_CHECK CUresult library_submit(LibraryCall *call, CUresult result, CUstream stream);

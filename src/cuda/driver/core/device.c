@@ -78,9 +78,8 @@ CUresult cuDeviceGetByPCIBusId(CUdevice *dev, const char *pciBusId) {
     CUresult result = CHECK_OUT(dev);
     if (!result) result = check_string(pciBusId, "pciBusId");
     if (result) return result;
-    const char *first = strchr(pciBusId, ':');
-    if (!first) return FAIL_VALUE("'%s' is not a PCI address such as 0000:01:00.0", pciBusId);
-    long bus = strtol(first == strrchr(pciBusId, ':') ? pciBusId : first + 1, NULL, 16);
+    long bus = pci_bus_in(pciBusId);
+    if (bus < 0) return FAIL_VALUE("'%s' is not a PCI address such as 0000:01:00.0", pciBusId);
     for (int device = 0; device < device_count(); device++) {
         if (device_attribute(device, CU_DEVICE_ATTRIBUTE_PCI_BUS_ID) != bus) continue;
         *dev = device;

@@ -15,9 +15,11 @@ enum { DRIVER_SHARE = 160 }; // a context takes about this part of a card's memo
 
 static uint64_t used_bytes[MAX_DEVICES];
 
+uint64_t memory_reserved(const Profile *profile) { return profile->memory / DRIVER_SHARE; }
+uint64_t memory_used(int device) { return used_bytes[device]; }
+
 static uint64_t free_bytes(int device) {
-    uint64_t total = device_profile()->memory;
-    return total - total / DRIVER_SHARE - used_bytes[device];
+    return device_profile()->memory - memory_reserved(device_profile()) - used_bytes[device];
 }
 
 CUresult fail_no_memory(int device, uint64_t size) {

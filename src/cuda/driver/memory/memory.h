@@ -92,3 +92,6 @@ void copy_node_parameters(const Operation *operation, CUDA_MEMCPY3D *parameters)
 void fill_node_parameters(const Operation *operation, CUDA_MEMSET_NODE_PARAMS *parameters);
 void alloc_node_parameters(const Operation *operation, CUDA_MEM_ALLOC_NODE_PARAMS *parameters);
 CUdeviceptr memory_node_address(const Operation *operation);
+
+uint64_t memory_reserved(const Profile *profile); // what the driver keeps for itself
+uint64_t memory_used(int device);

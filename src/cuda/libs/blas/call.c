@@ -248,16 +248,6 @@ static void check_product_apart(const BlasCall *call) {
                             output->name, input->name);
 }
 
-// Its members run at once on a card, so each loses the others' sums.
-static void check_members_apart(const BlasCall *call) {
-    for (const LibraryOperand *output = call->operands; output < call->operands + AT_ALPHA; output++)
-        if (!call->base.is_empty && output->usage & WRITES && !output->is_array && output->batch > 1 && !output->stride)
-            call_report(KIND_INVALID_ARGUMENT, SEVERITY_ERROR,
-                        "writes all %" PRId64 " results to one place, since the stride of '%s' is 0\n"
-                        "hint: the members of a batch run at once; give each its own result, and sum them afterwards",
-                        output->batch, output->name);
-}
-
 static CUresult check_bytes_aligned(const BlasCall *call) {
     for (const LibraryOperand *input = &call->operands[AT_A]; input <= &call->operands[AT_B]; input++)
         if (call->operands[AT_C].type->id == CUDA_R_32I && input->usage && !call->base.is_empty &&
@@ -327,7 +317,7 @@ static CUresult check_call(BlasCall *call, const RoutineForm *form) {
     const Routine *routine = call->routine;
     CUresult result = settle_types(call, form->type) ?: check_values(call) ?: take_scalars(call);
     if (!result) check_product_apart(call);
-    if (!result) check_members_apart(call);
+    if (!result) library_check_members_apart(&call->base);
     return result ?: find_function(call, routine->blas ?: routine->name, &call->function)
                ?: find_function(call, routine->second_blas, &call->second_function);
 }
