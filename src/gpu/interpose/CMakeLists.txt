@@ -8,7 +8,9 @@ target_compile_options(wc_forwarder PRIVATE -Wno-deprecated-declarations)
 target_link_libraries(wc_forwarder PRIVATE wc_gate wc_capture wc_framework wc_hostcheck wc_gpu)
 
 set(exports ${CMAKE_CURRENT_BINARY_DIR}/forwarder.map)
-file(GENERATE OUTPUT ${exports} CONTENT "{ global: cu*; warpcheck_*; InitializeInjectionNvtxExtension; local: *; };\n")
+# Its gates are its own: the virtual driver, which stands in for a real one in tests, has others of that name.
+file(GENERATE OUTPUT ${exports}
+     CONTENT "{ global: cu*; warpcheck_*; InitializeInjectionNvtxExtension; local: warpcheck_gates; *; };\n")
 target_link_options(wc_forwarder PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete)
 if(NOT WARPCHECK_SANITIZE)
   target_link_options(wc_forwarder PRIVATE LINKER:--no-undefined)
