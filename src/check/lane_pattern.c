@@ -70,6 +70,9 @@ static LanePattern *describe(const uint32_t *offsets, LaneMask lanes, unsigned s
     if (!pattern) return NULL;
     *pattern = head;
     memcpy(pattern->offsets, offsets, sizeof pattern->offsets);
+    if (head.shape == SHAPE_SCATTERED) pattern->layout = (uintptr_t)pattern->offsets;
+    if (head.shape >= SHAPE_TWO_RUNS)
+        memcpy(&pattern->layout, (uint32_t[]){offsets[0], offsets[HALF_WARP]}, sizeof pattern->layout);
     memcpy(pattern->spans, spans, span_bytes);
     return pattern;
 }

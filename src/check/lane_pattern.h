@@ -15,6 +15,7 @@ typedef struct GranuleSpan {
 
 typedef struct LanePattern {
     _Alignas(64) uint32_t offsets[WARP_SIZE]; // in bytes; the lowest is 0, and so is that of an absent lane
+    uint64_t layout;                          // as an Access has it: `offsets`, or `halves`, or 0 if it needs neither
     LaneMask lanes;
     uint32_t reach;  // to the end of the farthest lane; below WIDEST_PATTERN
     uint16_t number; // from 1
@@ -46,8 +47,5 @@ static ALWAYS_INLINE void access_set_pattern(Access *access, const LanePattern *
     access->mask = lanes;
     access->size = pattern->size;
     access->shape = pattern->shape;
-    access->offsets = pattern->offsets;
-    if (pattern->shape < SHAPE_TWO_RUNS) return;
-    access->halves[0] = pattern->offsets[0];
-    access->halves[1] = pattern->offsets[HALF_WARP];
+    access->offsets = (const uint32_t *)pattern->layout;
 }

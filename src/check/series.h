@@ -21,7 +21,7 @@ typedef struct JournalTrack {
     uint8_t patience;
 } JournalTrack;
 
-// The accesses that one instruction makes for one RaceBlock. The caller may change all but the tracks at any
+// The accesses that one instruction makes for one RaceBlock. The caller may change the first five at any
 // time, and zeroes those to begin another series.
 typedef struct AccessSeries {
     const LanePattern *pattern;
@@ -29,6 +29,7 @@ typedef struct AccessSeries {
     const AccessRepeat *repeats; // they last as long as the launch
     Site site;
     uint8_t repeat_count;
+    bool lanes_vary; // the data decides which run; see race/trace.h
     JournalTrack tracks[2];
 } AccessSeries;
 
@@ -41,4 +42,4 @@ bool race_series_clear(RaceBlock *block, AccessSeries *series, uint64_t origin, 
 void race_series_written(RaceBlock *block, AccessSeries *series, uint64_t origin, LaneMask lanes, unsigned warp,
                          LaneMask silent);
 // In place of race_write, for a store that was not cleared.
-void race_series_write(RaceBlock *block, const AccessSeries *series, const Access *access);
+void race_series_write(RaceBlock *block, AccessSeries *series, const Access *access);

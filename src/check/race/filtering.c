@@ -1,8 +1,14 @@
 #include "check/race/filtering.h"
 
-#include "check/race/global.h"
+// A launch's records would take the place of those of an earlier one that touched just the same. A few of these could
+// survive beside them, though not beside a third launch's; so one is spared, if it is small.
+static bool is_needless(const RaceShadow *shadow, const AllocationUse *use, uint64_t footprint, bool *has_spared) {
+    if (use->footprint != footprint || !use->deferred) return false;
+    if (*has_spared || use->journal_bytes > shadow_longest_journal(shadow) / 2) return true;
+    *has_spared = true;
+    return false;
+}
 
-// A later launch's records would take the place of an earlier one's, if it has touched just the same.
 void filtering_end_locked(RaceShadow *shadow) {
     enum { RETIRED_TO_SEARCH = 16 };
     uint64_t number = shadow->filter.use;
@@ -13,10 +19,12 @@ void filtering_end_locked(RaceShadow *shadow) {
     ARRAY_EACH (use, &shadow->uses)
         if (use->number == number) latest = use;
     if (!latest || !use_has_writes(latest)) return;
-    for (AllocationUse *use = shadow->uses.items; use < latest; use++)
-        if (use->footprint == footprint && use->deferred) use_drop_journal(use);
+    bool has_spared = false;
+    for (AllocationUse *use = latest; use-- > shadow->uses.items;)
+        if (is_needless(shadow, use, footprint, &has_spared)) use_drop_journal(use);
     for (size_t at = shadow->retired.count, left = RETIRED_TO_SEARCH; at-- && left--;)
-        if (shadow->retired.items[at].footprint == footprint) shadow_drop_retired_locked(shadow, at, 1);
+        if (is_needless(shadow, &shadow->retired.items[at], footprint, &has_spared))
+            shadow_drop_retired_locked(shadow, at, 1);
     latest->footprint = footprint;
 }
 
@@ -29,13 +37,10 @@ typedef struct EarlierReads {
 static void add_earlier_read(void *context, const Access *read, UNUSED AccessClass class, AccessRecord stamp) {
     EarlierReads *reads = context;
     TouchFilter *filter = reads->filter;
-    OwnAccess own = own_access_of(read, record_agent(stamp), record_warp(stamp));
-    own.allocation = reads->allocation;
-    TouchVerdict verdict = reads->is_suspect || record_strength(stamp) != STRENGTH_WEAK
-                               ? TOUCH_SUSPECT
-                               : touch_filter_add(filter, &filter->earlier, &own, NULL, false).verdict;
-    reads->is_suspect = verdict == TOUCH_SUSPECT;
-    if (verdict == TOUCH_FIRST) own_log_add(&filter->earlier, &own);
+    OwnAccess *own = own_log_draft(&filter->earlier, read, layout_of(read), record_agent(stamp), record_warp(stamp));
+    own->allocation = reads->allocation;
+    reads->is_suspect = reads->is_suspect || record_strength(stamp) != STRENGTH_WEAK ||
+                        touch_filter_add(filter, &filter->earlier, own, NULL, false).verdict == TOUCH_SUSPECT;
 }
 
 static void find_narrowest(void *size, const Access *read, UNUSED AccessClass class, UNUSED AccessRecord stamp) {
@@ -63,7 +68,7 @@ bool filtering_start_locked(RaceShadow *shadow, AllocationUse *use, const Access
     return true;
 }
 
-static NOINLINE JournalChunk *renew_chunk(RaceBlock *block, RaceShadow *shadow, const Allocation *allocation) {
+JournalChunk *filtering_renew_chunk(RaceBlock *block, RaceShadow *shadow, const Allocation *allocation) {
     JournalChunk *chunk = NULL;
     pthread_mutex_lock(&shadow->lock);
     AllocationUse *use = shadow_is_in(shadow, block->launch, MODE_FILTERING)
@@ -75,24 +80,18 @@ static NOINLINE JournalChunk *renew_chunk(RaceBlock *block, RaceShadow *shadow, 
     return chunk;
 }
 
-JournalChunk *filtering_chunk(RaceBlock *block, RaceShadow *shadow, const Allocation *allocation) {
-    const JournalCursor *cursor = global_cursor(block, allocation);
-    JournalChunk *chunk = cursor->use == __atomic_load_n(&shadow->use, __ATOMIC_RELAXED) ? cursor->chunk : NULL;
-    return LIKELY(chunk && chunk->used < chunk->room) ? chunk : renew_chunk(block, shadow, allocation);
-}
-
 bool filtering_access(RaceBlock *block, RaceShadow *shadow, const Access *access) {
     JournalChunk *chunk = filtering_chunk(block, shadow, access->allocation);
     if (!chunk) return false;
     uint8_t *at = chunk->entries + chunk->used;
     AccessClass class = access_class(access);
     size_t size = journal_write(at, access, class, stamp_of(block, access));
-    OwnAccess own = own_access_of(access, block->agent, access->warp);
-    if (access->shape == SHAPE_SCATTERED) own.offsets = (const uint32_t *)(at + sizeof(JournalEntry));
-    Touch touch = filtering_touch(block, shadow, &own, NULL, class == CLASS_WRITE);
+    uint64_t layout = access->shape == SHAPE_SCATTERED ? (uintptr_t)(at + sizeof(JournalEntry)) : layout_of(access);
+    OwnAccess *own = own_log_draft(&block->own_log, access, layout, block->agent, access->warp);
+    Touch touch = touch_filter_add(&shadow->filter, &block->own_log, own, NULL, class == CLASS_WRITE);
     if (touch.verdict == TOUCH_SUSPECT) return false;
     if (class == CLASS_READ) shadow_note_filtered_read(shadow);
-    if (class == CLASS_WRITE && touch.entry) touch.entry->written_at = 0;
+    if (class == CLASS_WRITE) touch.entry->written_at = 0;
     // The value goes before the record, as in judge.c.
     if (class == CLASS_WRITE && !access->compares) access_store(access, access->mask);
     chunk->can_extend = false;

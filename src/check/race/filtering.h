@@ -2,8 +2,7 @@
 // nothing is judged. The first that the filter suspects ends that: the journal is replayed, and the tables take over.
 #pragma once
 
-#include "check/race/shadow.h"
-#include "check/race/state.h"
+#include "check/race/global.h"
 
 static ALWAYS_INLINE bool filtering_can_take(const RaceBlock *block, const Access *access) {
     return block->launch->info.proves && !block->launch->info.uses_async_proxy && access->order == ORDER_WEAK &&
@@ -15,17 +14,13 @@ void filtering_end_locked(RaceShadow *shadow);
 // At the launch's first write, with no unordered work about. Gives false if the reads so far cannot be taken in.
 bool filtering_start_locked(RaceShadow *shadow, AllocationUse *use, const Access *write);
 
-// The chunk that the block's next entry goes in; NULL if the journal is full, or the filtering is over.
-JournalChunk *filtering_chunk(RaceBlock *block, RaceShadow *shadow, const Allocation *allocation);
+JournalChunk *filtering_renew_chunk(RaceBlock *block, RaceShadow *shadow, const Allocation *allocation);
 
-// Passes an access through the filter and notes it in the block's log.
-static ALWAYS_INLINE Touch filtering_touch(RaceBlock *block, RaceShadow *shadow, const OwnAccess *access,
-                                           const LanePattern *pattern, bool writes) {
-    Touch touch = pattern && touch_filter_claim_run(&shadow->filter, pattern, access->origin, access->lanes, writes)
-                      ? (Touch){TOUCH_FIRST}
-                      : touch_filter_add(&shadow->filter, &block->own_log, access, pattern, writes);
-    if (touch.verdict >= TOUCH_FIRST && !touch.entry) touch.entry = own_log_add(&block->own_log, access);
-    return touch;
+// The chunk that the block's next entry goes in; NULL if the journal is full, or the filtering is over.
+static ALWAYS_INLINE JournalChunk *filtering_chunk(RaceBlock *block, RaceShadow *shadow, const Allocation *allocation) {
+    const JournalCursor *cursor = global_cursor(block, allocation);
+    JournalChunk *chunk = cursor->use == __atomic_load_n(&shadow->use, __ATOMIC_RELAXED) ? cursor->chunk : NULL;
+    return LIKELY(chunk && chunk->used < chunk->room) ? chunk : filtering_renew_chunk(block, shadow, allocation);
 }
 
 // Deals with any access that it can take, and carries out a write. Gives false, having done neither, if it is suspect.

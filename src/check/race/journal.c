@@ -18,7 +18,7 @@ static ALWAYS_INLINE void visit_lattice(const Lattice *lattice, Access *access, 
 }
 
 static ALWAYS_INLINE void visit_entries(const uint8_t *entries, size_t size, JournalVisitor *visit, void *context) {
-    Access access;
+    Access access = {0};
     for (size_t at = 0; at < size;) {
         AccessClass class;
         AccessRecord stamp;

@@ -30,15 +30,8 @@ typedef struct OwnLog {
     ARRAY(OwnAccess) entries;
     uint32_t *index; // entries' numbers from 1, by a hash of the warp and the place
     uint32_t index_size, indexed;
+    OwnAccess spare; // stands in for the next entry when there is no room
 } OwnLog;
-
-static ALWAYS_INLINE OwnAccess own_access_of(const Access *access, AgentId agent, unsigned warp) {
-    OwnAccess own = {
-        access->origin, .allocation = access->allocation, agent * WARP_SIZE + warp, access->mask, access->size,
-        access->shape};
-    if (access->shape == SHAPE_SCATTERED || access->shape >= SHAPE_TWO_RUNS) own.offsets = access->offsets;
-    return own;
-}
 
 static ALWAYS_INLINE uint64_t own_access_offset(const OwnAccess *own, unsigned lane) {
     return access_offset(
@@ -47,12 +40,29 @@ static ALWAYS_INLINE uint64_t own_access_offset(const OwnAccess *own, unsigned l
 
 bool own_log_grow(OwnLog *log);
 
-// Gives the entry, or NULL if there is no room.
-static ALWAYS_INLINE OwnAccess *own_log_add(OwnLog *log, const OwnAccess *access) {
-    if (UNLIKELY(log->entries.count == log->entries.capacity) && !own_log_grow(log)) return NULL;
-    OwnAccess *entry = &log->entries.items[log->entries.count++];
-    *entry = *access;
+// Writes an access down as the next entry, which counts only once it is kept. It is filled in place, since a copy would
+// have to wait for the small stores before it.
+static ALWAYS_INLINE OwnAccess *own_log_draft(OwnLog *log, const Access *access, uint64_t layout, AgentId agent,
+                                              unsigned warp) {
+    bool has_room = LIKELY(log->entries.count < log->entries.capacity) || own_log_grow(log);
+    OwnAccess *entry = has_room ? &log->entries.items[log->entries.count] : &log->spare;
+    entry->origin = access->origin;
+    entry->layout = layout;
+    entry->allocation = access->allocation;
+    entry->warp = agent * WARP_SIZE + warp;
+    entry->lanes = access->mask;
+    entry->size = access->size;
+    entry->shape = access->shape;
+    entry->written_at = 0;
     return entry;
+}
+
+static ALWAYS_INLINE void own_log_keep(OwnLog *log) {
+    log->entries.count += log->entries.count < log->entries.capacity;
+}
+
+static inline uint64_t layout_of(const Access *access) {
+    return access->shape == SHAPE_SCATTERED || access->shape >= SHAPE_TWO_RUNS ? (uintptr_t)access->offsets : 0;
 }
 
 enum { RECENT_OWN_ACCESSES = 16 };

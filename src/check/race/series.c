@@ -28,33 +28,51 @@ static NOINLINE void read_ordinarily(RaceBlock *block, const AccessSeries *serie
 static ALWAYS_INLINE TraceStep step_of(RaceBlock *block, const AccessSeries *series, uint64_t origin, LaneMask lanes,
                                        unsigned warp, bool writes) {
     RaceWarp *state = &block->warps[warp];
-    uint64_t syncs = state->synced.whole > block->barrier ? state->synced.whole - block->barrier : 0;
+    uint32_t syncs = state->synced.whole > block->barrier ? state->synced.whole - block->barrier : 0;
     state->has_acted = true;
-    TraceStep step = trace_step(
-        (TraceAccess){series->pattern, origin, series->site, lanes, warp, series->repeat_count, writes}, syncs);
+    TraceStep step =
+        trace_step((TraceAccess){series->pattern, origin, series->site, warp, series->repeat_count, syncs, writes});
+    step.lanes = lanes;
     step.repeats = series->repeats;
     step.epoch = writes ? state->for_writes : state->now;
     return step;
 }
 
-// Judges an access that the trace does not have, and adds it there if the filters clear it.
-static void judge_step(RaceBlock *block, const TraceStep *step, const Access *access) {
-    SharedShadow *shadow = &block->shared;
-    if (shadow->trace.state == TRACE_FOLLOWING) shared_unwind_trace(block);
-    bool records = shadow->trace.state == TRACE_RECORDING;
-    shadow->trace.state = TRACE_OFF;
-    (access->kind == ACCESS_WRITE ? race_write : race_access)(block, access);
-    if (records && !shadow->has_suspected && !shadow->forgotten)
-        trace_record(&shadow->trace, step, &block->launch->trace_budget);
+// If the data has been seen to decide which lanes of a series run, any may that ran the warp's step before.
+static void widen(RaceBlock *block, const AccessSeries *series, TraceStep *step) {
+    const Trace *trace = &block->shared.trace;
+    const TraceStep *before = trace->parent ? &trace->steps.items[trace->parent] : NULL;
+    if (!series->lanes_vary || trace->is_exact || !before ||
+        trace_step_access(before).warp != trace_step_access(step).warp)
+        return;
+    step->lanes |= before->lanes & series->pattern->lanes;
+    step->optional = step->lanes;
+    shared_filter_step(block, step);
 }
 
-static NOINLINE void read_off_trace(RaceBlock *block, const AccessSeries *series, uint64_t origin, LaneMask lanes,
+// Judges an access that the trace does not have, and adds it there if the filters clear it.
+static void judge_step(RaceBlock *block, AccessSeries *series, TraceStep *step, const Access *access) {
+    SharedShadow *shadow = &block->shared;
+    Trace *trace = &shadow->trace;
+    if (trace->state == TRACE_FOLLOWING) {
+        series->lanes_vary |= trace_same_place(trace->next, step);
+        shared_unwind_trace(block);
+    }
+    bool records = trace->state == TRACE_RECORDING;
+    if (records && !shadow->has_suspected) widen(block, series, step);
+    trace->state = TRACE_OFF;
+    (access->kind == ACCESS_WRITE ? race_write : race_access)(block, access);
+    if (records && !shadow->has_suspected && !shadow->forgotten)
+        trace_record(trace, step, &block->launch->trace_budget);
+}
+
+static NOINLINE void read_off_trace(RaceBlock *block, AccessSeries *series, uint64_t origin, LaneMask lanes,
                                     unsigned warp) {
     Trace *trace = &block->shared.trace;
     TraceStep step = step_of(block, series, origin, lanes, warp, false);
     if (trace->state == TRACE_FOLLOWING && trace_branch(trace, &step)) return;
     Access access = access_of(block, series, origin, lanes, warp, ACCESS_READ);
-    judge_step(block, &step, &access);
+    judge_step(block, series, &step, &access);
 }
 
 // The stamp of a series' access, with its lanes.
@@ -101,6 +119,8 @@ static Lattice *append(JournalChunk *chunk, const AccessSeries *series, uint64_t
         *lattice = (Lattice){position_of(origin, stamp), .total = 1, .repeat_count = series->repeat_count};
         for (unsigned i = 0; i < series->repeat_count; i++) lattice->repeats[i] = series->repeats[i];
         size += lattice_size(series->repeat_count);
+    } else if (series->repeat_count) {
+        size += journal_write_repeats(at + size, at, series->repeats, series->repeat_count);
     }
     chunk->can_extend = false;
     __atomic_store_n(&chunk->used, chunk->used + size, __ATOMIC_RELEASE);
@@ -118,7 +138,8 @@ static NOINLINE bool turn_off(AccessSeries *series, const RaceShadow *shadow, Jo
     if (is_alike && track->lattice && track_add_axis(track, position_of(origin, stamp))) return true;
     uint8_t patience = track->patience - (track->patience > 0);
     if (track->use == use && track->lattice && track->lattice->total < SHORT_LATTICE) patience = PATIENCE;
-    bool has_lattice = (is_alike && !track->patience && !patience) || series->repeat_count;
+    bool has_lattice = (is_alike && !track->patience && !patience) ||
+                       series->repeat_count * sizeof(JournalEntry) > lattice_size(series->repeat_count);
     track->use = use;
     track->kind = kind_of(series, stamp);
     track->pattern = series->pattern;
@@ -143,10 +164,15 @@ static NOINLINE void defer_off_track(RaceBlock *block, AccessSeries *series, uin
 
 static ALWAYS_INLINE Touch touch(RaceBlock *block, const AccessSeries *series, uint64_t origin, LaneMask lanes,
                                  unsigned warp, bool writes) {
+    const LanePattern *pattern = series->pattern;
+    TouchFilter *filter = &series->allocation->races->filter;
     Access access = {series->allocation};
-    access_set_pattern(&access, series->pattern, origin, lanes);
-    OwnAccess own = own_access_of(&access, block->agent, warp);
-    return filtering_touch(block, series->allocation->races, &own, series->pattern, writes);
+    access_set_pattern(&access, pattern, origin, lanes);
+    OwnAccess *own = own_log_draft(&block->own_log, &access, pattern->layout, block->agent, warp);
+    if (!touch_filter_claim_run(filter, pattern, origin, lanes, writes))
+        return touch_filter_add(filter, &block->own_log, own, pattern, writes);
+    own_log_keep(&block->own_log);
+    return (Touch){TOUCH_FIRST, own};
 }
 
 static NOINLINE void read_written(RaceBlock *block, AccessSeries *series, uint64_t origin, LaneMask lanes,
@@ -192,8 +218,10 @@ static NOINLINE bool clear_global(RaceBlock *block, AccessSeries *series, uint64
     if (UNLIKELY(!shadow || !shadow_is_in(shadow, block->launch, MODE_FILTERING) || block->has_signalled ||
                  !filtering_chunk(block, shadow, series->allocation)))
         return false;
-    block->cleared = touch(block, series, origin, lanes, warp, true);
-    return block->cleared.verdict;
+    Touch cleared = touch(block, series, origin, lanes, warp, true);
+    block->cleared.entry = cleared.entry;
+    block->cleared.verdict = cleared.verdict;
+    return cleared.verdict != TOUCH_SUSPECT;
 }
 
 bool race_series_clear(RaceBlock *block, AccessSeries *series, uint64_t origin, LaneMask lanes, unsigned warp,
@@ -207,13 +235,13 @@ bool race_series_clear(RaceBlock *block, AccessSeries *series, uint64_t origin, 
     return trace_follows(trace, &step) || (trace->state == TRACE_FOLLOWING && trace_branch(trace, &step));
 }
 
-void race_series_write(RaceBlock *block, const AccessSeries *series, const Access *access) {
+void race_series_write(RaceBlock *block, AccessSeries *series, const Access *access) {
     if (series->allocation) {
         race_write(block, access);
         return;
     }
     TraceStep step = step_of(block, series, access->origin, access->mask, access->warp, true);
-    judge_step(block, &step, access);
+    judge_step(block, series, &step, access);
 }
 
 // A thread's stores to one place must be replayed in order, so all but its first have plain entries.
@@ -236,14 +264,12 @@ void race_series_written(RaceBlock *block, AccessSeries *series, uint64_t origin
                          LaneMask silent) {
     AccessRecord stamp = series_stamp(block, series, lanes, warp, ACCESS_WRITE, silent);
     OwnAccess *own = block->cleared.entry;
-    if (LIKELY(own)) {
-        uint64_t at = (uint64_t)record_epoch(stamp) << SITE_BITS | series->site;
-        if (own->written_at != at) own->written = own->changed = 0;
-        if (!(lanes & ~own->written) && !(lanes & ~silent & ~own->changed)) return;
-        own->written_at = at;
-        own->written |= lanes;
-        own->changed |= lanes & ~silent;
-    }
+    uint64_t at = (uint64_t)record_epoch(stamp) << SITE_BITS | series->site;
+    LaneMask written = own->written_at == at ? own->written : 0, changed = own->written_at == at ? own->changed : 0;
+    if (!(lanes & ~written) && !(lanes & ~silent & ~changed)) return;
+    own->written_at = at;
+    own->written = written | lanes;
+    own->changed = changed | (lanes & ~silent);
     if (UNLIKELY(block->cleared.verdict == TOUCH_OVERWRITES || (silent && silent != lanes) ||
                  !goes_on(series, series->allocation->races, origin, stamp)))
         note_in_parts(block, series, origin, lanes, warp, silent);

@@ -20,7 +20,8 @@ void shared_create(RaceBlock *block) {
 
 void shared_after_barrier(RaceBlock *block) {
     SharedShadow *shadow = &block->shared;
-    trace_restart(&shadow->trace, block->launch->info.proves && !block->launch->clustered && !shadow->async.regions);
+    trace_restart(&shadow->trace, block->launch->info.proves && !block->launch->clustered && !shadow->async.regions,
+                  shadow->has_suspected);
     if (block->launch->clustered) return;
     shadow->used = 0;
     if (shadow->only_read) return;
@@ -127,10 +128,26 @@ static void defer_cleared(RaceBlock *block, const Access *access, AccessClass cl
     if (!fits) shadow->forgotten |= regions;
 }
 
+void shared_filter_step(RaceBlock *block, const TraceStep *step) {
+    SharedShadow *shadow = &block->shared;
+    TraceAccess wide = trace_step_access(step);
+    shadow->trace.has_widened = true;
+    if (shadow->only_read) end_only_read(shadow);
+    filter_journal(block);
+    for (unsigned i = 0; i <= wide.repeat_count; i++) {
+        Access access;
+        access_set_pattern(&access, wide.pattern, wide.origin + (i ? step->repeats[i - 1].distance : 0), step->lanes);
+        shadow->touched[wide.writes ? CLASS_WRITE : CLASS_READ] |= regions_of(shadow, &access);
+        shadow->has_suspected |=
+            owner_filter_add(&shadow->owners, &access, wide.writes ? ACCESS_WRITE : ACCESS_READ, wide.warp, wide.syncs);
+    }
+}
+
 static void defer_step(void *context, const TraceStep *step) {
     RaceBlock *block = context;
     TraceAccess taken = trace_step_access(step);
     AccessClass class = taken.writes ? CLASS_WRITE : CLASS_READ;
+    if (step->taken != step->lanes) shared_filter_step(block, step);
     uint64_t epoch = min_u64(max_u64(step->epoch, block->barrier), LAST_EPOCH);
     AccessRecord stamp = {block->agent << AGENT_SHIFT, epoch << EPOCH_SHIFT | (uint64_t)taken.warp << WARP_SHIFT};
     for (unsigned i = 0; i <= taken.repeat_count; i++) {
@@ -139,7 +156,7 @@ static void defer_step(void *context, const TraceStep *step) {
         Access access;
         access_set_pattern(&access, taken.pattern, taken.origin + repeat.distance, step->silent);
         if (access.mask) defer_cleared(block, &access, class, (AccessRecord){who | RECORD_COMPARES, stamp.what});
-        if ((access.mask = taken.lanes & ~step->silent))
+        if ((access.mask = step->taken & ~step->silent))
             defer_cleared(block, &access, class, (AccessRecord){who, stamp.what});
     }
 }

@@ -28,6 +28,9 @@ void shared_record(RaceBlock *block, const Access *access);
 // Enters the steps that the trace has followed since the barrier in the journal.
 void shared_unwind_trace(RaceBlock *block);
 
+// Gives the owner filter a step with all the lanes that may take it, so that what follows is cleared against those.
+void shared_filter_step(RaceBlock *block, const TraceStep *step);
+
 // Before any access that is no step of the trace.
 static ALWAYS_INLINE void shared_leave_trace(RaceBlock *owner) {
     if (UNLIKELY(owner->shared.trace.state == TRACE_FOLLOWING)) shared_unwind_trace(owner);

@@ -42,116 +42,117 @@ void touch_filter_free(TouchFilter *filter) {
     *filter = (TouchFilter){0};
 }
 
-// The granules that some lanes cover, line by line.
+// The granules that some lanes cover.
 typedef struct Cover {
-    unsigned count;
-    bool has_repeats;                 // within one span
-    GranuleSpan spans[2 * WARP_SIZE]; // `first` is a line's number
+    const GranuleSpan *spans, *end;
+    uint64_t first;   // to add to each span's
+    bool has_repeats; // within one span; if spans overlap, that shows when they are set
 } Cover;
 
-static ALWAYS_INLINE unsigned cover_span(GranuleSpan *spans, unsigned count, uint64_t first, uint64_t granules) {
-    uint64_t line = first / SPAN_GRANULES, shift = first % SPAN_GRANULES;
-    uint64_t low = granules << shift, high = granules >> 1 >> (SPAN_GRANULES - 1 - shift);
-    spans[count] = (GranuleSpan){line, low};
-    count += low != 0;
-    spans[count] = (GranuleSpan){line + 1, high};
-    return count + (high != 0);
+static ALWAYS_INLINE void prefetch_spans(const TouchFilter *filter, const GranuleSpan *span, const GranuleSpan *end) {
+    for (; span < end; span++) __builtin_prefetch(&filter->lines[span->first / SPAN_GRANULES], true);
 }
 
-static ALWAYS_INLINE void cover_lanes(Cover *cover, const TouchFilter *filter, const OwnAccess *access,
-                                      const LanePattern *pattern, LaneMask lanes) {
-    unsigned log = filter->granule_log, count = 0;
+static NOINLINE GranuleSpan *cover_each_lane(GranuleSpan *spans, const TouchFilter *filter, const OwnAccess *access,
+                                             LaneMask lanes) {
+    unsigned log = filter->granule_log;
+    uint64_t each = ((uint64_t)1 << (access->size >> log)) - 1, origin = access->origin;
+    GranuleSpan *end = spans;
+    const uint32_t *offsets = access->offsets;
+    if (access->shape == SHAPE_SCATTERED)
+        FOR_EACH_BIT (lane, lanes) *end++ = (GranuleSpan){(origin + offsets[lane]) >> log, each};
+    else
+        FOR_EACH_BIT (lane, lanes) *end++ = (GranuleSpan){own_access_offset(access, lane) >> log, each};
+    prefetch_spans(filter, spans, end);
+    return end;
+}
+
+// It may borrow `spans`, which has room for one for each lane. There is at least one lane.
+static ALWAYS_INLINE Cover cover_lanes(GranuleSpan *spans, const TouchFilter *filter, const OwnAccess *access,
+                                       const LanePattern *pattern, LaneMask lanes) {
+    unsigned log = filter->granule_log, lowest = __builtin_ctz(lanes);
     uint64_t first = (int64_t)access->origin >> log, each = ((uint64_t)1 << (access->size >> log)) - 1;
-    GranuleSpan *spans = cover->spans;
-    cover->has_repeats = false;
-    if (!lanes) {
-        count = 0;
-    } else if (pattern && lanes == pattern->lanes && granule_log_of(access->size) == log) {
-        cover->has_repeats = pattern->has_repeats;
-        for (const GranuleSpan *span = pattern->spans, *end = span + pattern->span_count; span < end; span++)
-            count = cover_span(spans, count, first + span->first, span->granules);
-    } else if (access->shape == SHAPE_UNIFORM) {
-        cover->has_repeats = lanes & (lanes - 1);
-        count = cover_span(spans, 0, first, each);
-    } else if (access->shape == SHAPE_CONSECUTIVE && each == 1) {
-        count = cover_span(spans, 0, first + __builtin_ctz(lanes), lanes >> __builtin_ctz(lanes));
-    } else if (access->shape == SHAPE_TWO_RUNS && each == 1) {
-        count = cover_span(spans, 0, first + (access->halves[0] >> log), lanes & LOW_HALF);
-        count = cover_span(spans, count, first + (access->halves[1] >> log), lanes >> HALF_WARP);
-    } else {
-        const OwnAccess copy = *access; // which no store to a span can change
-        FOR_EACH_BIT (lane, lanes) {
-            uint64_t granule = own_access_offset(&copy, lane) >> log;
-            __builtin_prefetch(&filter->lines[granule / SPAN_GRANULES], true);
-            spans[count++] = (GranuleSpan){granule / SPAN_GRANULES, each << granule % SPAN_GRANULES};
-        }
+    if (pattern && lanes == pattern->lanes && granule_log_of(access->size) == log)
+        return (Cover){pattern->spans, pattern->spans + pattern->span_count, first, pattern->has_repeats};
+    if (access->shape == SHAPE_UNIFORM) {
+        spans[0] = (GranuleSpan){first, each};
+        return (Cover){spans, spans + 1, 0, lanes & (lanes - 1)};
     }
-    cover->count = count;
+    if (access->shape == SHAPE_CONSECUTIVE && each == 1) {
+        spans[0] = (GranuleSpan){first + lowest, lanes >> lowest};
+        return (Cover){spans, spans + 1};
+    }
+    if (access->shape == SHAPE_TWO_RUNS && each == 1) {
+        spans[0] = (GranuleSpan){access->halves[0] >> log, lanes & LOW_HALF};
+        spans[1] = (GranuleSpan){access->halves[1] >> log, lanes >> HALF_WARP};
+        return (Cover){spans, spans + 2, first};
+    }
+    return (Cover){spans, cover_each_lane(spans, filter, access, lanes)};
 }
 
-// Takes all of the granules if nothing has touched any, and else none.
-static ALWAYS_INLINE bool claim_all(TouchFilter *filter, const Cover *cover, bool writes) {
-    if (cover->has_repeats) return false;
-    TouchFilter kept = {filter->lines, filter->marks};
-    for (const GranuleSpan *span = cover->spans, *end = span + cover->count; span < end; span++) {
-        const FilterLine *line = &kept.lines[span->first];
-        if (LIKELY(!((line->sole | line->more) & span->granules))) {
-            touch_filter_claim(&kept, span->first, span->granules, writes);
-            continue;
-        }
-        while (span-- > cover->spans) {
-            kept.lines[span->first].sole &= ~span->granules;
-            kept.lines[span->first].more &= ~span->granules;
-        }
-        return false;
-    }
-    return true;
+// For each state, some bits are set if any granule was in it.
+typedef struct States {
+    uint64_t untouched, sole, shared, written;
+} States;
+
+typedef enum Step { STEP_LOOK, STEP_WRITE, STEP_READ, STEP_SHARE } Step;
+
+static ALWAYS_INLINE void step_line(const TouchFilter *filter, uint64_t number, uint64_t granules, Step step,
+                                    States *found) {
+    FilterLine *line = step == STEP_LOOK ? touch_filter_line(filter, number) : &filter->lines[number];
+    uint64_t sole = line->sole, more = line->more, untouched = granules & ~(sole | more);
+    found->untouched |= untouched;
+    found->sole |= granules & sole;
+    found->shared |= granules & ~sole & more;
+    found->written |= granules & sole & more;
+    if (step == STEP_SHARE) untouched = 0;
+    if (step == STEP_WRITE) *line = (FilterLine){sole | granules, more | granules};
+    if (step >= STEP_READ && granules & ~more)
+        *line = (FilterLine){(sole & ~granules) | untouched, more | (granules & ~untouched)};
 }
 
-static ALWAYS_INLINE bool any_is_sole(const TouchFilter *filter, const Cover *cover) {
-    uint64_t sole = 0;
-    for (const GranuleSpan *span = cover->spans; span < cover->spans + cover->count; span++)
-        sole |= filter->lines[span->first].sole & span->granules;
-    return sole;
+// Gives the states that the granules were in.
+static ALWAYS_INLINE States step_cover(const TouchFilter *filter, Cover cover, Step step) {
+    const TouchFilter kept = {filter->lines, filter->marks}; // which no store to a line can change
+    States found = {0};
+    for (const GranuleSpan *span = cover.spans; span < cover.end; span++) {
+        uint64_t first = cover.first + span->first, shift = first % SPAN_GRANULES, granules = span->granules;
+        uint64_t over = granules >> 1 >> (SPAN_GRANULES - 1 - shift);
+        step_line(&kept, first / SPAN_GRANULES, granules << shift, step, &found);
+        if (over) step_line(&kept, first / SPAN_GRANULES + 1, over, step, &found);
+    }
+    return found;
 }
 
-// Reads by lanes that are not known to have been there.
-static ALWAYS_INLINE TouchVerdict read_foreign(TouchFilter *filter, const Cover *cover) {
-    TouchVerdict verdict = TOUCH_SHARED;
-    for (const GranuleSpan *span = cover->spans; span < cover->spans + cover->count; span++) {
-        FilterLine *line = &filter->lines[span->first], old = *line;
-        uint64_t granules = span->granules, fresh = granules & ~(old.sole | old.more);
-        if (old.sole & old.more & granules) return TOUCH_SUSPECT;
-        if (!(granules & ~old.more)) continue;
-        touch_filter_claim(filter, span->first, 0, false);
-        if (cover->has_repeats) fresh = 0;
-        if (fresh) verdict = TOUCH_FIRST;
-        *line = (FilterLine){(old.sole & ~granules) | fresh, old.more | (granules & ~fresh)};
+// For lanes that are not known to have been there before.
+static ALWAYS_INLINE TouchVerdict touch_foreign(const TouchFilter *filter, Cover cover, States found, bool writes) {
+    if (found.written || (writes && (found.sole || found.shared || cover.has_repeats))) return TOUCH_SUSPECT;
+    if (writes) return step_cover(filter, cover, STEP_WRITE).sole ? TOUCH_SUSPECT : TOUCH_FIRST;
+    if (!found.untouched && !found.sole) return TOUCH_SHARED;
+    if (cover.has_repeats) {
+        step_cover(filter, cover, STEP_SHARE);
+        return TOUCH_SHARED;
     }
-    return verdict;
+    step_cover(filter, cover, STEP_READ);
+    return found.untouched ? TOUCH_FIRST : TOUCH_SHARED;
 }
 
-static ALWAYS_INLINE TouchVerdict write_own(TouchFilter *filter, const Cover *cover) {
-    TouchVerdict verdict = cover->has_repeats ? TOUCH_SUSPECT : TOUCH_OWN;
-    for (const GranuleSpan *span = cover->spans; verdict && span < cover->spans + cover->count; span++) {
-        FilterLine *line = &filter->lines[span->first];
-        if (span->granules & ~line->sole & line->more) return TOUCH_SUSPECT;
-        if (span->granules & line->more) verdict = TOUCH_OVERWRITES;
-        line->sole |= span->granules;
-        line->more |= span->granules;
-    }
-    return verdict;
+static ALWAYS_INLINE TouchVerdict touch_own(const TouchFilter *filter, Cover cover, States found, bool writes) {
+    if (!writes) return TOUCH_OWN;
+    if (found.shared || cover.has_repeats) return TOUCH_SUSPECT;
+    step_cover(filter, cover, STEP_WRITE);
+    return found.written ? TOUCH_OVERWRITES : TOUCH_OWN;
 }
 
 // Some of its lanes come back to their own granules, and others do not.
-static NOINLINE TouchVerdict add_mixed(TouchFilter *filter, const OwnAccess *access, LaneMask own, bool writes) {
-    Cover cover;
-    cover_lanes(&cover, filter, access, NULL, access->lanes & ~own);
-    if (!writes) return read_foreign(filter, &cover);
-    if (!claim_all(filter, &cover, true)) return TOUCH_SUSPECT;
-    cover_lanes(&cover, filter, access, NULL, own);
-    TouchVerdict verdict = write_own(filter, &cover);
-    return verdict == TOUCH_OWN ? TOUCH_FIRST : verdict;
+static NOINLINE TouchVerdict touch_mixed(const TouchFilter *filter, const OwnAccess *access, LaneMask own,
+                                         bool writes) {
+    GranuleSpan spans[WARP_SIZE];
+    Cover cover = cover_lanes(spans, filter, access, NULL, access->lanes & ~own);
+    TouchVerdict verdict = touch_foreign(filter, cover, step_cover(filter, cover, STEP_LOOK), writes);
+    if (!writes || verdict == TOUCH_SUSPECT) return verdict;
+    cover = cover_lanes(spans, filter, access, NULL, own);
+    return touch_own(filter, cover, step_cover(filter, cover, STEP_LOOK), true);
 }
 
 static NOINLINE LaneMask search_logs(TouchFilter *filter, OwnLog *log, const OwnAccess *access, OwnAccess **entry) {
@@ -161,16 +162,17 @@ static NOINLINE LaneMask search_logs(TouchFilter *filter, OwnLog *log, const Own
     return own | own_log_search(&filter->earlier, access, &(OwnAccess *){NULL});
 }
 
-Touch touch_filter_add(TouchFilter *filter, OwnLog *log, const OwnAccess *access, const LanePattern *pattern,
-                       bool writes) {
+Touch touch_filter_add(TouchFilter *filter, OwnLog *log, OwnAccess *access, const LanePattern *pattern, bool writes) {
     if (UNLIKELY(!(access->size >> filter->granule_log))) return (Touch){TOUCH_SUSPECT};
-    Cover cover;
-    cover_lanes(&cover, filter, access, pattern, access->lanes);
-    if (claim_all(filter, &cover, writes)) return (Touch){TOUCH_FIRST};
-    if (!writes && !any_is_sole(filter, &cover)) return (Touch){read_foreign(filter, &cover)};
-    OwnAccess *entry = own_log_find_recent(log, access);
-    LaneMask own = entry ? access->lanes : search_logs(filter, log, access, &entry);
-    if (own == access->lanes) return (Touch){writes ? write_own(filter, &cover) : TOUCH_OWN, entry};
-    if (own) return (Touch){add_mixed(filter, access, own, writes)};
-    return (Touch){writes ? TOUCH_SUSPECT : read_foreign(filter, &cover)};
+    GranuleSpan spans[WARP_SIZE];
+    Cover cover = cover_lanes(spans, filter, access, pattern, access->lanes);
+    States found = step_cover(filter, cover, STEP_LOOK);
+    OwnAccess *entry = found.sole ? own_log_find_recent(log, access) : NULL;
+    LaneMask own = entry ? access->lanes : found.sole ? search_logs(filter, log, access, &entry) : 0;
+    TouchVerdict verdict = !own                   ? touch_foreign(filter, cover, found, writes)
+                           : own == access->lanes ? touch_own(filter, cover, found, writes)
+                                                  : touch_mixed(filter, access, own, writes);
+    if (verdict < TOUCH_FIRST || entry) return (Touch){verdict, entry};
+    own_log_keep(log);
+    return (Touch){verdict, access};
 }

@@ -37,36 +37,38 @@ void touch_filter_free(TouchFilter *filter);
 typedef enum TouchVerdict {
     TOUCH_SUSPECT,
     TOUCH_SHARED, // it reads what others may
-    TOUCH_FIRST,  // some lanes are the first here, so it belongs in the log
+    TOUCH_FIRST,  // some lanes are the first here
     TOUCH_OWN,
     TOUCH_OVERWRITES, // its threads have written some of this before
 } TouchVerdict;
 
 typedef struct Touch {
     TouchVerdict verdict;
-    OwnAccess *entry; // in the log, if one has all of it
+    OwnAccess *entry; // the one in the log that has all of it, from TOUCH_FIRST on
 } Touch;
 
-// Adds an access. `pattern` is that of its lanes, or NULL.
-Touch touch_filter_add(TouchFilter *filter, OwnLog *log, const OwnAccess *access, const LanePattern *pattern,
-                       bool writes);
+// Adds an access, which is the log's draft, and keeps that if need be. `pattern` is that of its lanes, or NULL.
+Touch touch_filter_add(TouchFilter *filter, OwnLog *log, OwnAccess *access, const LanePattern *pattern, bool writes);
 
-static ALWAYS_INLINE void touch_filter_claim(TouchFilter *filter, uint64_t line, uint64_t granules, bool writes) {
-    FilterLine *at = &filter->lines[line];
-    if (!(at->sole | at->more) && !filter->marks[line / LINES_PER_MARK]) filter->marks[line / LINES_PER_MARK] = true;
-    at->sole |= granules;
-    if (writes) at->more |= granules;
+// A page's first touch is a write, as in shadow_table.h.
+static ALWAYS_INLINE FilterLine *touch_filter_line(const TouchFilter *filter, uint64_t line) {
+    if (UNLIKELY(!filter->marks[line / LINES_PER_MARK])) {
+        __atomic_fetch_or(&filter->lines[line].sole, 0, __ATOMIC_RELAXED);
+        filter->marks[line / LINES_PER_MARK] = true;
+    }
+    return &filter->lines[line];
 }
 
-// Deals with the commonest case, an access within one line that nothing has touched there; else gives false.
+// Deals with the commonest case, a run within one line that nothing has touched there; else gives false.
 static ALWAYS_INLINE bool touch_filter_claim_run(TouchFilter *filter, const LanePattern *pattern, uint64_t origin,
                                                  LaneMask lanes, bool writes) {
-    uint64_t first = origin >> filter->granule_log, line = first / SPAN_GRANULES, granules = lanes;
+    uint64_t first = origin >> filter->granule_log, granules = (uint64_t)lanes << first % SPAN_GRANULES;
     if (pattern->shape != SHAPE_CONSECUTIVE || pattern->size != 1u << filter->granule_log ||
         first % SPAN_GRANULES > SPAN_GRANULES - WARP_SIZE)
         return false;
-    granules <<= first % SPAN_GRANULES;
-    if ((filter->lines[line].sole | filter->lines[line].more) & granules) return false;
-    touch_filter_claim(filter, line, granules, writes);
+    FilterLine *line = touch_filter_line(filter, first / SPAN_GRANULES);
+    if ((line->sole | line->more) & granules) return false;
+    line->sole |= granules;
+    if (writes) line->more |= granules;
     return true;
 }

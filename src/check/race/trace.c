@@ -4,7 +4,12 @@ enum { MAX_STEPS = 1 << 14 };
 
 static TraceStep no_step;
 
-void trace_restart(Trace *trace, bool follows) {
+void trace_restart(Trace *trace, bool follows, bool was_suspect) {
+    if (UNLIKELY(was_suspect && trace->has_widened)) {
+        trace_free(trace);
+        *trace = (Trace){.is_exact = true};
+    }
+    trace->has_widened = false;
     trace->next = &no_step;
     trace->state = follows ? TRACE_FOLLOWING : TRACE_OFF;
     trace->first = trace->path.count = 0;
@@ -12,19 +17,35 @@ void trace_restart(Trace *trace, bool follows) {
 
 static uint32_t end_of_segment(const Trace *trace) { return trace->first ? trace->next - trace->steps.items : 1; }
 
-static uint64_t branch_key(uint32_t parent, const TraceStep *step) {
-    return hash_mix(hash_mix(parent + (uintptr_t)step->repeats * MAX_STEPS, step->place), step->lanes);
+static uint64_t branch_key(uint32_t parent, const TraceStep *step, bool is_optional) {
+    return hash_mix(hash_mix(parent + (uintptr_t)step->repeats * MAX_STEPS, step->place),
+                    hash_mix(step->rest, 0) ^ (is_optional ? 0 : step->lanes));
 }
 
-bool trace_branch(Trace *trace, const TraceStep *step) {
-    ASSERT(trace->state == TRACE_FOLLOWING);
-    uint32_t end = end_of_segment(trace), child = (uintptr_t)map_get(&trace->branches, branch_key(end - 1, step));
-    if (!child || !trace_step_equal(&trace->steps.items[child], step) ||
+static bool take_branch(Trace *trace, const TraceStep *step, bool is_optional) {
+    uint32_t end = end_of_segment(trace),
+             child = (uintptr_t)map_get(&trace->branches, branch_key(end - 1, step, is_optional));
+    if (!child || !trace_step_admits(&trace->steps.items[child], step) ||
         (trace->first && !ARRAY_PUSH(&trace->path, (TraceSegment){trace->first, end})))
         return false;
     trace->first = child;
     trace->next = &trace->steps.items[child];
     return trace_follows(trace, step);
+}
+
+bool trace_branch(Trace *trace, const TraceStep *step) {
+    ASSERT(trace->state == TRACE_FOLLOWING);
+    TraceStep *from = trace->next;
+    while (!take_branch(trace, step, false) && !take_branch(trace, step, true)) {
+        if (!trace->next->optional) {
+            trace->next = from;
+            return false;
+        }
+        trace->next->taken = trace->next->silent = 0;
+        trace->next++;
+        if (trace_follows(trace, step)) break;
+    }
+    return true;
 }
 
 static void visit_segment(const Trace *trace, TraceSegment segment, TraceVisitor *visit, void *context) {
@@ -49,10 +70,14 @@ void trace_record(Trace *trace, const TraceStep *step, int64_t *budget) {
     trace->state = TRACE_OFF;
     if (number >= MAX_STEPS || (number + 2 > capacity && __atomic_load_n(budget, __ATOMIC_RELAXED) <= 0) ||
         !ARRAY_RESERVE(&trace->steps, number + 2) ||
-        (!continues && !map_put(&trace->branches, branch_key(trace->parent, step), (void *)(uintptr_t)number)))
+        (!continues &&
+         !map_put(&trace->branches, branch_key(trace->parent, step, step->optional), (void *)(uintptr_t)number)))
         return;
     if (trace->steps.capacity > capacity)
         __atomic_sub_fetch(budget, (trace->steps.capacity - capacity) * sizeof *step, __ATOMIC_RELAXED);
+    // An optional step takes the place of the one that was too narrow.
+    TraceStep *rival = trace->parent ? &trace->steps.items[trace->parent + 1] : NULL;
+    if (rival && step->optional && trace_same_place(rival, step)) *rival = (TraceStep){0};
     trace->steps.items[number] = *step;
     trace->steps.items[number + 1] = (TraceStep){0};
     trace->steps.count = number + 2;

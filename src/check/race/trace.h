@@ -4,6 +4,9 @@
 // them. Those are most often the same in every block, and in every round of a loop. So a RaceBlock keeps the sequences
 // that have passed the filters, as a tree, and an access that goes the same way as before needs one comparison. At the
 // first that does not, the steps so far are entered in the journal, and the filters take over until the next barrier.
+//
+// Leaving accesses out makes no race. So where the data decides which lanes run, as in a sorting network, a step is
+// *optional*: it was cleared for more lanes than ran, and any of those may take it, or none.
 #pragma once
 
 #include "base/array.h"
@@ -13,31 +16,32 @@
 
 typedef struct TraceStep {
     uint64_t place; // from the top: whether it writes, the pattern, the origin, the warp, the site; never 0
-    uint64_t lanes; // from the top: the count of repeats, the warp's syncs since the barrier, the lanes
+    uint64_t rest;  // from the top: the count of repeats, the warp's syncs since the barrier
     const AccessRepeat *repeats;
-    // These two are of the latest access that took the step.
+    LaneMask lanes, optional; // the latter is 0, or the same
+    // These three are of the latest access that took the step.
+    LaneMask taken, silent;
     Epoch epoch;
-    LaneMask silent;
 } TraceStep;
 
 enum { STEP_WARP_SHIFT = SITE_BITS, STEP_ORIGIN_SHIFT = STEP_WARP_SHIFT + 5, STEP_PATTERN_SHIFT = 48 };
-enum { STEP_SYNCS_SHIFT = WARP_SIZE, STEP_REPEATS_SHIFT = 59, STEP_WRITES_SHIFT = 63 };
+enum { STEP_REPEATS_SHIFT = 32, STEP_WRITES_SHIFT = 63 };
 
-// What `place` and `lanes` hold.
+// What `place` and `rest` hold.
 typedef struct TraceAccess {
     const LanePattern *pattern;
     uint64_t origin;
     Site site;
-    LaneMask lanes;
     unsigned warp, repeat_count;
+    uint32_t syncs;
     bool writes;
 } TraceAccess;
 
-static ALWAYS_INLINE TraceStep trace_step(TraceAccess access, uint64_t syncs) {
+static ALWAYS_INLINE TraceStep trace_step(TraceAccess access) {
     return (TraceStep){(uint64_t)access.writes << STEP_WRITES_SHIFT |
                            (uint64_t)access.pattern->number << STEP_PATTERN_SHIFT | access.origin << STEP_ORIGIN_SHIFT |
                            access.warp << STEP_WARP_SHIFT | access.site,
-                       (uint64_t)access.repeat_count << STEP_REPEATS_SHIFT | syncs << STEP_SYNCS_SHIFT | access.lanes};
+                       (uint64_t)access.repeat_count << STEP_REPEATS_SHIFT | access.syncs};
 }
 
 static inline TraceAccess trace_step_access(const TraceStep *step) {
@@ -45,9 +49,9 @@ static inline TraceAccess trace_step_access(const TraceStep *step) {
     return (TraceAccess){lane_pattern_numbered((place >> STEP_PATTERN_SHIFT) % (1u << PATTERN_NUMBER_BITS)),
                          place % ((uint64_t)1 << STEP_PATTERN_SHIFT) >> STEP_ORIGIN_SHIFT,
                          place % (1u << SITE_BITS),
-                         step->lanes,
                          (place >> STEP_WARP_SHIFT) % WARP_SIZE,
-                         step->lanes >> STEP_REPEATS_SHIFT,
+                         step->rest >> STEP_REPEATS_SHIFT,
+                         (uint32_t)step->rest,
                          place >> STEP_WRITES_SHIFT};
 }
 
@@ -65,6 +69,8 @@ typedef struct TraceSegment {
 typedef struct Trace {
     TraceStep *next; // a zeroed one, unless it is following
     TraceState state;
+    bool has_widened;         // since the barrier, the filters have been given lanes that did not run
+    bool is_exact;            // that has once made them suspect a race, so no step is optional any more
     uint32_t first;           // of the segment that it is following, or 0 at the barrier
     uint32_t parent;          // when it is recording: the latest step, or 0 for the barrier
     ARRAY(TraceSegment) path; // the segments before
@@ -72,23 +78,28 @@ typedef struct Trace {
     Map branches;             // steps' numbers, by a hash of them and of their parents' numbers
 } Trace;
 
-static ALWAYS_INLINE bool trace_step_equal(const TraceStep *a, const TraceStep *b) {
-    return !((a->place ^ b->place) | (a->lanes ^ b->lanes) | ((uintptr_t)a->repeats ^ (uintptr_t)b->repeats));
+static ALWAYS_INLINE bool trace_same_place(const TraceStep *a, const TraceStep *b) {
+    return !((a->place ^ b->place) | (a->rest ^ b->rest) | ((uintptr_t)a->repeats ^ (uintptr_t)b->repeats));
+}
+
+static ALWAYS_INLINE bool trace_step_admits(const TraceStep *known, const TraceStep *step) {
+    return trace_same_place(known, step) && (step->lanes | known->optional) == known->lanes;
 }
 
 // Takes the step if it is the next.
 static ALWAYS_INLINE bool trace_follows(Trace *trace, const TraceStep *step) {
     TraceStep *next = trace->next;
-    if (!trace_step_equal(next, step)) return false;
-    next->epoch = step->epoch;
+    if (!trace_step_admits(next, step)) return false;
+    next->taken = step->lanes;
     next->silent = step->silent;
+    next->epoch = step->epoch;
     trace->next = next + 1;
     return true;
 }
 
-// Starts again from the barrier, following or not.
-void trace_restart(Trace *trace, bool follows);
-// Takes a step that is not the next, if the tree has it as another way on.
+// Starts again from a barrier, following or not. `was_suspect` is of the accesses before it.
+void trace_restart(Trace *trace, bool follows, bool was_suspect);
+// Takes a step that is not the next, if it comes after optional ones, or the tree has it as another way on.
 bool trace_branch(Trace *trace, const TraceStep *step);
 // Stops following, and visits the steps since the barrier. Then it is recording.
 typedef void TraceVisitor(void *context, const TraceStep *step);

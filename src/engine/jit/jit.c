@@ -38,9 +38,10 @@ typedef struct Compilation {
     bool takes_all;
 } Compilation;
 
-// One op by itself gains nothing.
+// One op by itself gains nothing, unless its result is to be tested too.
 static bool is_worthwhile(const Code *code, uint32_t first, uint32_t end) {
-    return end - first + ir_has(code->ops[end].info->ir, IR_IS_CONDITIONAL) > 1;
+    return end - first + ir_has(code->ops[end].info->ir, IR_IS_CONDITIONAL) > 1 ||
+           (end > first && code->ops[first].info->watch == WATCH_FLOAT);
 }
 
 static void compile_sequence(Compilation *self, uint32_t first, uint32_t end) {

@@ -132,6 +132,10 @@ static NOINLINE uint64_t fill(AccessCache *cache, const Op *op, Warp *warp, size
     cache->index = region->index;
     cache->is_judged = block->races && (region->allocation || region->owner);
     cache->is_constant = region->allocation && region->allocation->kind == ALLOCATION_CONSTANT;
+    bool is_in_rows = block->size.y > 1 && !code_block_of(warp->frame->code, op)->loop_end;
+    unsigned warps = block->launch->block_warps;
+    cache->lookahead =
+        pattern->shape != SHAPE_CONSECUTIVE || is_in_rows ? warps * max_u64(PAST_PLACES / 2 / warps, 1) : 0;
     cache->series.pattern = pattern;
     cache->series.allocation = region->allocation;
     cache->series.repeats = op->info->repeats;

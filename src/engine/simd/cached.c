@@ -2,6 +2,8 @@
 // been changed.
 #include "engine/simd/cached.h"
 
+#include "base/pages.h"
+
 static ALWAYS_INLINE const Op *load(const Op *op, Warp *warp, uint64_t origin, size_t element, size_t count) {
     AccessCache *cache = cache_of(warp, op);
     if (origin != NOT_CACHED) prefetch_pattern(cache, cache->data + origin, element * count);
@@ -22,7 +24,7 @@ static ALWAYS_INLINE LaneMask unchanged_lanes(const Op *op, const Warp *warp, co
     return lanes;
 }
 
-static NOINLINE void judge_and_store(const AccessCache *cache, const Warp *warp, uint64_t origin, const uint8_t *values,
+static NOINLINE void judge_and_store(AccessCache *cache, const Warp *warp, uint64_t origin, const uint8_t *values,
                                      LaneMask silent) {
     RaceBlock *races = warp->block->races;
     Access access = {.allocation = cache->series.allocation,
@@ -40,8 +42,28 @@ static NOINLINE void judge_and_store(const AccessCache *cache, const Warp *warp,
     race_series_write(races, &cache->series, &access);
 }
 
-static ALWAYS_INLINE void define(Definedness *shadow, uint64_t origin, const LanePattern *pattern, LaneMask mask,
-                                 size_t size) {
+// One call for many pages costs less than a fault for each. So the store that begins a stretch of new memory asks for
+// all of it, as far as the stores before it have earned that.
+enum { STRETCH = 64 << 10 };
+
+static NOINLINE void populate(AccessCache *cache, uint64_t origin) {
+    const Allocation *allocation = cache->series.allocation;
+    origin -= origin % STRETCH;
+    if (!allocation || allocation->kind != ALLOCATION_DEVICE || origin + STRETCH > allocation->size) return;
+    cache->fresh_bytes -= STRETCH / 2;
+    pages_populate(cache->data + origin, STRETCH);
+    pages_populate(cache->shadow->words + origin / WORD_BYTES, STRETCH / WORD_BYTES);
+}
+
+static ALWAYS_INLINE void define(AccessCache *cache, uint64_t origin, LaneMask mask, size_t size) {
+    const LanePattern *pattern = cache->series.pattern;
+    Definedness *shadow = cache->shadow;
+    uint64_t second = origin + pattern->offsets[HALF_WARP],
+             reach = pattern_has_runs(pattern) ? HALF_WARP * size : pattern->reach;
+    cache->fresh_bytes += __builtin_popcount(mask) * size;
+    if (UNLIKELY(origin % STRETCH < reach || second % STRETCH < reach) && cache->fresh_bytes >= STRETCH / 2 &&
+        reach <= HOST_PAGE)
+        populate(cache, origin % STRETCH < reach ? origin : second);
     if (size >= WORD_BYTES && mask == ALL_LANES && pattern_has_runs(pattern)) {
         definedness_set(shadow, origin + pattern->offsets[0], HALF_WARP * size);
         definedness_set(shadow, origin + pattern->offsets[HALF_WARP], HALF_WARP * size);
@@ -68,7 +90,7 @@ static ALWAYS_INLINE const Op *store(const Op *op, Warp *warp, uint64_t origin, 
         if (unchanged != mask) block->cluster->watching = false;
         silent = overwrites ? unchanged : 0;
     }
-    if (!overwrites) define(shadow, origin, pattern, mask, size);
+    if (!overwrites) define(cache, origin, mask, size);
     __atomic_signal_fence(__ATOMIC_RELEASE);
 
     _Alignas(64) uint8_t bytes[WARP_SIZE * MAX_ROWS * sizeof(uint32_t)];

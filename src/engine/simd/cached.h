@@ -93,14 +93,24 @@ static ALWAYS_INLINE bool are_defined(const Definedness *shadow, uint64_t origin
     return FOR_ISA(lanes_are_defined)(shadow, origin, pattern, mask);
 }
 
+// Blocks go through memory at an even pace, so the way from some accesses ago leads as far on again.
 static ALWAYS_INLINE void prefetch_pattern(AccessCache *cache, const uint8_t *start, size_t size) {
     const LanePattern *pattern = cache->series.pattern;
-    if (!cache->series.allocation) return;
-    if (pattern->shape == SHAPE_CONSECUTIVE) {
+    if (!cache->series.allocation || pattern->shape == SHAPE_UNIFORM) return;
+    if (!cache->lookahead) {
         prefetch_run(&cache->stride, start, size);
-    } else if (pattern->shape == SHAPE_TWO_RUNS) {
-        prefetch_half(start + pattern->offsets[0], size);
-        prefetch_half(start + pattern->offsets[HALF_WARP], size);
+        return;
+    }
+    unsigned turn = cache->turn++;
+    int32_t way = (int32_t)((uintptr_t)start - cache->places[(turn - cache->lookahead) % PAST_PLACES]);
+    cache->places[turn % PAST_PLACES] = (uintptr_t)start;
+    if (pattern_has_runs(pattern)) {
+        for (size_t half = 0; half < WARP_SIZE; half += HALF_WARP)
+            for (size_t at = 0; at < HALF_WARP * size + CACHE_LINE; at += CACHE_LINE)
+                __builtin_prefetch(start + way + pattern->offsets[half] + min_u64(at, HALF_WARP * size - 1));
+    } else if (way) {
+        for (const GranuleSpan *span = pattern->spans, *end = span + pattern->span_count; span < end; span++)
+            __builtin_prefetch(start + way + (span->first << granule_log_of(size)));
     }
 }
 

@@ -135,6 +135,9 @@ static ALWAYS_INLINE void write_lanes(const AccessPlan *plan, const Op *op, Warp
     LaneMask mask = warp->mask;
     uint8_t *start = plan->region.data + plan->origin;
     prefetch(plan, size);
+    // The misses in the data can then overlap those in its shadows.
+    if (plan->shape == SHAPE_SCATTERED && plan->region.allocation)
+        FOR_EACH_LANE (lane) __builtin_prefetch(start + plan->offsets[lane], true);
     bool is_judged = warp->block->races && region_is_contended(&plan->region);
     bool overwrites = is_judged && is_defined(plan, mask, size);
     if (!overwrites) mark_defined(plan, mask, size);

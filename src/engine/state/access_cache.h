@@ -11,6 +11,8 @@ typedef struct Stride {
     uint32_t place, step;
 } Stride;
 
+enum { PAST_PLACES = 32 };
+
 // Each block has its own, and ops share one only if there are very many.
 typedef struct AccessCache {
     _Alignas(64) const Op *op; // NULL when it holds nothing
@@ -20,8 +22,11 @@ typedef struct AccessCache {
     uint32_t start, index;
     Stride stride;
     bool is_judged, is_constant;
-    uint8_t wait, backoff; // how many more misses go by before it is filled again, and how many did last time
+    uint8_t wait, backoff;   // how many more misses go by before it is filled again, and how many did last time
+    uint8_t lookahead, turn; // with a lookahead, the places of the accesses before say what to prefetch
     AccessSeries series;
+    uint64_t fresh_bytes; // that it was the first to write, less what it has spent on asking for pages
+    uint32_t places[PAST_PLACES];
 } AccessCache;
 
 // A load or store has a number within its kernel, in an operand's place.
