@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "check/host/heap.h"
 #include "finding/finding.h"
+#include "finding/launch_counts.h"
 #include "finding/python_stack.h"
 
 #include <dlfcn.h>
@@ -54,5 +55,6 @@ void *warpcheck_framework_start(const char *framework, ModuleInit *init) {
 
 void warpcheck_torch_begin_backward(void) { python_stack_begin_backward(); }
 void warpcheck_torch_end_backward(void) { python_stack_end_backward(); }
+bool warpcheck_has_pending_launches(void) { return launches_are_pending(); }
 void warpcheck_framework_unchecked(const char *what) { finding_unchecked("%s", what); }
 void warpcheck_framework_failure(const char *what) { finding_our_failure("%s", what); }

@@ -1,6 +1,8 @@
 // How the package warpcheck_hooks gets into a process that imports PyTorch or CuPy, on either device.
 #pragma once
 
+#include <stdbool.h>
+
 typedef void *ModuleInit(void);
 
 #pragma GCC visibility push(default)
@@ -12,6 +14,9 @@ void *warpcheck_framework_start(const char *framework, ModuleInit *init);
 // For the package: reduced coverage, and a failure of our own.
 void warpcheck_framework_unchecked(const char *what);
 void warpcheck_framework_failure(const char *what);
+
+// For the pytest plugin: whether this process has launches that may yet have findings.
+bool warpcheck_has_pending_launches(void);
 
 // For the package: python_stack_begin_backward and python_stack_end_backward.
 void warpcheck_torch_begin_backward(void);

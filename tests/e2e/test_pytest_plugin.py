@@ -41,6 +41,11 @@ def test_a_suppressed_finding_fails_no_test(tmp_path):
     assert result.status == 0 and "5 passed" in result.stdout, result.stdout
 
 
+def test_the_plugin_itself_does_not_count_as_using_cuda():
+    result = check(sys.executable, "-m", "pytest", *SUITE, "-k", "plain", env=QUIET)
+    assert "1 passed" in result.stdout and "nothing was checked" in result.stderr, result.stderr
+
+
 def test_an_isolated_python_goes_without():
     result = check(sys.executable, "-IB", "-m", "pytest", *SUITE, "-k", "plain")
     assert "1 passed" in result.stdout, result.stderr

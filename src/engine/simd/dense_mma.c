@@ -52,8 +52,8 @@ static ALWAYS_INLINE float scale_for(int32_t largest) {
 }
 
 // Leaves each sum's largest power in `powers`, and its terms' total in units of the last bit that is kept.
-static ALWAYS_INLINE void add_row(const TileNumbers *a, const TileNumbers *b, size_t row, size_t width, float *restrict powers,
-                                  int32_t *restrict totals) {
+static ALWAYS_INLINE void add_row(const TileNumbers *a, const TileNumbers *b, size_t row, size_t width,
+                                  float *restrict powers, int32_t *restrict totals) {
     size_t tile = LINES * width, start = row / LINES * tile + row % LINES * width;
 #define OF_A(term) (start + (term) / width * 2 * tile + (term) % width)
     FOR_LINE(i) {

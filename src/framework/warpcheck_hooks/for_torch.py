@@ -41,7 +41,10 @@ def start_virtual() -> None:
         library.unchecked(HIDDEN + b"PyTorch's caching allocator hides")
     # What Inductor compiles and tunes for the virtual device must not be taken from its cache for a card.
     importlib.import_module("torch.compiler.config").cache_key_tag += "warpcheck"  # type: ignore[attr-defined]
-    if not os.environ.get("WARPCHECK_TORCH_KERNELS"):
+    if os.environ.get("WARPCHECK_TORCH_KERNELS"):
+        os.environ.setdefault("DISABLE_ADDMM_CUDA_LT", "1")
+        setup.avoid_libraries()
+    else:
         setup.compute_on_cpu()
 
 

@@ -115,6 +115,7 @@ static bool build_environment(CheckedRun *run) {
     if (!getenv(NVTX_VARIABLE))
         assign(run, NVTX_VARIABLE "=%s/%s", libraries, on_gpu ? "libcuda.so.1" : "libwarpcheck.so");
     assign(run, CHANNEL_VARIABLE "=%s", run->server.name);
+    if (run->reporter.options->torch_kernels) assign(run, "WARPCHECK_TORCH_KERNELS=1");
     assign(run, LAUNCHER_VARIABLE "=%d", getpid());
     return !command_takes_pytest_plugin(run->plan->command) || load_pytest_plugin(run);
 }

@@ -241,6 +241,8 @@ const Option option_table[] = {
     {"--checks", "LIST", "from memory,api,uninit,race,sync,leak,arithmetic (default all); memory is always on",
      TAKES_CHECKS, set_checks, .list_choices = list_checks},
     {"--strict", NULL, "also warn of what is legal but suspect", TAKES_CHECKS, set_flag, FIELD(settings.strict)},
+    {"--torch-kernels", NULL, "run PyTorch's own kernels, where its build has PTX for the device", TAKES_CHECKS,
+     set_flag, FIELD(torch_kernels)},
     {"--jobs", "N", "worker threads (default: all cores)", TAKES_CHECKS, set_unsigned, FIELD(settings.jobs), .least = 1,
      .most = 1024},
     {"--seed", "N", "vary the schedule; one job and one seed give the same run", TAKES_CHECKS, set_number,

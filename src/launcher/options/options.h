@@ -40,7 +40,7 @@ typedef struct Options {
     StringList suppression_files;
     const char *source_root;
     uint64_t error_status, print_limit;
-    bool application_only, sanitizer_marks;
+    bool torch_kernels, application_only, sanitizer_marks;
     StringList gdb_arguments; // gdb's options with their values, in order
 
     // What settings.checks and the kernel filters are worked out from.

@@ -51,33 +51,37 @@ def pytest_configure(config: pytest.Config) -> None:
         raise pytest.UsageError("--warpcheck came too late to restart pytest; run 'warpcheck python -m pytest'")
 
 
+def wait_for_kernels(libraries: Path) -> None:
+    try:
+        ours = ctypes.CDLL(os.environ.get("WARPCHECK_RUNTIME") or f"{libraries}/libcuda.so.1", os.RTLD_NOLOAD)
+    except OSError:
+        return  # this process has not used CUDA
+    has_pending = ctypes.CFUNCTYPE(ctypes.c_bool)(("warpcheck_has_pending_launches", ours))
+    if not has_pending():
+        return
+    driver, context, devices, is_active = ctypes.CDLL("libcuda.so.1"), c_void_p(), c_int(), c_int()
+    if not driver.cuCtxGetCurrent(byref(context)) and context:
+        driver.cuCtxSynchronize()
+    driver.cuDeviceGetCount(byref(devices))
+    for device in range(devices.value):
+        driver.cuDevicePrimaryCtxGetState(device, byref(c_uint()), byref(is_active))
+        if is_active and has_pending() and not driver.cuDevicePrimaryCtxRetain(byref(context), device):
+            driver.cuCtxPushCurrent_v2(context)
+            driver.cuCtxSynchronize()
+            driver.cuCtxPopCurrent_v2(byref(context))
+            driver.cuDevicePrimaryCtxRelease_v2(device)
+
+
 class Checker:
     def __init__(self) -> None:
-        self.driver: ctypes.CDLL | None = None
-
-    def wait_for_kernels(self, driver: ctypes.CDLL) -> None:
-        context, devices, is_active = c_void_p(), c_int(), c_int()
-        if not driver.cuCtxGetCurrent(byref(context)) and context:
-            driver.cuCtxSynchronize()
-        driver.cuDeviceGetCount(byref(devices))
-        for device in range(devices.value):
-            driver.cuDevicePrimaryCtxGetState(device, byref(c_uint()), byref(is_active))
-            if is_active and self.has_pending(driver) and not driver.cuDevicePrimaryCtxRetain(byref(context), device):
-                driver.cuCtxPushCurrent_v2(context)
-                driver.cuCtxSynchronize()
-                driver.cuCtxPopCurrent_v2(None)
-                driver.cuDevicePrimaryCtxRelease_v2(device)
-
-    @staticmethod
-    def has_pending(driver: ctypes.CDLL) -> bool:
-        return bool(ctypes.CFUNCTYPE(ctypes.c_bool)(("warpcheck_test_has_pending_launches", driver))())
+        self.libraries = Path(os.environ["WARPCHECK_LIBRARIES"])
+        folder = self.libraries if os.environ.get("WARPCHECK_RUNTIME") else self.libraries.parent
+        self.take = ctypes.CDLL(f"{folder}/python/{__name__}/recent_errors.so").warpcheck_take_recent_errors
 
     def take_errors(self) -> str:
-        driver = self.driver = self.driver or ctypes.CDLL("libcuda.so.1")  # which is warpcheck's
-        if self.has_pending(driver):
-            self.wait_for_kernels(driver)
+        wait_for_kernels(self.libraries)
         texts: list[bytes] = []
-        driver.warpcheck_test_take_errors(Take(texts.append))
+        self.take(Take(texts.append))
         return b"".join(texts).decode(errors="replace").rstrip()
 
     def judge(self, item: pytest.Item, phase: str, outcome: Any) -> None:
