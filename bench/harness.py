@@ -18,6 +18,14 @@ RECIPES = {
     "scaling": [*NVCC, "-g", "-lineinfo", "scaling.cu"],
     "module": [*NVCC, "module.cpp", "-lcuda"],
     "real": [*NVCC, "-lineinfo", "real.cu"],
+    "pipeline": [
+        *NVCC[:-1],
+        "-gencode=arch=compute_90a,code=compute_90a",
+        "-lineinfo",
+        "pipeline.cu",
+        "-lcuda",
+        "-ldl",
+    ],
     "gemm": [*NVCC, "gemm.cpp", "-lcublas", "-ldl"],
 }
 

@@ -179,13 +179,14 @@ def real(bench: Harness, choose: Chooser) -> None:
 
 def gemm(bench: Harness, _: Chooser) -> None:
     table = Table(
-        "cublasSgemm with all checks, against OpenBLAS alone",
+        "Products of 2048 cubed with all checks, against OpenBLAS's sgemm alone",
         {"OpenBLAS ms": MILLISECONDS, "checked ms": MILLISECONDS, "ratio": RATIO},
     )
-    runs = [bench.once(bench.checked("gemm")) for _ in range(bench.repeats)]
-    require_agreement("gemm", *runs[0].values())
-    alone, checked = (min(run[name].seconds for run in runs) for name in ("gemm-host", "gemm"))
-    table.add("2048 cubed", 1e3 * alone, 1e3 * checked, checked / alone)
+    for program, label in ("gemm", "cublasSgemm"), ("pipeline", "TMA and wgmma"):
+        runs = [bench.once(bench.checked(program)) for _ in range(bench.repeats)]
+        require_agreement(program, *runs[0].values())
+        alone, checked = (min(run[name].seconds for run in runs) for name in (f"{program}-host", program))
+        table.add(label, 1e3 * alone, 1e3 * checked, checked / alone)
 
 
 def build(bench: Harness, _: Chooser) -> None:
