@@ -18,6 +18,9 @@ void race_async_commit_to_barrier(RaceBlock *block, unsigned warp, unsigned lane
 // The same as race_async_wait for bulk copies, which frees only their sources; after this their writes have ended too.
 void race_async_wait_for_writes(RaceBlock *block, unsigned warp, LaneMask lanes, uint32_t spared);
 
+// The cp.async that these lanes have just issued at this site reads from these addresses.
+void race_async_sources(RaceBlock *block, unsigned warp, LaneMask lanes, Site site, const uint64_t *addresses);
+
 // A tensor copy reads its map, a range of global memory, now.
 void race_tensor_map_read(RaceBlock *block, const Access *access);
 

@@ -31,6 +31,7 @@ CASES = {
     "stored_then_read": ("data-race", UNWAITED, 8),
     "stored_then_signalled": ("data-race", UNWAITED, 8),
     "source_rewritten": ("data-race", UNWAITED, 0),
+    "word_rewritten": ("data-race", UNWAITED, 100),
     "visit": ("data-race", "may come after its owner has exited", 3),
     "other_stream": ("stream-race", "plain_load", 101),
     "unwritten_tile": ("uninitialized-read", "shared 'tile'", 2),

@@ -4,6 +4,7 @@
 #include "check/race/async_shadow.h"
 #include "check/race/order.h"
 #include "check/race/proxy.h"
+#include "check/race/report.h"
 #include "check/race/shared.h"
 #include "check/race/unit_shadow.h"
 
@@ -16,6 +17,8 @@ typedef struct PendingCopy {
     Access access;
     uint32_t offsets[WARP_SIZE];
     uint32_t groups[WARP_SIZE]; // how many groups each lane had committed before
+    LaneMask reading;           // these have a source in global memory
+    uint64_t sources[WARP_SIZE];
 } PendingCopy;
 
 // Of one warp.
@@ -172,11 +175,48 @@ void async_issue_lanes(RaceBlock *block, const Access *access) {
     PendingCopy *copy = &queues->pending.items[queues->pending.count++];
     copy->access = *access;
     copy->access.values = NULL;
+    copy->reading = 0;
     copy->access.completion = NULL;
     if (access->shape == SHAPE_SCATTERED) memcpy(copy->offsets, access->offsets, sizeof copy->offsets);
     memcpy(copy->groups, queues->committed[COMPLETION_GROUP], sizeof copy->groups);
     queues->has_issued = true;
     async_shadow_record(block, access, async_agent(block, COMPLETION_GROUP, 0), queues->epoch);
+}
+
+void race_async_sources(RaceBlock *block, unsigned warp, LaneMask lanes, Site site, const uint64_t *addresses) {
+    if (!block->queues || !block->queues[warp].pending.count) return;
+    PendingCopy *copy = &block->queues[warp].pending.items[block->queues[warp].pending.count - 1];
+    if (copy->access.site != site || copy->reading) return;
+    copy->reading = lanes;
+    memcpy(copy->sources, addresses, sizeof copy->sources);
+}
+
+static void judge_source(RaceBlock *block, const Access *write, Range bounds, const PendingCopy *copy) {
+    FOR_EACH_BIT (reader, copy->reading & copy->access.mask) {
+        uint64_t start = copy->sources[reader] - write->allocation->address;
+        if (start >= bounds.high || start + copy->access.size <= bounds.low) continue;
+        FOR_EACH_BIT (lane, write->mask) {
+            uint64_t offset = access_offset(write, lane);
+            Range both = range_common((Range){start, start + copy->access.size}, (Range){offset, offset + write->size});
+            if (both.low >= both.high || access_writes_same(write, lane, both.low, both.high - both.low)) continue;
+            report_in_kernel(block, &(Race){side_of_lane(block, write, lane),
+                                            {block->agent, copy->access.warp * WARP_SIZE + reader, copy->access.site},
+                                            write->allocation,
+                                            both.low,
+                                            both.high - both.low,
+                                            CAUSE_IN_FLIGHT,
+                                            .hazard = HAZARD_COPY_READS_GLOBAL});
+            return;
+        }
+    }
+}
+
+void async_judge_sources(RaceBlock *block, const Access *write) {
+    const Allocation *allocation = write->allocation;
+    for (const AsyncQueues *queues = block->queues; queues < block->queues + block->warp_count; queues++)
+        ARRAY_EACH (copy, &queues->pending)
+            if (copy->reading && copy->sources[__builtin_ctz(copy->reading)] - allocation->address < allocation->size)
+                judge_source(block, write, access_bounds(write), copy);
 }
 
 void race_async_commit(RaceBlock *block, unsigned warp, LaneMask lanes, CompletionKind queue) {

@@ -21,3 +21,5 @@ void async_issue_lanes(RaceBlock *block, const Access *access);
 
 // How many waits, or for a product commits, have ended this kind of the lane's accesses. NULL when memory runs out.
 Epoch *async_tensor_epoch(RaceBlock *block, unsigned warp, unsigned lane, TensorAccessKind kind);
+// Judges a store to global memory against the sources of the block's copies that have not been waited for.
+void async_judge_sources(RaceBlock *block, const Access *write);

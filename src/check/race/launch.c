@@ -276,6 +276,7 @@ static NOINLINE void write_asynchronously(RaceBlock *block, const Access *access
 void race_write(RaceBlock *block, const Access *access) {
     ASSERT(access->kind == ACCESS_WRITE && access->shape != SHAPE_BOX);
     if (UNLIKELY(!access->mask)) return;
+    if (UNLIKELY(block->queues) && access->allocation) async_judge_sources(block, access);
     if (UNLIKELY(access->completion))
         write_asynchronously(block, access);
     else if (LIKELY(access->order == ORDER_WEAK))

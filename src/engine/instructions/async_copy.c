@@ -13,6 +13,7 @@
 #include "engine/instructions/tensor/tensor.h"
 #include "engine/options.h"
 #include "engine/rows.h"
+#include "engine/state/warp.h"
 
 #include <string.h>
 
@@ -38,6 +39,13 @@ static int64_t copy_size(const PtxInstruction *copy) {
     return copy->operands[2].kind == PTX_OPERAND_INTEGER ? copy->operands[2].value : 0;
 }
 
+static const Op *note_sources(const Op *op, Warp *warp, LaneMask lanes) {
+    if (warp->block->races)
+        race_async_sources(warp->block->races, warp->index, lanes, warp_site(warp, op),
+                           op_input(op, warp->registers, 1));
+    return op + 1;
+}
+
 // The operands are the target, the source, and how many of the source's bytes to read.
 static const Op *run_copy(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
     size_t size = copy_size(op->info->written);
@@ -61,12 +69,13 @@ static const Op *run_copy(const Op *op, Warp *warp, uint8_t *registers, LaneMask
         read_partly(warp, op, lane, lane64(op, registers, 1, lane), lengths[lane], size, &payload);
     Access write = {.completion = &(Completion){COMPLETION_GROUP}, .size = size, .kind = ACCESS_WRITE};
     transfer_write_all(&(Transfer){warp, op, op_input(op, registers, 0), mask, quiet, .access = write}, &payload);
-    return op + 1;
+    return note_sources(op, warp, whole);
 }
 
 // For a copy whose lanes all read as much as they write.
 static const Op *run_whole_copy(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
-    if (warp_launch(warp)->handlers->copy_lanes(op, warp, copy_size(op->info->written))) return op + 1;
+    if (warp_launch(warp)->handlers->copy_lanes(op, warp, copy_size(op->info->written)))
+        return note_sources(op, warp, mask);
     return run_copy(op, warp, registers, mask);
 }
 

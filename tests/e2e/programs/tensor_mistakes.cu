@@ -126,6 +126,15 @@ __global__ void source_rewritten(MAP, int *tensor, bool mended) {
     wait(&barrier);
 }
 
+__global__ void word_rewritten(int *tensor, int *out, bool mended) {
+    __shared__ int words[THREADS];
+    PTX("cp.async.ca.shared.global [%0], [%1], 4", "r"(offset_of(&words[threadIdx.x])), "l"(&tensor[threadIdx.x]));
+    if (mended) PTX("cp.async.wait_all");
+    tensor[threadIdx.x] = -1;
+    PTX("cp.async.wait_all");
+    out[threadIdx.x] = words[threadIdx.x];
+}
+
 __global__ void written_then_loaded(MAP, int *tensor, int *out, bool mended) {
     fill(tensor, 9);
     if (mended) PTX("fence.proxy.async.global");
@@ -234,6 +243,7 @@ int main(int argc, char **argv) {
     CASE(stored_then_read) stored_then_read ONE(map, tensor, out, mended);
     CASE(stored_then_signalled) stored_then_read<<<2, THREADS>>>(map, tensor, out, mended);
     CASE(source_rewritten) source_rewritten ONE(map, tensor, mended);
+    CASE(word_rewritten) word_rewritten ONE(tensor, out, mended);
     CASE(visit) visit<<<2, THREADS>>>(out, mended);
     CASE(other_stream) {
         cudaStream_t stream;
