@@ -30,6 +30,18 @@ def double_rows(x, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
     tl.store(x + i, tl.load(x + i) * 2)
 
 
+@triton.autotune([triton.Config({"TILE": tile}) for tile in (32, 64)], key=[], cache_results=True)
+@triton.jit
+def note_tile(out, TILE: tl.constexpr):
+    tl.store(out, TILE)
+
+
+def try_autotuning():
+    out = torch.empty(1, device="cuda")
+    note_tile[(1,)](out)
+    assert out.item() == 32
+
+
 def try_tiles_that_leave_spare_threads():
     for how, tile, wanted in [
         ("adds", 8, lambda x: x),

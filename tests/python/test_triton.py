@@ -1,0 +1,43 @@
+"""Triton on the virtual device. `make python-test` runs these, with a Python that has it."""
+
+import sys
+
+import pytest
+from harness import check
+from test_torch import run
+
+
+@pytest.fixture(scope="module")
+def cache(tmp_path_factory):
+    return {"TRITON_CACHE_DIR": str(tmp_path_factory.mktemp("triton"))}
+
+
+def test_spare_threads_race_with_nothing_and_tuning_is_not_stored(tmp_path):
+    result = run("triton_correct.py", TRITON_CACHE_DIR=str(tmp_path))
+    assert (result.status, result.kinds) == (0, []), result.stderr
+    assert not list(tmp_path.rglob("*.autotune.json"))
+    assert not any(b"warpcheck PTX" in path.read_bytes() for path in tmp_path.rglob("*.cubin"))
+
+
+def test_findings_are_in_tritons_terms(cache):
+    result = run("triton_mistakes.py", **cache)
+    overflow, unwritten, *races = result.findings
+    assert overflow["message"] == "write past the end of a float32 tensor of shape [100]"
+    assert "that is index [100] of 'out'" in overflow["details"] and "mask" in overflow["hint"]
+    assert overflow["locations"][0]["column"] > 1
+    assert "torch.zeros" in unwritten["hint"]
+    assert all("tl.debug_barrier()" in race["hint"] for race in races)
+    assert result.stderr.count("not checked:") == 1, result.stderr
+
+
+def test_without_line_information_findings_give_the_ptx_line(cache):
+    result = run("triton_mistakes.py", TRITON_DISABLE_LINE_INFO="1", **cache)
+    assert "in fill, PTX line " in result.stderr and "nvcc" not in result.stderr
+
+
+def test_triton_finds_the_driver_without_torch(cache):
+    program = (
+        "from triton.backends.nvidia.driver import CudaUtils; print(CudaUtils().get_device_properties(0)['warpSize'])"
+    )
+    result = check(sys.executable, "-c", program, env=cache)
+    assert (result.status, result.stdout) == (0, "32\n"), result.stderr
