@@ -37,7 +37,8 @@ def test_without_line_information_findings_give_the_ptx_line(cache):
 
 def test_triton_finds_the_driver_without_torch(cache):
     program = (
-        "from triton.backends.nvidia.driver import CudaUtils; print(CudaUtils().get_device_properties(0)['warpSize'])"
+        "import ctypes; ctypes.CDLL('libcuda.so.1').cuInit(0); from triton.backends.nvidia.driver import CudaUtils; "
+        "print(CudaUtils().get_device_properties(0)['warpSize'])"
     )
     result = check(sys.executable, "-c", program, env=cache)
     assert (result.status, result.stdout) == (0, "32\n"), result.stderr

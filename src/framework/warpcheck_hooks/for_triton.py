@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 import sys
 from collections.abc import Callable, Sequence
 from ctypes import c_char, c_char_p, c_int64, c_size_t, c_uint64, c_void_p
@@ -27,6 +28,20 @@ load = library.function("triton_load", None, c_char_p, c_char_p, c_size_t, c_cha
 note_argument = library.function("triton_note_argument", None, c_uint64, c_uint64, c_char_p, c_void_p)
 
 
+def with_true_lines(ptx: str, source_ir: str) -> str:
+    """Newer Tritons move a load down to a line where its column is free, so that each load has a place of its own."""
+    lines_of: dict[str, set[int]] = {}
+    for line, column in re.findall(r'":(\d+):(\d+)\)', source_ir):
+        lines_of.setdefault(column, set()).add(int(line))
+
+    def restore(loc: re.Match[str]) -> str:
+        start, line, column = loc.groups()
+        true_line = max((each for each in lines_of.get(column, ()) if each <= int(line)), default=int(line))
+        return f"{start}{true_line} {column}"
+
+    return re.sub(r"(\.loc\s+\d+ )(\d+) (\d+)", restore, ptx)
+
+
 def carry_ptx(kernel_class: Any) -> None:
     """The copy that ptxas leaves in a cubin has no columns, and its lines follow the machine code's order."""
     init_handles = kernel_class._init_handles
@@ -39,7 +54,8 @@ def carry_ptx(kernel_class: Any) -> None:
         def take(address: int, size: int) -> None:
             kernel.kernel = ctypes.string_at(address, size)
 
-        load(kernel.name.encode(), cubin, len(cubin), os.fsencode(kernel.asm.get("ptx", "")), Take(take))
+        ptx = with_true_lines(kernel.asm.get("ptx", ""), kernel.asm.get("ttir", "") + kernel.asm.get("ttgir", ""))
+        load(kernel.name.encode(), cubin, len(cubin), os.fsencode(ptx), Take(take))
         try:
             init_handles(kernel)
         finally:
@@ -55,7 +71,7 @@ class ArgumentNotes:
         names = getattr(getattr(kernel.src, "fn", None), "arg_names", ())
         tensor_class = getattr(sys.modules.get("torch"), "Tensor", ())
         self.kernel = kernel.name.encode()
-        self.tensors = [
+        self.tensors: list[tuple[int, bool, TensorView, list[Any]]] = [
             (index, not isinstance(argument, tensor_class), TensorView(name.encode()[: NAME_BYTES - 1]), [None])
             for index, (name, argument) in enumerate(zip(names, arguments, strict=False))
             if isinstance(argument, tensor_class) or isinstance(getattr(argument, "base", None), tensor_class)
