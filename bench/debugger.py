@@ -44,8 +44,8 @@ def debugger(bench: Harness, _: Callable[[Sequence[str]], list[str]]) -> None:
 
     table = Table("A run with no breakpoint", {"plain ms": "{:.0f}", "in gdb ms": "{:.0f}", "ratio": "{:.2f}x"})
     for name, (launches, blocks) in WHOLE_RUNS.items():
-        command = [*bench.checked("picked"), str(launches), str(blocks)]
-        plain = min(execute(command, {})[1] for _ in range(bench.repeats))
+        words = [*bench.checked("picked"), str(launches), str(blocks)]
+        plain = min(execute(words, {})[1] for _ in range(bench.repeats))
         in_gdb = min(session(bench, TIMED.format(f"run {launches} {blocks}"))[0][0] for _ in range(bench.repeats))
         table.add(name, 1e3 * plain, 1e3 * in_gdb, in_gdb / plain)
 

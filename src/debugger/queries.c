@@ -74,6 +74,12 @@ static bool query_mbarriers(UNUSED const char *at, DebugStop *stop, Text *answer
     return true;
 }
 
+static bool query_groups(UNUSED const char *at, DebugStop *stop, Text *answer) {
+    ThreadView view = view_of(stop->thread);
+    if (view_is_live(&view)) inspect_describe_groups(&view.live, answer);
+    return true;
+}
+
 // Moves the focus only to a live thread.
 static bool query_focus(const char *at, DebugStop *stop, Text *answer) {
     ThreadId thread;
@@ -137,11 +143,17 @@ static const struct {
     const char *start;
     QueryHandler *answer;
 } queries[] = {
-    {"state", query_state},          {"name", query_name},
-    {"focus ", query_focus},         {"blocks", query_blocks},
-    {"threads ", query_threads},     {"instruction ", query_instruction},
-    {"registers ", query_registers}, {"origin ", query_origin},
-    {"mbarriers", query_mbarriers},  {"launched from", query_launched_from},
+    {"state", query_state},
+    {"name", query_name},
+    {"focus ", query_focus},
+    {"blocks", query_blocks},
+    {"threads ", query_threads},
+    {"instruction ", query_instruction},
+    {"registers ", query_registers},
+    {"origin ", query_origin},
+    {"mbarriers", query_mbarriers},
+    {"groups", query_groups},
+    {"launched from", query_launched_from},
 };
 
 bool query_answer(const char *question, DebugStop *stop, Text *answer) {

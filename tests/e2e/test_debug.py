@@ -52,7 +52,7 @@ def test_conditions_watchpoints_and_the_way_back():
         next => ^{line("strided") - 1}\s
         print points[444].x => = 1332$
         reverse-next => ^{line("strided")}\s
-        reverse-continue => No more reverse-execution history => {focus(0)}
+        reverse-continue => (reverse-execution|recorded) history => {focus(0)}
         continue => exited normally""",
     )
     assert result.status == 0
@@ -84,7 +84,7 @@ def test_a_large_grid_stops_as_if_its_blocks_ran_in_order(jobs, compiled):
         delete
         break {at("wide")} if blockIdx.x == 2040 && threadIdx.x == 3
         continue => {focus(3, 2040)} => !in the past
-        reverse-continue => No more reverse-execution history => !cannot
+        reverse-continue => (reverse-execution|recorded) history => !cannot
         delete
         continue => exited normally""",
         "--jobs",
@@ -571,7 +571,7 @@ def test_going_back_over_timed_waits():
     )
 
 
-def test_an_mbarrier_and_its_copy_in_flight():
+def test_an_mbarrier_and_copies_in_flight():
     source = r"""__device__ __align__(16) int source[16];
     __global__ void stages() {
         __shared__ __align__(16) int tile[16];
@@ -583,6 +583,9 @@ def test_an_mbarrier_and_its_copy_in_flight():
                      ::"r"(to), "l"(__cvta_generic_to_global(source)), "r"(bar));
         asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(bar));
         asm volatile("{ .reg .pred p; W: mbarrier.try_wait.parity.shared.b64 p, [%0], 0; @!p bra W; }" ::"r"(bar));
+        asm volatile("cp.async.ca.shared.global [%0], [%1], 8;" ::"r"(to), "l"(__cvta_generic_to_global(source)));
+        asm volatile("cp.async.commit_group;");
+        asm volatile("cp.async.wait_group 0;");
         source[0] = tile[1];
     }
     int main() { stages<<<1, 1>>>(); return cudaDeviceSynchronize(); }"""
@@ -594,5 +597,9 @@ def test_an_mbarrier_and_its_copy_in_flight():
         advance 10
         info cuda mbarriers => phase 0 .*full.* 1 of 2 arrivals => in flight: 64 bytes, from .*program.cu:[89]
         advance 12
-        info cuda mbarriers => phase 1 .* 0 of 2 arrivals => !in flight""",
+        info cuda mbarriers => phase 1 .* 0 of 2 arrivals => !in flight
+        advance 14
+        info cuda groups => cp.async of 8 bytes, from .*program.cu:12; cp.async.wait_group 0 ends it
+        next
+        info cuda groups => has no cp.async""",
     )

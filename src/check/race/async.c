@@ -1,5 +1,6 @@
 #include "check/race/async.h"
 
+#include "check/in_flight.h"
 #include "check/race/async_global.h"
 #include "check/race/async_shadow.h"
 #include "check/race/order.h"
@@ -326,6 +327,21 @@ void race_async_wait(RaceBlock *block, unsigned warp, LaneMask lanes, Completion
     // The groups of copies that were passed on are forgotten, so any wait covers those.
     if (lanes & queues->passed_on) join_queue(block, warp, lanes & queues->passed_on, queue, queues->epoch);
     queues->passed_on &= ~lanes;
+}
+
+void race_each_copy_in_flight(const RaceBlock *block, unsigned warp, unsigned lane, InFlightVisitor *visit,
+                              void *context) {
+    if (!block->queues) return;
+    const AsyncQueues *queues = &block->queues[warp];
+    ARRAY_EACH (copy, &queues->pending)
+        if (copy->access.mask >> lane & 1)
+            visit(context, copy->access.site, copy->access.size,
+                  queues->committed[COMPLETION_GROUP][lane] - copy->groups[lane]);
+}
+
+uint32_t race_wgmma_groups_in_flight(const RaceBlock *block, unsigned warp) {
+    const AsyncQueues *queues = block->queues ? &block->queues[warp] : NULL;
+    return queues ? queues->committed[COMPLETION_WARPGROUP][0] - queues->ended_products : 0;
 }
 
 void race_async_arrive(RaceBlock *block, unsigned warp, LaneMask lanes, RaceBlock *owner, uint32_t barrier) {

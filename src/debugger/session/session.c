@@ -181,7 +181,7 @@ int main(int argc, char **argv) {
     if ((tracee.debugs_kernels && !folder_add_device()) ||
         (gdb_listener = remote_listen(session.folder, GDB_SOCKET)) < 0 ||
         (stub_listener = remote_listen(session.folder, STUB_SOCKET)) < 0 || (signals = process_take_signals()) < 0 ||
-        !(session.debugger = process_start_gdb(gdb, count, *session.command))) {
+        !(session.debugger = process_start_gdb(gdb, count, gdb[count]))) {
         finding_our_failure("cannot set up the debugger in %s: %s", session.folder, strerror(errno));
         return STATUS_OUR_FAILURE;
     }

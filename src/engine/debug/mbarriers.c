@@ -1,5 +1,6 @@
 #include "engine/inspect_mbarriers.h"
 
+#include "check/in_flight.h"
 #include "engine/instructions/mbarrier_history.h"
 
 #include <inttypes.h>
@@ -50,6 +51,26 @@ static const MbarrierHistory *lowest_from(const Block *block, uint64_t offset) {
     for (size_t cursor = 0; (history = mbarrier_history_next(block, &cursor));)
         if (history->offset >= offset && (!lowest || history->offset < lowest->offset)) lowest = history;
     return lowest;
+}
+
+static void describe_copy(void *text, Site site, uint32_t bytes, uint32_t age) {
+    text_printf(text, "in flight: a cp.async of %u bytes, from ", bytes);
+    describe_site(text, site);
+    if (age)
+        text_printf(text, "; cp.async.wait_group %u ends it\n", age - 1);
+    else
+        text_printf(text, "; it is not committed yet\n");
+}
+
+void inspect_describe_groups(const LiveThread *thread, Text *text) {
+    const Warp *warp = thread->warp;
+    if (!warp->block->races) {
+        text_printf(text, "Groups of cp.async and wgmma are known only to the race check, which is off here.\n");
+        return;
+    }
+    race_each_copy_in_flight(warp->block->races, warp->index, thread->lane, describe_copy, text);
+    uint32_t groups = race_wgmma_groups_in_flight(warp->block->races, warp->index);
+    if (groups) text_printf(text, "in flight: %u committed group%s of wgmma\n", groups, plural(groups));
 }
 
 void inspect_describe_mbarriers(const LiveThread *thread, Text *text) {

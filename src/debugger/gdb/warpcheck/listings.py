@@ -132,6 +132,12 @@ def list_mbarriers(launch: Launch, _: str) -> None:
     print(stub.ask("mbarriers").rstrip() or "This block has set up no mbarrier.")
 
 
+def list_groups(launch: Launch, _: str) -> None:
+    """The cp.async copies and groups of wgmma that the thread in focus has not waited for."""
+    launch.need_focus()
+    print(stub.ask("groups").rstrip() or "This thread has no cp.async or committed wgmma in flight.")
+
+
 class Listing(gdb.Command):  # type: ignore[misc]
     def __init__(self, name: str, show: Callable[[Launch, str], None]) -> None:
         self.__doc__, self.show = show.__doc__, show
@@ -142,7 +148,7 @@ class Listing(gdb.Command):  # type: ignore[misc]
 
 
 class Info(gdb.Command):  # type: ignore[misc]
-    """List the kernel's blocks, warps, lanes, threads, registers or mbarriers."""
+    """List the kernel's blocks, warps, lanes, threads, registers, mbarriers or groups in flight."""
 
     def __init__(self) -> None:
         super().__init__("info cuda", gdb.COMMAND_STATUS, prefix=True)
@@ -185,7 +191,16 @@ def show_ptx_as_disassembly() -> None:
 
 LISTINGS = {
     show.__name__.removeprefix("list_"): show
-    for show in (list_kernels, list_blocks, list_warps, list_lanes, list_threads, list_registers, list_mbarriers)
+    for show in (
+        list_kernels,
+        list_blocks,
+        list_warps,
+        list_lanes,
+        list_threads,
+        list_registers,
+        list_mbarriers,
+        list_groups,
+    )
 }
 
 
