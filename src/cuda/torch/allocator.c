@@ -12,6 +12,8 @@
 #include "framework/libtorch.h"
 #include "model/backing.h"
 
+#include <malloc.h>
+#include <pthread.h>
 #include <string.h>
 
 #define TORCH_ALLOCATOR "PyTorch's allocator"
@@ -161,7 +163,16 @@ CUresult warpcheck_array_allocate(size_t size, int device, CUstream stream, CUde
     return serve(CUPY_ALLOCATOR, size, device, stream, address);
 }
 
+// The heap stands in for the caching allocator. Left alone, it gives pages back at every step and faults them in again.
+static void keep_freed_pages(void) {
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    mallopt(M_TRIM_THRESHOLD, 256 << 20);
+    mallopt(M_TOP_PAD, 64 << 20);
+}
+
 void *warpcheck_tensor_allocate(size_t size, int device, CUstream stream) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, keep_freed_pages);
     CUdeviceptr address = 0;
     CUresult result = size ? serve(TORCH_ALLOCATOR, size, device, stream, &address) : CUDA_SUCCESS;
     if (!result) return (void *)address;
