@@ -25,9 +25,9 @@ void race_async_sources(RaceBlock *block, unsigned warp, LaneMask lanes, Site si
 void race_tensor_map_read(RaceBlock *block, const Access *access);
 
 // What a proxy fence lets through: ordinary writes to one state space for the asynchronous proxy, or to a tensor map
-// for the copies that use it, which takes both halves.
+// for the copies that use it, which takes both halves. The acquire is of the one map at the address `map`.
 typedef enum ProxyFence { FENCE_SHARED, FENCE_GLOBAL, FENCE_MAP_RELEASE, FENCE_MAP_ACQUIRE, PROXY_FENCES } ProxyFence;
-void race_proxy_fence(RaceBlock *block, unsigned warp, LaneMask lanes, ProxyFence fence);
+void race_proxy_fence(RaceBlock *block, unsigned warp, LaneMask lanes, ProxyFence fence, uint64_t map);
 
 // The block's last thread exits, at this site. Whatever may still use its shared memory is reported.
 void race_block_exit(RaceBlock *block, unsigned thread, Site site);

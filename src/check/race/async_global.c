@@ -21,8 +21,9 @@ static bool judge_fence(void *context, unsigned table, uint64_t line, AccessReco
     const Access *access = query->access;
     if (record_agent(old) - block->launch->first >= block->launch->blocks || record_is_silent(old)) return true;
     unsigned lane = __builtin_ctz(access->mask), size_log = table_size_log(table);
-    LaneMask fenced = proxy_fenced_lanes(block, access->warp, lane, query->fence, record_agent(old), record_warp(old),
-                                         record_epoch(old));
+    LaneMask fenced =
+        proxy_fenced_lanes(block, access->warp, lane, query->fence, access->allocation->address + access->origin,
+                           record_agent(old), record_warp(old), record_epoch(old));
     LaneMask unfenced = fenced == ALL_LANES ? 0 : order_known_lanes(block, access->warp, lane, old) & ~fenced;
     FOR_EACH_BIT (element, unfenced ? record_elements(old) : 0) {
         LaneMask writers = record_lanes_at(old, element) & unfenced;

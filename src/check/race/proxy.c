@@ -4,9 +4,11 @@
 
 _Static_assert(PROXY_FENCES == COUNT_OF(((RaceBlock *)0)->fenced), "a clock for each kind of fence");
 
-// Past every barrier's number; see async_agent.
-static AgentId fenced_agent(AgentId block, ProxyFence fence) {
-    return ((AgentId)1 << 25 | fence) << AGENT_BITS | block;
+// Past every barrier's number; see async_agent. Maps that are a multiple of 256 MB apart share an agent.
+static AgentId fenced_agent(AgentId block, ProxyFence fence, uint64_t map) {
+    enum { FIRST = 1 << 25, MAP_ALIGNMENT = 64, MAP_PLACES = 1 << 22 };
+    uint64_t place = fence == FENCE_MAP_ACQUIRE ? map / MAP_ALIGNMENT % MAP_PLACES : 0;
+    return (FIRST + place * PROXY_FENCES + fence) << AGENT_BITS | block;
 }
 
 void proxy_reset(RaceBlock *block) {
@@ -22,9 +24,9 @@ static void join_renamed(VectorClock **into, const VectorClock *clock, AgentId f
     vclock_unref(renamed);
 }
 
-void race_proxy_fence(RaceBlock *block, unsigned warp, LaneMask lanes, ProxyFence fence) {
+void race_proxy_fence(RaceBlock *block, unsigned warp, LaneMask lanes, ProxyFence fence, uint64_t map) {
     if (!block->launch->info.uses_async_proxy) return;
-    AgentId agent = fenced_agent(block->agent, fence);
+    AgentId agent = fenced_agent(block->agent, fence, map);
     ClockSet before = order_clocks_of(block, warp, lanes), news = {0};
     vclock_join(&before.known, before.unreleased);
     VectorClock *own = order_own_clock(block, warp, lanes);
@@ -38,8 +40,8 @@ void race_proxy_fence(RaceBlock *block, unsigned warp, LaneMask lanes, ProxyFenc
     clocks_clear(&news);
 }
 
-LaneMask proxy_fenced_lanes(const RaceBlock *block, unsigned warp, unsigned lane, ProxyFence fence, AgentId writer,
-                            unsigned writer_warp, Epoch epoch) {
-    return order_clock_lanes(block, warp, lane, fenced_agent(writer, fence), writer_warp, epoch) |
+LaneMask proxy_fenced_lanes(const RaceBlock *block, unsigned warp, unsigned lane, ProxyFence fence, uint64_t map,
+                            AgentId writer, unsigned writer_warp, Epoch epoch) {
+    return order_clock_lanes(block, warp, lane, fenced_agent(writer, fence, map), writer_warp, epoch) |
            (writer == block->agent ? 0 : vclock_lanes(block->fenced[fence], writer, writer_warp, epoch));
 }

@@ -13,5 +13,5 @@
 void proxy_reset(RaceBlock *block);
 
 // The lanes in the writer's warp whose writes in that epoch have passed such a fence on their way to this lane.
-LaneMask proxy_fenced_lanes(const RaceBlock *block, unsigned warp, unsigned lane, ProxyFence fence, AgentId writer,
-                            unsigned writer_warp, Epoch epoch);
+LaneMask proxy_fenced_lanes(const RaceBlock *block, unsigned warp, unsigned lane, ProxyFence fence, uint64_t map,
+                            AgentId writer, unsigned writer_warp, Epoch epoch);

@@ -125,8 +125,8 @@ static LaneMask ended_lanes(UnitQuery *query, const UnitRecord *old) {
     query->when = when;
     unsigned warp = query->access->warp;
     return query->ended = is_ordinary
-                              ? proxy_fenced_lanes(query->block, warp, query->lane, FENCE_SHARED, old->agent, old->warp,
-                                                   old->epoch)
+                              ? proxy_fenced_lanes(query->block, warp, query->lane, FENCE_SHARED, 0, old->agent,
+                                                   old->warp, old->epoch)
                               : order_clock_lanes(query->block, warp, query->lane, old->agent, old->warp, old->epoch);
 }
 

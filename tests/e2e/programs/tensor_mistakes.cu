@@ -146,7 +146,7 @@ __global__ void retarget(CUtensorMap *map, int *tensor, int *out, bool releases,
     if (!threadIdx.x) {
         PTX("tensormap.replace.tile.global_address.global.b1024.b64 [%0], %1", "l"(map), "l"(tensor));
         if (releases) PTX("fence.proxy.tensormap::generic.release.gpu");
-        if (acquires) PTX("fence.proxy.tensormap::generic.acquire.gpu [%0], 128", "l"(map));
+        PTX("fence.proxy.tensormap::generic.acquire.gpu [%0], 128", "l"(acquires ? map : map + 1));
     }
     load_and_show(map, out);
 }
@@ -207,7 +207,7 @@ int main(int argc, char **argv) {
     CUtensorMap *stored;
     cudaMalloc(&tensor, TILE_BYTES);
     cudaMalloc(&out, TILE_BYTES);
-    cudaMalloc(&stored, sizeof *stored);
+    cudaMalloc(&stored, 2 * sizeof *stored);
     for (int i = 0; i < TILE; i++) host[i] = 100 + i;
     cudaMemcpy(tensor, host, TILE_BYTES, cudaMemcpyHostToDevice);
     cudaMemset(out, 0, TILE_BYTES);

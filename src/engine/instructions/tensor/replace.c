@@ -75,7 +75,7 @@ static const Op *run_copy_and_fence(const Op *op, Warp *warp, uint8_t *registers
         transfer_store(warp, op, addresses, 1u << lane, PART, &payload);
     }
     if (races) race_warp_sync(races, warp->index, mask);
-    if (races) race_proxy_fence(races, warp->index, mask, FENCE_MAP_RELEASE);
+    if (races) race_proxy_fence(races, warp->index, mask, FENCE_MAP_RELEASE, 0);
     return op + 1;
 }
 
