@@ -4,6 +4,7 @@
 // two multiplications, a conversion and an integer addition, and its exponent half an operation more, since exponents
 // are compared as bytes. That holds for ordinary numbers, whose products are exact as floats. All else takes a slower
 // way, in doubles.
+#include "engine/checks/nonfinite.h"
 #include "engine/instructions/async_matrix/slab.h"
 #include "engine/simd/alu_lane.h"
 #include "host/x86_64/float_mode.h"
@@ -263,7 +264,39 @@ static void add_any_column(const SlabProduct *product, const SlabFactors *a, siz
     }
 }
 
-static void multiply_floats(const SlabProduct *product, SlabFactors *a) {
+static ALWAYS_INLINE Finiteness finiteness_of_float(float value) {
+    return (Finiteness)(!(fabsf(value) < INFINITY) + (value != value));
+}
+
+static Finiteness worst_in_line(const Factors *factors, size_t line) {
+    Finiteness worst = IS_FINITE;
+    for (size_t term = 0; term < factors->terms; term++)
+        worst = max_u64(worst, finiteness_of_float(factors->values[line * factors->terms + term]));
+    return worst;
+}
+
+// `before` has the finiteness of each sum as it was.
+static void find_faults(SlabProduct *product, const uint8_t *before) {
+    const FloatLayout *layout = float_layout_of(product->type);
+    const uint32_t *sums = *product->sums, infinity = layout->infinity;
+    uint32_t any = 0;
+    for (size_t i = 0; i < (size_t)product->columns * SLAB_ROWS; i++) any |= (sums[i] & infinity) == infinity;
+    for (size_t column = 0; any && column < product->columns; column++) {
+        product->faults[column] = 0;
+        for (size_t row = 0; row < SLAB_ROWS; row++) {
+            Finiteness now = finiteness_of(layout, product->sums[column][row]);
+            if (now <= before[column * SLAB_ROWS + row] || now <= worst_in_line(product->a, row) ||
+                now <= worst_in_line(product->b, product->first_column + column))
+                continue;
+            product->faults[column] |= 1u << row;
+            product->has_faults = true;
+        }
+    }
+}
+
+static void multiply_floats(SlabProduct *product, SlabFactors *a) {
+    uint8_t before[MAX_COLUMNS * SLAB_ROWS];
+    bool may_fault = false;
     _Alignas(64) uint8_t exponents[SLAB_ROWS * MAX_TERMS];
     size_t terms = product->a->terms, count = (size_t)product->columns * SLAB_ROWS;
     uint32_t *sums = *product->sums;
@@ -273,11 +306,14 @@ static void multiply_floats(const SlabProduct *product, SlabFactors *a) {
         end = min_u64(first + product->terms_at_once, terms);
         if (product->type == PTX_F16)
             for (size_t i = 0; i < count; i++) sums[i] = f32_bits(f16_to_f32(sums[i]));
-        if (is_ordinary && are_ordinary(sums, count, LEAST_SUM, MOST_SUM) &&
-            (product->kept_bits < USUAL_KEPT_BITS || totals_fit(a, first, end))) {
-            HostFloatMode before = host_enter_rounding(ROUND_TO_ZERO);
+        bool is_quick = is_ordinary && are_ordinary(sums, count, LEAST_SUM, MOST_SUM) &&
+                        (product->kept_bits < USUAL_KEPT_BITS || totals_fit(a, first, end));
+        if (!may_fault && (may_fault = !is_quick || product->type == PTX_F16))
+            for (size_t i = 0; i < count; i++) before[i] = finiteness_of_float(f32_from_bits(sums[i]));
+        if (is_quick) {
+            HostFloatMode mode = host_enter_rounding(ROUND_TO_ZERO);
             add_ordinary_pass(product, a, first, end - first);
-            host_set_float_mode(before);
+            host_set_float_mode(mode);
         } else {
             for (size_t column = 0; column < product->columns; column++) add_any_column(product, a, column, first, end);
         }
@@ -287,6 +323,7 @@ static void multiply_floats(const SlabProduct *product, SlabFactors *a) {
             sums[i] = half & HALF_NAN ? half : 0; // a zero is never negative
         }
     }
+    if (may_fault) find_faults(product, before);
 }
 
 // One instruction's total is below 2^24, so floats add it exactly.
@@ -307,7 +344,7 @@ static void multiply_integers(const SlabProduct *product, const SlabFactors *a) 
     }
 }
 
-static void multiply(const SlabProduct *product) {
+static void multiply(SlabProduct *product) {
     SlabFactors a;
     transpose_words(product->a->values, product->a->terms, a.values);
     if (product->type == PTX_S32)

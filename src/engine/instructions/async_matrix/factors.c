@@ -1,7 +1,9 @@
 #include "engine/instructions/async_matrix/factors.h"
 
 #include "base/invariant.h"
+#include "engine/checks/bad_values.h"
 #include "engine/instructions/alu/float_format.h"
+#include "engine/options.h"
 
 void packed_begin(PackedLines *packed, unsigned lines, unsigned line_bytes) {
     ASSERT(lines <= MAX_COLUMNS && line_bytes <= MAX_LINE_BYTES);
@@ -110,12 +112,21 @@ static bool line_is_tainted(const Factors *factors, size_t line) {
     return any;
 }
 
-void slab_spread_taints(const SlabProduct *product, SlabColumn *taints) {
+static Taint taint_of_fault(Warp *warp, const Op *op, PtxType type, uint32_t sum) {
+    double result = float_decode(type, sum);
+    Birth birth = {result != result ? FAULT_NAN : FAULT_INFINITY, .type = type, .result = result};
+    return engine_checks(CHECK_ARITHMETIC) ? bad_value_intern(warp, op, __builtin_ctz(warp->mask), birth) : 0;
+}
+
+void slab_spread_taints(Warp *warp, const Op *op, const SlabProduct *product, SlabColumn *taints) {
     uint32_t rows = 0;
     for (unsigned row = 0; row < SLAB_ROWS; row++) rows |= (uint32_t)line_is_tainted(product->a, row) << row;
     for (unsigned column = 0; column < product->columns; column++) {
         unsigned line = product->first_column + column;
         FOR_EACH_BIT (row, line_is_tainted(product->b, line) ? low_bits(SLAB_ROWS) : rows)
             if (!taints[column][row]) taints[column][row] = taint_of_sum(product, row, line);
+        FOR_EACH_BIT (row, product->has_faults ? product->faults[column] : 0)
+            if (!taints[column][row])
+                taints[column][row] = taint_of_fault(warp, op, product->type, product->sums[column][row]);
     }
 }

@@ -29,4 +29,5 @@ void factors_scale(Factors *factors, unsigned line, const LineScales *scales);
 void factors_spread(Factors *a, const uint64_t metadata[SLAB_ROWS], ElementFormat format);
 
 // A sum is undefined if its own row of A or column of B is. An integer zero hides its partner.
-void slab_spread_taints(const SlabProduct *product, SlabColumn *taints);
+// A NaN or an infinity that the product has made gets a taint of its own.
+void slab_spread_taints(Warp *warp, const Op *op, const SlabProduct *product, SlabColumn *taints);

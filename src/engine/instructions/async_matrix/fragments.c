@@ -93,7 +93,7 @@ static NOINLINE void spread_taints(Warp *warp, const Op *op, unsigned first_of_c
                 *element_in(taints, i, lane) = undefined.taint | TAINT_COMPUTED;
         }
     }
-    slab_spread_taints(product, taints);
+    slab_spread_taints(warp, op, product, taints);
     for (unsigned i = 0; i < count; i++) {
         FOR_EACH_BIT (lane, warp->mask) {
             Undefined undefined = {0};
@@ -108,13 +108,15 @@ static NOINLINE void spread_taints(Warp *warp, const Op *op, unsigned first_of_c
 
 void fragment_multiply(Warp *warp, const Op *op, unsigned first_of_c, SlabProduct *product) {
     product->sums = warp->block->tensor_cores->scratch.sums;
+    product->faults = warp->block->tensor_cores->scratch.faults;
     if (first_of_c)
         load_sums(warp, op, first_of_c, product);
     else
         memset(product->sums, 0, product->columns * sizeof *product->sums);
     warp_launch(warp)->handlers->slab_kernel->multiply(product);
     store_sums(warp, op, product);
-    if (UNLIKELY(product->a->tainted || product->b->tainted || (first_of_c && has_tainted_sums(warp, op, first_of_c))))
+    if (UNLIKELY(product->has_faults || product->a->tainted || product->b->tainted ||
+                 (first_of_c && has_tainted_sums(warp, op, first_of_c))))
         spread_taints(warp, op, first_of_c, product);
     else
         for (unsigned i = 0; warp->frame->taints.rows && i < op->info->outputs; i++)

@@ -173,7 +173,7 @@ static const Op *run_check(const Op *op, Warp *warp, UNUSED uint8_t *registers, 
     const PendingProduct *pending = warp->block->tensor_cores ? pending_run_of(queue_of(warp), use->product) : NULL;
     if (!pending) return op + 1;
     Finding *finding = fault_first(warp, warp_site(warp, op), mask, KIND_DATA_RACE, SEVERITY_WARNING,
-                                   hash_mix(site_line_key(pending->site), use->writes_a));
+                                   hash_mix(site_line_key(pending->site), PTX_MOD_WAIT_GROUP));
     if (!finding) return op + 1;
     bool is_committed = pending->group != queue_of(warp)->committed;
     text_printf(&finding->message, "%s before the wait for its wgmma",

@@ -46,6 +46,9 @@ typedef struct SlabProduct {
     unsigned terms_at_once, kept_bits;
     bool saturates;
     SlabColumn *sums;
+    // The kernel sets these. For each column, the rows that it has made a NaN or an infinity, from nothing as bad.
+    bool has_faults; // until then, `faults` holds nothing
+    uint16_t *faults;
 } SlabProduct;
 
 enum { USUAL_KEPT_BITS = 25 };
@@ -54,7 +57,7 @@ enum { USUAL_KEPT_BITS = 25 };
 typedef struct SlabKernel {
     void (*decode)(const PackedLines *packed, ElementFormat format, float *values);
     void (*prepare_b)(Factors *b); // once its values are final
-    void (*multiply)(const SlabProduct *product);
+    void (*multiply)(SlabProduct *product);
     // Between a slab and the rows of registers that hold it as mma does: four for each eight columns.
     void (*from_fragment)(SlabColumn *sums, const uint32_t *const *rows, unsigned columns);
     void (*to_fragment)(const SlabColumn *sums, uint32_t *const *rows, unsigned columns);

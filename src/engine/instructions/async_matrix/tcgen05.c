@@ -204,6 +204,9 @@ static const Op *run_commit(const Op *op, Warp *warp, uint8_t *registers, LaneMa
             mbarrier_adjust(barrier, -1, 0);
         }
     }
+    // Products take time on a card, in which other warps see the phase. CuTe's tutorials count on that.
+    warp->budget = 0;
+    warp->stop = NULL;
     return op + 1;
 }
 

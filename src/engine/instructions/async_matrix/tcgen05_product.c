@@ -190,7 +190,7 @@ static NOINLINE void spread_taints(const TensorProduct *product, const TmemUse *
             if (undefined.bits & field) taints[column][row] = undefined.taint | TAINT_COMPUTED;
         }
     }
-    slab_spread_taints(part, taints);
+    slab_spread_taints(use->warp, use->op, part, taints);
     for (unsigned column = 0; column < part->columns; column++)
         FOR_EACH_BIT (row, rows)
             tensor_mark(use, slab * SLAB_ROWS + row, first + column,
@@ -216,14 +216,15 @@ static void multiply_slab(TensorProduct *product, unsigned block, unsigned slab)
                         .terms_at_once = SLAB_ROWS << shape->is_sparse,
                         .kept_bits = USUAL_KEPT_BITS,
                         .saturates = shape->saturates,
-                        .sums = use->memory->slabs[slab].cells + first};
+                        .sums = use->memory->slabs[slab].cells + first,
+                        .faults = scratch->faults};
     if (disabled) memcpy(scratch->sums, part.sums, count * sizeof *part.sums);
     if (!keeps_sums) memset(part.sums, 0, count * sizeof *part.sums);
     if (keeps_sums && product->op->detail) scale_sums(product, &part);
     product->kernel->multiply(&part);
     FOR_EACH_BIT (row, disabled)
         for (unsigned column = 0; column < count; column++) part.sums[column][row] = scratch->sums[column][row];
-    if (UNLIKELY(disabled || scratch->a.tainted || scratch->b.tainted ||
+    if (UNLIKELY(disabled || part.has_faults || scratch->a.tainted || scratch->b.tainted ||
                  (keeps_sums && !tensor_is_defined(use, slab, first, count))))
         spread_taints(product, use, slab, ALL_ROWS & ~disabled, &part);
     else

@@ -22,6 +22,7 @@ typedef struct ProductScratch {
     PackedLines packed;
     Factors a, b;
     _Alignas(64) SlabColumn sums[MAX_COLUMNS], taints[MAX_COLUMNS];
+    uint16_t faults[MAX_COLUMNS];
 } ProductScratch;
 
 typedef struct TensorCores {
