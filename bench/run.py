@@ -14,6 +14,7 @@ from pathlib import Path
 from statistics import fmean
 
 from harness import RECIPES, SOURCES, BenchError, Harness, Table, geometric_mean, require_agreement
+from schedules import schedules
 from triton_speed import triton
 
 from debugger import debugger
@@ -197,7 +198,7 @@ def build(bench: Harness, _: Chooser) -> None:
 
 PARTS = {
     part.__name__: part
-    for part in (speed, oclgrind, memory, scaling, startup, cores, avx2, debug, gemm, real, debugger, triton)
+    for part in (speed, oclgrind, memory, scaling, startup, cores, avx2, debug, gemm, real, debugger, triton, schedules)
 }
 
 
