@@ -3,6 +3,7 @@
 // Our own runtime cannot be loaded while the loader is mapping the object, so every slot first holds bind_and_jump,
 // which loads it into the program's namespace and fills the slots in.
 #include "cuda/api/api.h"
+#include "cuda/api/entry_lists.h"
 #include "host/x86_64/gate.h"
 #include "inject/audit.h"
 #include "inject/c_library.h"

@@ -4,6 +4,7 @@
 #include "inject/unknown_calls.h"
 
 #include "cuda/api/api.h"
+#include "cuda/api/entry_lists.h"
 #include "cuda/entry/unknown_call.h"
 #include "inject/audit.h"
 #include "inject/symbol_table.h"

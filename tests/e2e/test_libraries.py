@@ -138,17 +138,26 @@ def test_either_toolkits_library_is_ours_and_loads_no_arithmetic_yet(soname):
     ("library", "function"),
     [
         ("libcusparse.so", "cusparseCreate"),
+        ("libcusolver.so", "cusolverDnCreate"),
         ("libcublasLt.so", "cublasLtCreate"),
+        ("libcurand.so", "curandCreateGenerator"),
         ("libcudnn.so", "cudnnCreate"),
-        ("libcublas.so", "cublasInit"),
+        ("libnvidia-ml.so.1", "nvmlInit_v2"),
     ],
+)
+def test_every_library_makes_its_handle(library, function):
+    result = load(library, function)
+    assert (result.status, result.stdout, result.findings) == (0, "created", [])
+
+
+@pytest.mark.parametrize(
+    ("library", "function"),
+    [("libcudnn.so", "cudnnBackendExecute"), ("libnvidia-ml.so", "nvmlGpmMetricsGet"), ("libcublas.so", "cublasInit")],
 )
 def test_what_we_lack_is_unsupported(library, function):
     result = load(library, function)
-    if result.report["program_status"] == 77:
-        pytest.skip(f"the toolkit has no {library}")
     assert (result.status, result.stdout, set(result.kinds)) == (98, "refused", {"unsupported"})
-    assert "--device gpu" in result.stderr
+    assert "--device gpu" in result.stderr and result.findings[0]["message"].startswith(function)
 
 
 COMPILER = r"""

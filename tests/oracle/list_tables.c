@@ -1,5 +1,6 @@
 // Prints the product's tables, a row to a line, for the scripts that derive the oracle's cases and docs/support.md.
 #include "cuda/api/api.h"
+#include "cuda/api/entry_lists.h"
 #include "engine/instructions/matrix/matrix.h"
 #include "engine/simd/alu.h"
 #include "model/toolkit.h"

@@ -163,6 +163,10 @@ file(CONFIGURE OUTPUT ${generated}/cuda/api/entries.h @ONLY CONTENT
 #define CUDA_ENTRY_COUNT @cuda_entry_count@
 #define API_ENTRY_COUNT @index@
 #define API_LIBRARIES(X)@libraries@
+")
+file(CONFIGURE OUTPUT ${generated}/cuda/api/entry_lists.h @ONLY CONTENT
+"// Likewise. These lists are long, and few files need them.
+#pragma once
 #define CUDA_ENTRIES(X)@cuda_entries@
 #define LIBRARY_ENTRIES(X)@entries@
 #define LIBRARY_FUNCTIONS(X)@library_functions@

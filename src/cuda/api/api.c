@@ -1,5 +1,6 @@
 #include "cuda/api/api.h"
 
+#include "cuda/api/entry_lists.h"
 #include "cuda/api/errors.h"
 
 #include <cuda.h>

@@ -1,5 +1,6 @@
 // The table of entry points: those of the driver, the runtime and the libraries. table/README.md says how it is made.
 //
+// The first three of these are in cuda/api/entry_lists.h.
 // CUDA_ENTRIES(X) gives X(index, symbol, name, api, needs, traits, since, function) for the driver and the runtime,
 // sorted by symbol; `function` is api_not_built or api_no_interop for one that the virtual device lacks.
 // LIBRARY_ENTRIES(X) continues with the libraries, where `function` is NULL for those that the library's table serves.

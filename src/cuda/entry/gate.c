@@ -2,6 +2,7 @@
 #include "cuda/entry/gate.h"
 
 #include "cuda/api/api.h"
+#include "cuda/api/entry_lists.h"
 #include "cuda/api/library_headers.h"
 #include "cuda/driver/core/context.h"
 #include "cuda/libs/library.h"

@@ -1,5 +1,6 @@
 #include "gpu/interpose/driver.h"
 
+#include "cuda/api/entry_lists.h"
 #include "finding/advice.h"
 #include "finding/channel.h"
 #include "gpu/interpose/failure.h"

@@ -1,5 +1,6 @@
 // What the table of entry points says of a call.
 #include "cuda/api/api.h"
+#include "cuda/api/entry_lists.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

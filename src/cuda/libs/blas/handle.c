@@ -72,7 +72,7 @@ cublasStatus_t cublasSetWorkspace_v2(cublasHandle_t handle, void *workspace, siz
     return status_of(check_device_range((uintptr_t)workspace, size, "workspace", &allocation));
 }
 
-int blas_version(void) { return library_major() == 12 ? 120901 : 130100; }
+int blas_version(void) { return library_major() == 12 ? 120901 : 131100; }
 cublasStatus_t cublasGetProperty(libraryPropertyType type, int *value) {
     return status_of(library_property(blas_version(), type, value));
 }

@@ -127,9 +127,9 @@ static CUresult check_epilogue(LtProduct *product, Severity severity) {
     int unit = has_bit_mask(matmul->epilogue) ? 128 : 1;
     if (!(matmul->epilogue & EPILOGUE_AUX) || (matmul->aux_step >= product->m && matmul->aux_step % unit == 0))
         return CUDA_SUCCESS;
-    return FAIL_VALUE("CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD is %" PRId64 ", but must be at least %d%s",
-                      matmul->aux_step, product->m,
-                      unit > 1 ? " and a multiple of 128, since it counts the bits of a mask" : "");
+    return REFUSE(CUDA_ERROR_NOT_SUPPORTED,
+                  "CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD is %" PRId64 ", but must be at least %d%s", matmul->aux_step,
+                  product->m, unit > 1 ? " and a multiple of 128, since it counts the bits of a mask" : "");
 }
 
 static CUresult check_what_we_have(const LtMatmul *matmul) {
@@ -195,6 +195,9 @@ static CUresult describe_epilogue(LtCall *call) {
                  by_columns ? "this gradient has one entry for each column of D"
                             : "the bias has one entry for each row of D");
     }
+    if (matmul->bias && !call->operands[LT_BIAS].usage)
+        return FAIL_VALUE("CUBLASLT_MATMUL_DESC_BIAS_POINTER is set, but the epilogue has no bias\nhint: choose an "
+                          "epilogue such as CUBLASLT_EPILOGUE_BIAS, or set the pointer to null");
     if (!(epilogue & EPILOGUE_AUX)) return CUDA_SUCCESS;
     if (!matmul->aux)
         return FAIL_VALUE("the epilogue needs CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER, which is not set");
@@ -221,6 +224,7 @@ static CUresult describe_device_float(LtCall *call, unsigned slot, const char *n
 }
 
 static CUresult describe_scales(LtCall *call) {
+    enum { SCALE_ALIGNMENT = 16 };
     static const char *const names[] = {"A's scale", "B's scale", "C's scale", "D's scale", "aux's scale"};
     const LtProduct *product = &call->product;
     const LtMatmul *matmul = &product->matmul;
@@ -232,6 +236,13 @@ static CUresult describe_scales(LtCall *call) {
     for (LtScale scale = 0; !result && scale < COUNT_OF(names); scale++) {
         int mode = matmul->scale_modes[scale];
         const void *address = scale <= SCALE_B || is_fp8(scaled[scale]) ? matmul->scales[scale] : NULL;
+        if (address && !is_fp8(product->parts[PART_A].type))
+            return FAIL_VALUE("%s is set, but only products of 8-bit floats take scales\nhint: multiply alpha by it",
+                              names[scale]);
+        if ((uintptr_t)address % SCALE_ALIGNMENT)
+            return FAIL_ARGUMENT(CUDA_ERROR_NOT_SUPPORTED,
+                                 "%s is not aligned to %d bytes\nhint: give each scale a buffer of its own",
+                                 names[scale], SCALE_ALIGNMENT);
         if (!mode) {
             result = describe_device_float(call, LT_SCALES + scale, names[scale], address, READS);
             continue;

@@ -184,7 +184,8 @@ static CUresult check_request(const RandomCall *call) {
         return FAIL_ARGUMENT(FAILED_SIZE, "%zu numbers are no multiple of the generator's %u dimensions", call->count,
                              generator->dimensions);
     bool is_paired = distribution->parameters == TWO_FLOATS || distribution->parameters == TWO_DOUBLES;
-    if (is_paired && !is_quasi(generator) && call->count % 2)
+    if (is_paired && !is_quasi(generator) && generator->type != CURAND_RNG_PSEUDO_MT19937 &&
+        generator->type != CURAND_RNG_PSEUDO_MTGP32 && call->count % 2)
         return FAIL_ARGUMENT(
             FAILED_SIZE,
             "it makes numbers in pairs, and %zu is odd\nhint: round the count and the buffer up to an even number",
