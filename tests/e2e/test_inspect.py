@@ -5,7 +5,7 @@ import re
 import struct
 
 import pytest
-from harness import ROOT, build, build_text, check, warpcheck
+from harness import ROOT, build, build_text, check, execute, warpcheck
 
 KERNEL = "__global__ void shade(char level, double *out) { *out = level; }\nint main() { shade<<<1, 1>>>(1, 0); }\n"
 
@@ -154,3 +154,25 @@ def test_json_file_is_named_as_any_report_is(tmp_path):
     refused = warpcheck("inspect", "--json", "app", "a.ptx", cwd=tmp_path)
     assert refused.status == 125 and "it is a program" in refused.stderr
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.ptx", "app"]
+
+
+def test_word_sizes_are_compared_across_files_and_inside_archives(tmp_path):
+    (tmp_path / "a.c").write_text("int value;")
+    (tmp_path / "wide.ptx").write_text(ptx())
+    (tmp_path / "import.obj").write_bytes(struct.pack("<HHHH", 0, 0xFFFF, 0, 0x14C).ljust(32, b"\0"))
+    script = """gcc -c -m32 a.c -o narrow.o && gcc -c a.c -o a_member_with_a_long_name.o &&
+        ar rc libwide.a a_member*.o && ar rc libmixed.a a_member*.o narrow.o && ar rcS cudart.lib import.obj"""
+    assert execute("sh", "-c", script, cwd=tmp_path).status == 0
+    wide = "libwide.a(a_member_with_a_long_name.o)"
+    for files, message in [
+        (["narrow.o", "libwide.a"], f"narrow.o is 32-bit, but {wide} is 64-bit"),
+        (["libwide.a", "cudart.lib"], f"cudart.lib(import.obj) is 32-bit, but {wide} is 64-bit"),
+        (["wide.ptx", "narrow.o"], "narrow.o is 32-bit, but wide.ptx is 64-bit"),
+        (["libmixed.a"], f"libmixed.a(narrow.o) is 32-bit, but {wide.replace('wide', 'mixed')} is 64-bit"),
+    ]:
+        result = check(*files, command="inspect", cwd=tmp_path)
+        assert (result.status, [finding["message"] for finding in result.findings]) == (99, [message])
+        assert message in result.stdout
+    alike = check("libwide.a", "wide.ptx", command="inspect", cwd=tmp_path)
+    assert alike.status == 0 and "the word sizes agree: 64-bit" in alike.stdout
+    assert [file.get("host_bits") for file in alike.report["files"]] == [64, None]

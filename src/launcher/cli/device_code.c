@@ -5,35 +5,28 @@
 #include <gelf.h>
 #include <string.h>
 
-enum { PE_HEADER_POINTER = 0x3c, PE_MAGIC_OFFSET = 24, PE_MAGIC_64 = 0x20b };
-
 static bool starts_with(const uint8_t *bytes, size_t size, const char *magic) {
     return size >= strlen(magic) && memcmp(bytes, magic, strlen(magic)) == 0;
 }
 
-static uint32_t number_at(const uint8_t *bytes, size_t size, uint64_t offset, size_t width) {
-    uint32_t value = 0;
-    if (offset + width <= size) memcpy(&value, bytes + offset, width);
-    return value;
-}
-
 // Gives whether the whole file is one module.
-static bool identify(DeviceCode *code, const uint8_t *bytes, size_t size) {
+static bool identify(DeviceCode *code, const char *name, const uint8_t *bytes, size_t size) {
     code->format = "unknown";
-    if (starts_with(bytes, size, ELFMAG)) {
-        bool is_cubin = number_at(bytes, size, offsetof(Elf32_Ehdr, e_machine), 2) == EM_CUDA;
-        code->format = is_cubin ? "cubin" : "ELF";
-        if (!is_cubin) code->host_bits = number_at(bytes, size, EI_CLASS, 1) == ELFCLASS32 ? 32 : 64;
-        return is_cubin;
-    }
-    uint64_t header = number_at(bytes, size, PE_HEADER_POINTER, 4);
+    code->host_bits = host_word_size(bytes, size);
+    word_sizes_note(&code->word_sizes, code->host_bits, name, NULL);
     size_t cursor = 0, found_size;
     const void *found;
-    if (starts_with(bytes, size, "MZ") && number_at(bytes, size, header, 4) == ('P' | 'E' << 8)) {
-        code->format = "Windows";
-        code->host_bits = number_at(bytes, size, header + PE_MAGIC_OFFSET, 2) == PE_MAGIC_64 ? 64 : 32;
+    if (starts_with(bytes, size, ELFMAG)) {
+        code->format = code->host_bits ? "ELF" : "cubin";
+        return !code->host_bits;
+    }
+    if (code->host_bits) {
+        code->format = size > 3 && bytes[3] == 0xfe ? "macOS" : "Windows";
     } else if (starts_with(bytes, size, "!<arch>\n")) {
         code->format = "archive";
+        word_sizes_note_archive(&code->word_sizes, name, bytes, size);
+        bool is_narrow = code->word_sizes.narrow.length, is_wide = code->word_sizes.wide.length;
+        code->host_bits = is_narrow == is_wide ? 0 : is_narrow ? 32 : 64;
     } else if (starts_with(bytes, size, "\x50\xed\x55\xba")) {
         code->format = "fatbin";
         return !image_find_fatbin(bytes, size, &cursor, &found, &found_size) || found != bytes;
@@ -276,10 +269,13 @@ bool module_has_ptx_elsewhere(const DeviceCode *code, const FoundModule *module)
 }
 
 bool device_code_read(DeviceCode *code, const char *name, const uint8_t *bytes, size_t size) {
-    if (!(identify(code, bytes, size) ? add_module(code, name, bytes, 0, size, false)
-                                      : add_embedded(code, name, bytes, size)))
+    if (!(identify(code, name, bytes, size) ? add_module(code, name, bytes, 0, size, false)
+                                            : add_embedded(code, name, bytes, size)))
         return false;
     if (code->modules.count) code->runs_on = everywhere;
+    // Device code alone goes by the size of its addresses.
+    if (code->modules.count && !code->word_sizes.narrow.length && !code->word_sizes.wide.length)
+        word_sizes_note(&code->word_sizes, code->modules.items[0].address_bits, name, NULL);
     ARRAY_EACH (module, &code->modules) code->runs_on = on_both(code->runs_on, module_needs_met(code, module));
     return true;
 }
@@ -288,5 +284,6 @@ void device_code_free(DeviceCode *code) {
     ARRAY_EACH (module, &code->modules) module_free(module);
     ARRAY_FREE(&code->modules);
     map_free(&code->kernels);
+    word_sizes_free(&code->word_sizes);
     arena_free(&code->arena);
 }

@@ -5,6 +5,7 @@
 #include "base/arena.h"
 #include "base/map.h"
 #include "check/host/fit.h"
+#include "launcher/cli/word_size.h"
 #include "launcher/symbols/symbols.h"
 
 typedef uint64_t ProfileSet; // bit n stands for the n-th of profile_list
@@ -47,8 +48,9 @@ typedef struct KernelTotal {
 typedef struct DeviceCode {
     const Profile *device; // the caller sets these two; NULL unless one is asked about
     Symbols *symbols;
-    const char *format; // "ELF", "Windows", "fatbin", "PTX", "cubin", "archive" or "unknown"
-    unsigned host_bits; // 0 for a file with no host code
+    const char *format; // "ELF", "Windows", "macOS", "fatbin", "PTX", "cubin", "archive" or "unknown"
+    unsigned host_bits; // 0 for a file with no host code, or an archive of both sizes
+    WordSizes word_sizes;
     ARRAY(FoundModule) modules;
     RunsOn runs_on;
     Map kernels; // a KernelTotal for each name

@@ -1,6 +1,7 @@
-// `warpcheck inspect`: builds one JSON document about a file, and prints its text from that.
+// `warpcheck inspect`: builds one JSON document about each file, and prints its text from that.
 #include "launcher/cli/commands.h"
 
+#include "finding/settings.h"
 #include "launcher/cli/code_summary.h"
 #include "launcher/output/reporter.h"
 #include "launcher/report/escape.h"
@@ -73,12 +74,23 @@ static json_t *json_of_module(FileInspection *inspection, const FoundModule *mod
     return json;
 }
 
-static void add_finding(FileInspection *inspection, size_t number, const char *message, const char *hint) {
-    json_array_append_new(inspection->findings,
-                          json_pack("{ss ss si sI so so* s[]}", "kind", kind_names[KIND_INCOMPATIBLE_MODULE],
-                                    "severity", severity_names[SEVERITY_ERROR], "count", 1, "module",
-                                    (json_int_t)number, "message", json_of_text(message), "hint", json_of_text(hint),
-                                    "locations"));
+// `module` counts from 1, and is 0 for a finding about whole files.
+static void add_finding(json_t *findings, size_t module, const char *message, const char *hint) {
+    json_array_append_new(findings, json_pack("{ss ss si so* so so* s[]}", "kind", kind_names[KIND_INCOMPATIBLE_MODULE],
+                                              "severity", severity_names[SEVERITY_ERROR], "count", 1, "module",
+                                              module ? json_integer((json_int_t)module) : NULL, "message",
+                                              json_of_text(message), "hint", json_of_text(hint), "locations"));
+}
+
+static void judge_word_sizes(json_t *findings, const WordSizes *sizes) {
+    Text message = {0}, hint = {0};
+    if (word_sizes_differ(sizes, &message, &hint)) add_finding(findings, 0, text_string(&message), text_string(&hint));
+    text_free(&message);
+    text_free(&hint);
+}
+
+static const char *verdict_of(const json_t *findings, const json_t *unchecked) {
+    return json_array_size(findings) ? "errors" : json_array_size(unchecked) ? "incomplete" : "clean";
 }
 
 static void judge_module(FileInspection *inspection, const FoundModule *module, size_t number) {
@@ -87,7 +99,7 @@ static void judge_module(FileInspection *inspection, const FoundModule *module, 
     profile_list(&profiles);
     ProfileSet met = module_needs_met(code, module).card;
     if (module->error.fault == PTX_FAULT_MALFORMED) {
-        add_finding(inspection, number, module->error.message, NULL);
+        add_finding(inspection->findings, number, module->error.message, NULL);
         return;
     }
     if (module->error.fault) json_array_append_new(inspection->unchecked, json_of_text(module->error.message));
@@ -95,7 +107,7 @@ static void judge_module(FileInspection *inspection, const FoundModule *module, 
     const Misfit *misfit = &module->misfit;
     if ((!is_spare && misfit->cause == MISFIT_ADDRESS_SIZE) ||
         (misfit->cause && code->device && !(met >> (code->device - profiles) & 1)))
-        add_finding(inspection, number, text_string(&misfit->reason), text_string(&misfit->hint));
+        add_finding(inspection->findings, number, text_string(&misfit->reason), text_string(&misfit->hint));
 }
 
 static json_t *json_of_file(FileInspection *inspection, const char *path) {
@@ -108,12 +120,10 @@ static json_t *json_of_file(FileInspection *inspection, const char *path) {
             json_array_append_new(modules, json_of_module(inspection, &code->modules.items[i]));
         judge_module(inspection, &code->modules.items[i], i + 1);
     }
+    judge_word_sizes(inspection->findings, &code->word_sizes);
     return json_pack("{si ss so ss so* ss* so so so so so}", "format", REPORT_FORMAT, "verdict",
-                     json_array_size(inspection->findings)    ? "errors"
-                     : json_array_size(inspection->unchecked) ? "incomplete"
-                                                              : "clean",
-                     "file", json_of_text(path), "file_format", code->format, "host_bits",
-                     code->host_bits ? json_integer(code->host_bits) : NULL, "device",
+                     verdict_of(inspection->findings, inspection->unchecked), "file", json_of_text(path), "file_format",
+                     code->format, "host_bits", code->host_bits ? json_integer(code->host_bits) : NULL, "device",
                      code->device ? code->device->name : NULL, "modules", modules, "runs_on",
                      json_of_profiles(code->runs_on.card), "runs_on_virtual_device",
                      json_of_profiles(code->runs_on.virtual_device), "unchecked", inspection->unchecked, "findings",
@@ -198,6 +208,15 @@ static bool cuts_short(Text *out, const FileInspection *inspection, json_t *list
     return true;
 }
 
+static void print_finding(Text *out, json_t *finding) {
+    text_printf(out, "\n");
+    if (number_of(finding, "module")) text_printf(out, "module %lld: ", number_of(finding, "module"));
+    print_field(out, "error: ", finding, "message");
+    text_printf(out, " [%s]", word_of(finding, "kind"));
+    print_field(out, "\n  hint: ", finding, "hint");
+    text_printf(out, "\n");
+}
+
 static void print_file(Text *out, const FileInspection *inspection, json_t *file) {
     json_t *modules = json_object_get(file, "modules"), *findings = json_object_get(file, "findings"), *item;
     size_t count = inspection->code.modules.count;
@@ -207,6 +226,7 @@ static void print_file(Text *out, const FileInspection *inspection, json_t *file
     text_printf(out, "%s file", word_of(file, "file_format"));
     if (!count) {
         text_printf(out, " with no device code\n");
+        FOR_EACH_ITEM (item, findings) print_finding(out, item);
         return;
     }
     text_printf(out, " with %zu module%s\n", count, plural(count));
@@ -224,11 +244,7 @@ static void print_file(Text *out, const FileInspection *inspection, json_t *file
     }
     FOR_EACH_ITEM (item, findings) {
         if (cuts_short(out, inspection, findings, item_index)) break;
-        text_printf(out, "\nmodule %lld", number_of(item, "module"));
-        print_field(out, ": error: ", item, "message");
-        text_printf(out, " [%s]", word_of(item, "kind"));
-        print_field(out, "\n  hint: ", item, "hint");
-        text_printf(out, "\n");
+        print_finding(out, item);
     }
     if (word_of(file, "device") && strcmp(word_of(file, "verdict"), "clean") == 0)
         text_printf(out, "\nit fits %s\n", word_of(file, "device"));
@@ -243,35 +259,41 @@ static bool save_json(const Options *options, json_t *document) {
     return is_saved;
 }
 
-static int inspect_bytes(const Options *options, const char *path, const uint8_t *bytes, size_t size) {
+// What all the files add up to.
+typedef struct Inspection {
+    const Options *options;
+    json_t *files, *findings, *unchecked;
+    WordSizes word_sizes;
+    bool has_mixed_file; // which is reported by itself
+    Text out;
+} Inspection;
+
+static bool inspect_bytes(Inspection *all, const char *path, const uint8_t *bytes, size_t size) {
+    const Options *options = all->options;
     FileInspection inspection = {
         {options->device_given ? profile_find(options->settings.device) : NULL, symbols_create()}};
     bool is_read = inspection.code.symbols && device_code_read(&inspection.code, path, bytes, size);
     inspection.is_summed_up = code_summary_is_due(&inspection.code);
     inspection.lists_modules = !inspection.is_summed_up || options->outputs[OUTPUT_JSON];
     json_t *document = is_read ? json_of_file(&inspection, path) : NULL;
-    int status = STATUS_OUR_FAILURE;
-    if (!document) {
-        complain("no memory to inspect %s", path);
-    } else if (!options->outputs[OUTPUT_JSON] || save_json(options, document)) {
-        Text out = {0};
-        if (!options->outputs[OUTPUT_JSON] || strcmp(options->outputs[OUTPUT_JSON], "-") != 0)
-            print_file(&out, &inspection, document);
-        status = print_output(&out);
-        if (!status && json_array_size(inspection.findings)) status = (int)options->error_status;
+    if (document) {
+        if (all->out.length) text_printf(&all->out, "\n");
+        print_file(&all->out, &inspection, document);
+        const WordSizes *sizes = &inspection.code.word_sizes;
+        if (sizes->narrow.length) word_sizes_note(&all->word_sizes, 32, text_string(&sizes->narrow), NULL);
+        if (sizes->wide.length) word_sizes_note(&all->word_sizes, 64, text_string(&sizes->wide), NULL);
+        all->has_mixed_file |= sizes->narrow.length && sizes->wide.length;
+        json_array_extend(all->findings, inspection.findings);
+        json_array_extend(all->unchecked, inspection.unchecked);
     }
-    json_decref(document);
     device_code_free(&inspection.code);
     symbols_free(inspection.code.symbols);
-    return status;
+    is_read = json_array_append_new(all->files, document) == 0;
+    if (!is_read) complain("no memory to inspect %s", path);
+    return is_read;
 }
 
-int inspect_command(const Options *options) {
-    const char *path = options->operands[0];
-    if (options->device_given && on_real_gpu(options)) {
-        complain("inspect runs nothing, so its --device is a profile, such as sm_90; 'warpcheck devices' lists them");
-        return STATUS_OUR_FAILURE;
-    }
+static bool inspect_file(Inspection *all, const char *path) {
     struct stat status = {0};
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     bool is_open = descriptor >= 0 && fstat(descriptor, &status) == 0;
@@ -283,8 +305,45 @@ int inspect_command(const Options *options) {
         complain("cannot read %s: %s", path,
                  is_open && !S_ISREG(status.st_mode) ? "it is not a regular file" : strerror(errno));
     if (descriptor >= 0) close(descriptor);
-    if (bytes == MAP_FAILED) return STATUS_OUR_FAILURE;
-    int result = inspect_bytes(options, path, bytes, size);
+    if (bytes == MAP_FAILED) return false;
+    bool is_read = inspect_bytes(all, path, bytes, size);
     if (size) munmap(bytes, size);
-    return result;
+    return is_read;
+}
+
+// The document is the file's own, if there is only one.
+static json_t *sum_up(Inspection *all) {
+    if (json_array_size(all->files) == 1) return json_incref(json_array_get(all->files, 0));
+    size_t before = json_array_size(all->findings);
+    const WordSizes *sizes = &all->word_sizes;
+    if (!all->has_mixed_file) judge_word_sizes(all->findings, sizes);
+    if (json_array_size(all->findings) > before)
+        print_finding(&all->out, json_array_get(all->findings, before));
+    else if (!sizes->narrow.length != !sizes->wide.length)
+        text_printf(&all->out, "\nthe word sizes agree: %d-bit\n", sizes->narrow.length ? 32 : 64);
+    return json_pack("{si ss sO sO sO}", "format", REPORT_FORMAT, "verdict", verdict_of(all->findings, all->unchecked),
+                     "files", all->files, "unchecked", all->unchecked, "findings", all->findings);
+}
+
+int inspect_command(const Options *options) {
+    if (options->device_given && on_real_gpu(options)) {
+        complain("inspect runs nothing, so its --device is a profile, such as sm_90; 'warpcheck devices' lists them");
+        return STATUS_OUR_FAILURE;
+    }
+    *settings() = options->settings; // for the name of the card
+    Inspection all = {options, json_array(), json_array(), json_array()};
+    bool is_read = true;
+    for (size_t i = 0; is_read && i < options->operand_count; i++) is_read = inspect_file(&all, options->operands[i]);
+    json_t *document = is_read ? sum_up(&all) : NULL;
+    const char *json_path = options->outputs[OUTPUT_JSON];
+    int status = STATUS_OUR_FAILURE;
+    if (document && (!json_path || save_json(options, document))) {
+        if (json_path && strcmp(json_path, "-") == 0) text_free(&all.out);
+        status = print_output(&all.out) ?: json_array_size(all.findings) ? (int)options->error_status : 0;
+    }
+    json_t *made[] = {document, all.files, all.findings, all.unchecked};
+    for (size_t i = 0; i < COUNT_OF(made); i++) json_decref(made[i]);
+    word_sizes_free(&all.word_sizes);
+    text_free(&all.out);
+    return status;
 }
