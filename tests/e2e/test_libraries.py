@@ -10,11 +10,6 @@ FLAGS = f"-g -I{TOOLKIT}/include -L{TOOLKIT}/lib64 -Wl,-rpath={TOOLKIT}/lib64,--
 LINKED = f"{FLAGS} -std=c++17 -lcublas -lcufft -lcudart"
 RECORDED = (PROGRAMS / "library_sweep.txt").read_text()
 RESULTS, _, STATUSES = RECORDED.rpartition("\n= ")
-MISTAKES = {
-    number: match.groups()
-    for number, line in enumerate((PROGRAMS / "library_mistakes.cpp").read_text().splitlines(), 1)
-    if (match := re.search(r"; // ([a-z-]+): (.*)", line))
-}
 
 
 def sums(text):
@@ -57,22 +52,24 @@ def test_statuses_agree_with_nvidias():
     assert [counts[f"STATUS({call});"] for call in first_uses.values()] == [2, 2]
 
 
-@pytest.fixture(scope="module")
-def mistakes():
-    return check(build("library_mistakes.cpp", LINKED, compiler=need("g++")), "wrong")
-
-
-def test_each_mistake_is_one_finding_at_its_call(mistakes):
-    found = sorted((finding["locations"][0]["line"], finding["kind"]) for finding in mistakes.findings)
-    assert found == [(line, kind) for line, (kind, _) in MISTAKES.items()]
-    assert "a routine that is lacking gives 15" in mistakes.stdout
-
-
-def test_each_finding_names_its_cause(mistakes):
+def assert_mistakes_are_named(source, result):
+    """Each call with a comment `// KIND: WORDS` draws one finding of that kind, whose report has those words."""
+    lines = enumerate((PROGRAMS / source).read_text().splitlines(), 1)
+    mistakes = {
+        number: match.groups() for number, line in lines if (match := re.search(r"; +// ([a-z-]+): (.*)", line))
+    }
+    found = sorted((finding["locations"][0]["line"], finding["kind"]) for finding in result.findings)
+    assert found == [(line, kind) for line, (kind, _) in mistakes.items()]
     # The report quotes the call's line, and with it the comment.
-    text = "\n".join(line for line in mistakes.stderr.splitlines() if not re.match(r" *\d* \|", line))
-    reports = {int(report.split(":")[0]): report for report in re.split(r"(?m)^\S*library_mistakes.cpp:", text)[1:]}
-    assert not {line: reports[line] for line, (_, words) in MISTAKES.items() if words not in reports[line]}
+    text = "\n".join(line for line in result.stderr.splitlines() if not re.match(r" *\d* \|", line))
+    reports = {int(report.split(":")[0]): report for report in re.split(rf"(?m)^\S*{source}:", text)[1:]}
+    assert not {line: reports[line] for line, (_, words) in mistakes.items() if words not in reports[line]}
+
+
+def test_each_mistake_is_named_at_its_call():
+    result = check(build("library_mistakes.cpp", LINKED, compiler=need("g++")), "wrong")
+    assert_mistakes_are_named("library_mistakes.cpp", result)
+    assert "a routine that is lacking gives 15" in result.stdout
 
 
 def test_mended_twins_are_clean():
