@@ -11,13 +11,16 @@ import torch
 from . import library
 
 OLDEST = "2.9"
+CURRENT_ALLOCATOR = "_ZN3c104cuda20CUDACachingAllocator9allocatorE"
 HIDDEN = b"the bounds and lifetimes of single tensors, which "
 
 
-def list_users_allocator() -> None:
+def list_users_allocator(current: ctypes.c_void_p, original: int | None) -> None:
     change = torch._C._cuda_changeCurrentAllocator
 
     def listing(allocator: Any) -> None:
+        if not torch.cuda.is_initialized():
+            current.value = original  # PyTorch would refuse to replace ours, which counts as in use
         change(allocator)
         library.unchecked(HIDDEN + b"the program's own allocator may hide")
 
@@ -68,7 +71,10 @@ def start() -> None:
     if torch.__version__ < OLDEST:
         library.unchecked(f"PyTorch's own operators, and single tensors, before its version {OLDEST}".encode())
         return
-    library.function("torch_open", None, ctypes.c_void_p)(ctypes.CDLL(torch._C.__file__)._handle)
+    libtorch = ctypes.CDLL(torch._C.__file__)
+    library.function("torch_open", None, ctypes.c_void_p)(libtorch._handle)
+    current = ctypes.c_void_p.in_dll(libtorch, CURRENT_ALLOCATOR)
+    original = current.value
     (start_virtual if library.IS_VIRTUAL else watch_caching_allocator)()
-    list_users_allocator()
+    list_users_allocator(current, original)
     follow_backward_passes()
