@@ -73,7 +73,8 @@ void birth_describe_operation(Text *text, const Birth *birth) {
         print_operands(text, birth, commas);
         text_printf(text, ")");
     }
-    text_printf(text, " gives ");
+    // The compiler may have folded a sign or a factor into the constant.
+    text_printf(text, is_chosen_constant(birth) ? " leads to " : " gives ");
     print_number(text, birth, birth->result);
 }
 

@@ -44,3 +44,10 @@ static inline Finiteness finiteness_of(const FloatLayout *layout, uint64_t eleme
     uint64_t magnitude = element & float_element_mask(layout) >> 1;
     return magnitude <= layout->largest ? IS_FINITE : magnitude == layout->infinity ? IS_INFINITE : IS_NAN;
 }
+
+// Whether a NaN is one that arithmetic gives, or that languages and libraries call NaN, with either sign.
+static inline bool nan_is_usual(const FloatLayout *layout, uint64_t nan) {
+    uint64_t magnitude = float_element_mask(layout) >> 1, quiet = ((magnitude & ~layout->infinity) + 1) / 2;
+    uint64_t fraction = nan & magnitude & ~layout->infinity;
+    return nan == magnitude || fraction == quiet || fraction == quiet / 2 || !layout->infinity;
+}

@@ -94,14 +94,6 @@ void writers_note(const Launch *launch) {
     }
 }
 
-// What arithmetic gives, and what languages and libraries call NaN, with either sign.
-static bool is_usual_nan(PtxType type, uint64_t bits) {
-    const FloatLayout *layout = float_layout_of(type);
-    uint64_t magnitude = float_element_mask(layout) >> 1, quiet = ((magnitude & ~layout->infinity) + 1) / 2;
-    uint64_t fraction = bits & magnitude & ~layout->infinity;
-    return bits == magnitude || fraction == quiet || fraction == quiet / 2 || !layout->infinity;
-}
-
 // A load that may give a value unchanged, or NULL.
 static const Op *load_of(const Code *code, IrValue value, unsigned depth) {
     for (uint32_t n = 0; depth < MAX_DEPTH && n < ir_value(&code->ir, value)->definition_count; n++) {
@@ -140,9 +132,9 @@ static TypedStore writer_in_shared(const Launch *launch, const Code *code, const
     return copies ? (TypedStore){0} : other;
 }
 
-TypedStore writer_of_nan(const Warp *warp, const Op *op, unsigned operand, PtxType type, uint64_t bits) {
+TypedStore writer_of_operand(const Warp *warp, const Op *op, unsigned operand, PtxType type) {
     const Code *code = warp->frame->code;
-    const Op *load = is_usual_nan(type, bits) ? NULL : load_of(code, op->info->ir->operands[operand], 0);
+    const Op *load = load_of(code, op->info->ir->operands[operand], 0);
     if (!load) return (TypedStore){0};
     return (traits_of(load).mode == ADDRESS_SHARED ? writer_in_shared : writer_in_global)(warp_launch(warp), code, load,
                                                                                           type);

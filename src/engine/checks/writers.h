@@ -18,5 +18,5 @@ typedef struct TypedStore {
 MUST_CHECK bool writers_find(Code *code, Arena *arena);
 void writers_note(const Launch *launch);
 
-// For a NaN of this type in an operand of the running op: the store that wrote its bytes as another type, or none.
-TypedStore writer_of_nan(const Warp *warp, const Op *op, unsigned operand, PtxType type, uint64_t bits);
+// For an operand of the running op that is read as this type: the store that wrote its bytes as another, or none.
+TypedStore writer_of_operand(const Warp *warp, const Op *op, unsigned operand, PtxType type);

@@ -57,8 +57,16 @@ static bool is_pole(const IrFunction *function, const IrInstruction *instruction
     if (instruction->opcode != IR_SELECT && instruction->opcode != IR_MOVE) return false;
     IrValue chosen = ir_input(instruction, 0);
     IrValue other = instruction->opcode == IR_MOVE ? *instruction->operands : ir_input(instruction, 1);
+    // This instruction will have the constant itself once copies are propagated.
+    const IrInstruction *copy = ir_defined_by(function, chosen, IR_MOVE, instruction);
+    if (copy && ir_is_immediate(function, ir_input(copy, 0))) chosen = ir_input(copy, 0);
     if (!ir_is_immediate(function, chosen)) return is_power(function, instruction);
     uint64_t bits = ir_value(function, chosen)->bits;
+    // Without optimisation the routines are functions, the only ones with no lines, and each constant is moved apart.
+    if (function->ptx->module->has_debug_info && !instruction->written->source && instruction->opcode == IR_MOVE)
+        return bits == F32_NAN ? strstr(function->ptx->name, "pow") != NULL
+                               : bits == (layout->infinity | (uint64_t)1 << (layout->bits - 1)) &&
+                                     strstr(function->ptx->name, "log");
     if (bits == F32_NAN && layout->bits == 32) return comes_from(function, other, is_power, STEPS);
     return instruction->opcode == IR_SELECT && finiteness_of(layout, bits) == IS_INFINITE &&
            is_equality(function, ir_input(instruction, 2)) && comes_from(function, other, is_logarithm, STEPS);

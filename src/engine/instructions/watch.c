@@ -64,8 +64,8 @@ typedef struct FloatOperands {
     bool has_mask; // -FLT_MAX and its like stand for an infinity
 } FloatOperands;
 
-static FloatOperands operands_of(const Overwritten *kept, const Op *op, uint8_t *registers, unsigned lane,
-                                 unsigned part) {
+static ALWAYS_INLINE FloatOperands operands_of(const Overwritten *kept, const Op *op, uint8_t *registers, unsigned lane,
+                                               unsigned part) {
     const FloatLayout *layout = float_layout_of(op->info->types[1]);
     FloatOperands found = {.layout = layout};
     // A conversion that packs two numbers takes the high one first.
@@ -81,39 +81,47 @@ static FloatOperands operands_of(const Overwritten *kept, const Op *op, uint8_t 
     return found;
 }
 
-static Birth birth_by_loading(const Warp *warp, const Op *op, const FloatOperands *operands) {
-    PtxType type = operands->layout->element;
-    for (unsigned i = 0; i < operands->count; i++) {
-        if (finiteness_of(operands->layout, operands->bits[i]) != IS_NAN) continue;
-        TypedStore writer = writer_of_nan(warp, op, operands->places[i], type, operands->bits[i]);
-        if (writer.site)
-            return (Birth){.type = type, 1, {operands->bits[i]}, .writer = writer.site, .written_as = writer.type};
-    }
-    return (Birth){0};
+static NOINLINE Taint intern_float(Warp *warp, const Op *op, unsigned lane, uint64_t result, Birth birth) {
+    const FloatLayout *layout = float_layout_of(op->info->types[0]);
+    birth.class = finiteness_of(layout, result) == IS_NAN ? FAULT_NAN : FAULT_INFINITY;
+    birth.result = float_decode(layout->element, result);
+    if (!birth.type) birth.type = layout->element;
+    return bad_value_intern(warp, op, lane, birth);
 }
 
-static Taint judge_element(Warp *warp, const Op *op, const Overwritten *kept, unsigned lane, unsigned part,
-                           uint64_t result) {
-    const FloatLayout *layout = float_layout_of(op->info->types[0]);
-    Finiteness finiteness = finiteness_of(layout, result);
-    Birth birth = {.type = layout->element};
+static Taint judge_loaded(Warp *warp, const Op *op, unsigned lane, uint64_t result, const FloatOperands *operands) {
+    const FloatLayout *layout = operands->layout;
+    for (unsigned i = 0; i < operands->count; i++) {
+        if (finiteness_of(layout, operands->bits[i]) != IS_NAN || nan_is_usual(layout, operands->bits[i])) continue;
+        TypedStore writer = writer_of_operand(warp, op, operands->places[i], layout->element);
+        if (writer.site)
+            return intern_float(
+                warp, op, lane, result,
+                (Birth){
+                    .type = layout->element, 1, {operands->bits[i]}, .writer = writer.site, .written_as = writer.type});
+    }
+    return 0;
+}
+
+// Most often it only passes on a mask or a fill, so that is found out first.
+static ALWAYS_INLINE Taint judge_element(Warp *warp, const Op *op, const Overwritten *kept, unsigned lane,
+                                         unsigned part, uint64_t result) {
+    Finiteness finiteness = finiteness_of(float_layout_of(op->info->types[0]), result);
     if (opcode_of(op) == IR_SELECT || opcode_of(op) == IR_MOVE) {
         // A logarithm's constant comes as it is, and a power's infinity from another selection.
-        birth.operand_count =
+        bool is_logarithm =
             finiteness == IS_INFINITE && ir_is_immediate(&warp->frame->code->ir, ir_input(op->info->ir, 0));
-    } else {
-        FloatOperands operands = operands_of(kept, op, warp->registers, lane, part);
-        if (operands.worst == IS_NAN) birth = birth_by_loading(warp, op, &operands);
-        if (!birth.writer && (finiteness <= operands.worst || (finiteness == IS_INFINITE && operands.has_mask) ||
-                              is_made_of_constants(warp, op)))
-            return 0;
-        for (; !birth.writer && birth.operand_count < operands.count; birth.operand_count++)
-            birth.operands[birth.operand_count] =
-                float_decode(operands.layout->element, operands.bits[birth.operand_count]);
+        return intern_float(warp, op, lane, result, (Birth){.operand_count = is_logarithm});
     }
-    birth.class = finiteness == IS_NAN ? FAULT_NAN : FAULT_INFINITY;
-    birth.result = float_decode(layout->element, result);
-    return bad_value_intern(warp, op, lane, birth);
+    FloatOperands operands = operands_of(kept, op, warp->registers, lane, part);
+    if (operands.worst == IS_NAN) return judge_loaded(warp, op, lane, result, &operands);
+    if (finiteness <= operands.worst || (finiteness == IS_INFINITE && operands.has_mask) ||
+        is_made_of_constants(warp, op))
+        return 0;
+    Birth birth = {.operand_count = operands.count};
+    for (unsigned i = 0; i < operands.count; i++)
+        birth.operands[i] = float_decode(operands.layout->element, operands.bits[i]);
+    return intern_float(warp, op, lane, result, birth);
 }
 
 static NOINLINE void judge_floats(const Op *op, Warp *warp, const Overwritten *kept, LaneMask mask) {
@@ -130,7 +138,7 @@ static NOINLINE void judge_floats(const Op *op, Warp *warp, const Overwritten *k
             Taint taint = finiteness_of(layout, result) ? judge_element(warp, op, kept, lane, part, result) : 0;
             if (taint) made = (Undefined){made.bits | float_element_mask(layout) << part * layout->bits, taint};
         }
-        taint_set(warp, op, 0, lane, made);
+        if (made.bits) taint_set(warp, op, 0, lane, made);
     }
 }
 

@@ -33,7 +33,7 @@ SCENARIO(negative_variance) {
 }
 
 __global__ void entropy(const float *p, float *terms) {
-    terms[I] = -logf(p[I]); // <-- log_of_zero: the logarithm of 0 gives -inf
+    terms[I] = -logf(p[I]); // <-- log_of_zero: the logarithm of 0 leads to inf -inf
 }
 __global__ void total(const float *terms, float *sum) {
     __shared__ float parts[n];
