@@ -71,7 +71,7 @@ static bool check_tensor(const TensorMap *map, Text *problem) {
 
 static bool check_corners(const TensorMap *map, Text *problem) {
     unsigned count = map->layout == LAYOUT_IM2COL ? map->last_dimension - 1 : 1;
-    int limit = 1 << (16 / count - 1);
+    int limit = count == 1 ? 1 << 15 : count == 2 ? 1 << 7 : 1 << 4; // the corners share 16 bits
     for (unsigned i = 0; i < count; i++) {
         REQUIRE(map->lower[i] >= -limit && map->lower[i] < limit && map->upper[i] >= -limit && map->upper[i] < limit,
                 "the corners of dimension %u are %d and %d, but at this rank they must be from %d to %d", i + 1,

@@ -66,6 +66,11 @@ def test_a_mistake_is_named_and_its_twin_is_clean(name):
     assert (mended.findings, mended.report["unchecked"], mended.stdout) == ([], [], f"{printed}\n")
 
 
+def test_cutlass_may_leave_its_last_store_behind():
+    result = check(mistakes(), "last_store")
+    assert (result.findings, [quirk["name"] for quirk in result.report["quirks"]]) == ([], ["last-store"])
+
+
 @pytest.mark.parametrize(("name", "mark"), [("made_too_large", 0), ("too_many_rows", 1)])
 def test_a_finding_points_to_where_the_map_was_made(name, mark):
     (finding,) = check(mistakes(), name).findings

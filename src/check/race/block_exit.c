@@ -1,6 +1,7 @@
 // A block's exit ends its shared memory. Any of its threads may be the last to go, so whatever one of them knows of is
 // over by then, and nothing else need be.
 #include "check/async.h"
+#include "check/quirks.h"
 #include "check/race/order.h"
 #include "check/race/report.h"
 #include "check/race/unit_shadow.h"
@@ -29,6 +30,14 @@ static bool judge_visit(void *context, unsigned table, uint64_t line, AccessReco
     return true;
 }
 
+static void excuse_stores(BlockExit *exit) {
+    const IrFunction *entry = exit->block->launch->info.code.entry;
+    if (!entry || !quirk_applies(QUIRK_LAST_STORE, entry->ptx->name)) return;
+    VectorClock *stores = vclock_of_block(async_agent(exit->block, COMPLETION_BULK_GROUP, 0), UINT32_MAX, NULL, 0);
+    vclock_join(&exit->known, stores);
+    vclock_unref(stores);
+}
+
 void race_block_exit(RaceBlock *block, unsigned thread, Site site) {
     const RaceLaunch *launch = block->launch;
     if (!launch->clustered && !launch->info.uses_async_proxy) return;
@@ -40,6 +49,7 @@ void race_block_exit(RaceBlock *block, unsigned thread, Site site) {
             vclock_join(&exit.known, group->clocks.unreleased);
         }
     }
+    excuse_stores(&exit);
     unit_shadow_judge_exit(block, exit.known, thread, site);
     const ShadowTables *tables = &block->shared.tables;
     if (launch->clustered && tables->size) tables_each(tables, tables->live, 0, tables->size - 1, judge_visit, &exit);

@@ -73,6 +73,15 @@ __global__ void fenced_store(MAP, Fencer fencer, bool waits, bool fills) {
     if (waits) wait_for_store(false);
 }
 
+// The kernel's name has the word by which CUTLASS's epilogue is known.
+__global__ void like_Sm100TmaWarpSpecialized(MAP) {
+    __shared__ __align__(128) int tile[TILE];
+    fill(tile, 1);
+    fence();
+    __syncthreads();
+    if (!threadIdx.x) store(&map, tile);
+}
+
 __global__ void cleared_then_loaded(MAP, int *out, bool mended) {
     __shared__ __align__(128) int tile[TILE];
     __shared__ uint64_t barrier;
@@ -239,6 +248,7 @@ int main(int argc, char **argv) {
     CASE(cleared_then_loaded) cleared_then_loaded ONE(map, out, mended);
     CASE(written_then_loaded) written_then_loaded ONE(map, tensor, out, mended);
     CASE(store_left_behind) fenced_store ONE(map, WRITERS, mended, true);
+    CASE(last_store) like_Sm100TmaWarpSpecialized ONE(map);
     CASE(load_left_behind) load_left_behind ONE(map, mended);
     CASE(stored_then_read) stored_then_read ONE(map, tensor, out, mended);
     CASE(stored_then_signalled) stored_then_read<<<2, THREADS>>>(map, tensor, out, mended);
