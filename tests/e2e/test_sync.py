@@ -52,7 +52,7 @@ def test_flags_are_told_from_data_without_optimisation(scenario):
     assert len(run("volatile_data", scenario, flags="-G -arch=sm_90").findings) == (scenario == "lock_without_fences")
 
 
-@pytest.mark.parametrize("scenario", ["first_locker_skips_fence", "counter_reset_by_second_block", "ticket_assumed"])
+@pytest.mark.parametrize("scenario", ["first_locker_skips_fence", "counter_reset_by_first_to_arrive", "ticket_assumed"])
 def test_the_seed_repeats_what_only_another_schedule_shows(scenario):
     assert run("schedules", scenario, options=["--explore", 0, "--jobs", 1]).findings == []
     explored = run("schedules", scenario, options=["--jobs", 1])

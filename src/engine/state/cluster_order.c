@@ -64,7 +64,7 @@ void schedule_after_signal(Warp *warp) {
     Cluster *cluster = warp->block->cluster;
     unsigned traits = schedule_traits(cluster->launch->seed);
     bool holds = traits & SCHEDULE_HOLDS_BACK && is_held_back(cluster);
-    if (!(holds || traits & SCHEDULE_ALTERNATES) || cluster->holds >= MAX_HOLDS) return;
+    if (!(holds || traits & SCHEDULE_ALTERNATES) || cluster->holds >= MAX_HOLDS || warp->has_trace) return;
     cluster->holds++;
     cluster->rounds_held = holds ? ROUNDS_HELD : 0;
     cluster->polled_global = true;

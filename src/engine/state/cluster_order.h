@@ -29,5 +29,6 @@ bool cluster_order_cancel(Cluster *cluster, uint64_t *index);
 // 0 for warps in order. Otherwise they go backwards if it is even, and its bits from 8 up say where they start.
 uint64_t schedule_warp_shuffle(const Cluster *cluster);
 
-// The warp has changed a word that others may wait for. Only with a seed.
+// The warp has changed a word that others may wait for. Only with a seed. A trace has no choice for this, so with one
+// it does nothing.
 void schedule_after_signal(Warp *warp);

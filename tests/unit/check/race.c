@@ -176,7 +176,7 @@ static void a_box_lasts_until_each_thread_knows_of_its_phase(void **state UNUSED
         race_barrier_wait(block, 1, ALL_LANES, block, 7); // for the phase before
         perform(&run, 0, (Access){.origin = 384, .mask = 1, .warp = 1});
         expect(1, 0, "asynchronous copy");
-        race_barrier_complete(block, 7);
+        race_phase_complete(block, 7);
         race_barrier_wait(block, 1, ALL_LANES, block, 7);
         perform(&run, 0, (Access){.origin = 384, .warp = 1});
         expect(0, 0, NULL);
@@ -188,7 +188,7 @@ static void a_box_lasts_until_each_thread_knows_of_its_phase(void **state UNUSED
         run_begin(&run, &stream, 1, 96, 1);
         block = run.blocks[0];
         issue_box(0, ACCESS_WRITE, (Completion){COMPLETION_BARRIER, block, 7});
-        race_barrier_complete(block, 7);
+        race_phase_complete(block, 7);
         race_barrier_wait(block, 0, 1, block, 7);
     }
     race_barrier_wait(block, 1, ALL_LANES, block, 7);

@@ -44,7 +44,16 @@ KERNEL resets(int *data) {
     while (arrived < 2) {} // <-- here
     if (Fixed ? ++left == 2 : !blockIdx.x) arrived = 0;
 }
-SCENARIO(counter_reset_by_second_block) { run(EITHER(resets), 2, 1); }
+SCENARIO(counter_reset_by_block_zero) { run(EITHER(resets), 2, 1); }
+
+// bug: deadlock error: --seed 2
+KERNEL first_resets(int *data) {
+    Word arrived(data[0]), left(data[1]);
+    int ticket = arrived++;
+    while (arrived < 2) {} // <-- here
+    if (Fixed ? ++left == 2 : !ticket) arrived = 0;
+}
+SCENARIO(counter_reset_by_first_to_arrive) { run(EITHER(first_resets), 2, 1); }
 
 // bug: device-assert error: another schedule
 KERNEL takes_ticket(int *data) {
