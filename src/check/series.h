@@ -33,12 +33,15 @@ typedef struct AccessSeries {
     JournalTrack tracks[2];
 } AccessSeries;
 
-void race_series_read(RaceBlock *block, AccessSeries *series, uint64_t origin, LaneMask lanes, unsigned warp);
+void race_series_read_global(RaceBlock *block, AccessSeries *series, uint64_t origin, LaneMask lanes, unsigned warp);
+void race_series_read_shared(RaceBlock *block, AccessSeries *series, uint64_t origin, LaneMask lanes, unsigned warp);
 
-// Gives true if a store is sure not to race. The caller then carries it out, and for global memory calls
+// These give true if a store is sure not to race. The caller then carries it out, and for global memory calls
 // race_series_written. The `silent` lanes are those that change nothing, if all of the bytes have been written before.
-bool race_series_clear(RaceBlock *block, AccessSeries *series, uint64_t origin, LaneMask lanes, unsigned warp,
-                       LaneMask silent);
+bool race_series_clear_global(RaceBlock *block, AccessSeries *series, uint64_t origin, LaneMask lanes, unsigned warp,
+                              LaneMask silent);
+bool race_series_clear_shared(RaceBlock *block, AccessSeries *series, uint64_t origin, LaneMask lanes, unsigned warp,
+                              LaneMask silent);
 void race_series_written(RaceBlock *block, AccessSeries *series, uint64_t origin, LaneMask lanes, unsigned warp,
                          LaneMask silent);
 // In place of race_write, for a store that was not cleared.

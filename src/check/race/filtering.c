@@ -1,19 +1,24 @@
 #include "check/race/filtering.h"
 
 // A launch's records would take the place of those of an earlier one that touched just the same. A few of these could
-// survive beside them, though not beside a third launch's; so one is spared, if it is small.
-static bool is_needless(const RaceShadow *shadow, const AllocationUse *use, uint64_t footprint, bool *has_spared) {
-    if (use->footprint != footprint || !use->deferred) return false;
-    if (*has_spared || use->journal_bytes > shadow_longest_journal(shadow) / 2) return true;
-    *has_spared = true;
-    return false;
+// survive beside them, though not beside a third launch's; so one is spared, if it is small. If only their writes
+// differ, the earlier one's reads need never be replayed.
+static bool is_needless(const RaceShadow *shadow, AllocationUse *use, Footprint footprint, bool *has_spared) {
+    if (use->footprint.touched != footprint.touched || !use->deferred) return false;
+    if (!*has_spared && use->journal_bytes <= shadow_longest_journal(shadow) / 2) {
+        *has_spared = true;
+        return false;
+    }
+    use->recorded |= use->deferred & 1u << CLASS_READ;
+    use->deferred &= ~(1u << CLASS_READ);
+    return use->footprint.written == footprint.written;
 }
 
 void filtering_end_locked(RaceShadow *shadow) {
     enum { RETIRED_TO_SEARCH = 16 };
     uint64_t number = shadow->filter.use;
     if (!number) return;
-    uint64_t footprint = touch_filter_clear(&shadow->filter) | 1;
+    Footprint footprint = touch_filter_clear(&shadow->filter);
     shadow->filter.use = 0;
     AllocationUse *latest = NULL;
     ARRAY_EACH (use, &shadow->uses)

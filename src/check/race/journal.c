@@ -17,7 +17,8 @@ static ALWAYS_INLINE void visit_lattice(const Lattice *lattice, Access *access, 
     }
 }
 
-static ALWAYS_INLINE void visit_entries(const uint8_t *entries, size_t size, JournalVisitor *visit, void *context) {
+static ALWAYS_INLINE void visit_entries(const uint8_t *entries, size_t size, unsigned left_out, JournalVisitor *visit,
+                                        void *context) {
     Access access = {0};
     for (size_t at = 0; at < size;) {
         AccessClass class;
@@ -27,10 +28,10 @@ static ALWAYS_INLINE void visit_entries(const uint8_t *entries, size_t size, Jou
         at += journal_read(entries + at, &access, &class, &stamp);
         if (has_lattice) {
             const Lattice *lattice = (const Lattice *)(entries + at);
-            visit_lattice(lattice, &access, class, stamp, visit, context);
+            if (!(left_out >> class & 1)) visit_lattice(lattice, &access, class, stamp, visit, context);
             at += lattice_size(lattice->repeat_count);
         }
-        for (unsigned turn = 0; !has_lattice && turn <= followers; turn++) {
+        for (unsigned turn = 0; !has_lattice && !(left_out >> class & 1) && turn <= followers; turn++) {
             visit(context, &access, class, stamp);
             access.origin += (uint64_t)WARP_SIZE * access.size;
             stamp.what += (uint64_t)1 << WARP_SHIFT;
@@ -39,7 +40,7 @@ static ALWAYS_INLINE void visit_entries(const uint8_t *entries, size_t size, Jou
 }
 
 void journal_each(const uint8_t *entries, size_t size, JournalVisitor *visit, void *context) {
-    visit_entries(entries, size, visit, context);
+    visit_entries(entries, size, 0, visit, context);
 }
 
 typedef struct JournalReplay {
@@ -58,6 +59,7 @@ static void note_access(void *context, const Access *access, AccessClass class, 
         table_note(table, pieces[i].line, pieces[i].record, class == CLASS_WRITE, replay->window);
 }
 
-void journal_replay(const uint8_t *entries, size_t size, ShadowTables *tables, const RecordWindow *window) {
-    visit_entries(entries, size, note_access, &(JournalReplay){tables, window});
+void journal_replay(const uint8_t *entries, size_t size, ShadowTables *tables, const RecordWindow *window,
+                    unsigned left_out) {
+    visit_entries(entries, size, left_out, note_access, &(JournalReplay){tables, window});
 }

@@ -100,5 +100,6 @@ static inline bool journal_is_marked(const uint8_t *at) { return ((const Journal
 typedef void JournalVisitor(void *context, const Access *access, AccessClass class, AccessRecord stamp);
 void journal_each(const uint8_t *entries, size_t size, JournalVisitor *visit, void *context);
 
-// Enters the entries in the tables.
-void journal_replay(const uint8_t *entries, size_t size, ShadowTables *tables, const RecordWindow *window);
+// Enters the entries in the tables, but for those of the classes with a bit in `left_out`.
+void journal_replay(const uint8_t *entries, size_t size, ShadowTables *tables, const RecordWindow *window,
+                    unsigned left_out);

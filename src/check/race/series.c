@@ -84,25 +84,36 @@ static ALWAYS_INLINE AccessRecord series_stamp(RaceBlock *block, const AccessSer
     return stamp;
 }
 
-static ALWAYS_INLINE uint64_t kind_of(const AccessSeries *series, AccessRecord stamp) {
-    _Static_assert(AGENT_SHIFT + 4 <= WARP_SIZE && MAX_REPEATS < 16, "the parts of a kind fit");
-    return stamp.what << WARP_SIZE | (uint64_t)series->repeat_count << AGENT_SHIFT | stamp.who % (1u << AGENT_SHIFT);
-}
-
-// Whole warps have a track to themselves, which the others cannot lead astray.
-static ALWAYS_INLINE JournalTrack *track_of(AccessSeries *series, AccessRecord stamp) {
-    return &series->tracks[record_elements(stamp) != ALL_LANES];
+static ALWAYS_INLINE uint64_t kind_of(const AccessSeries *series, LaneMask lanes, bool is_silent) {
+    _Static_assert(SITE_BITS + 1 + 8 <= WARP_SIZE, "the parts of a kind fit");
+    return (uint64_t)lanes << WARP_SIZE | (uint32_t)(series->repeat_count << 1 | is_silent) << SITE_BITS | series->site;
 }
 
 static ALWAYS_INLINE bool is_like_last(const JournalTrack *track, const AccessSeries *series, const RaceShadow *shadow,
-                                       AccessRecord stamp) {
-    return track->kind == kind_of(series, stamp) && track->pattern == series->pattern &&
+                                       uint64_t kind) {
+    return track->kind == kind && track->pattern == series->pattern &&
            track->use == __atomic_load_n(&shadow->use, __ATOMIC_RELAXED);
 }
 
-static ALWAYS_INLINE bool goes_on(AccessSeries *series, const RaceShadow *shadow, uint64_t origin, AccessRecord stamp) {
-    JournalTrack *track = track_of(series, stamp);
-    return is_like_last(track, series, shadow, stamp) && track_follows(track, position_of(origin, stamp));
+// Whole warps have a track to themselves, which the others cannot lead astray.
+static ALWAYS_INLINE JournalTrack *track_of(AccessSeries *series, LaneMask lanes) {
+    return LIKELY(lanes == ALL_LANES) ? &series->tracks[0] : &series->tracks[1];
+}
+
+// As stamp_of has it.
+static ALWAYS_INLINE Epoch epoch_of(RaceBlock *block, unsigned warp, AccessKind kind) {
+    RaceWarp *state = &block->warps[warp];
+    Epoch own = kind == ACCESS_READ ? state->now : state->for_writes;
+    state->has_acted = true;
+    return min_u64(own > block->barrier ? own : block->barrier, LAST_EPOCH);
+}
+
+static ALWAYS_INLINE bool goes_on(const RaceBlock *block, AccessSeries *series, const RaceShadow *shadow,
+                                  uint64_t origin, LaneMask lanes, unsigned warp, Epoch epoch, bool is_silent) {
+    JournalTrack *track = track_of(series, lanes);
+    return is_like_last(track, series, shadow, kind_of(series, lanes, is_silent)) &&
+           track_follows(track,
+                         (JournalPosition){origin, block->agent << POSITION_AGENT_SHIFT | (epoch * WARP_SIZE + warp)});
 }
 
 // Gives the entry's lattice, if it is to have one.
@@ -132,16 +143,17 @@ static NOINLINE bool turn_off(AccessSeries *series, const RaceShadow *shadow, Jo
                               AccessRecord stamp, AccessClass class) {
     // A lattice costs as much as a few plain entries, so after a short one there are only those for a while.
     enum { SHORT_LATTICE = 4, PATIENCE = 16 };
-    JournalTrack *track = track_of(series, stamp);
+    JournalTrack *track = track_of(series, record_elements(stamp));
     uint64_t use = __atomic_load_n(&shadow->use, __ATOMIC_RELAXED);
-    bool is_alike = is_like_last(track, series, shadow, stamp);
+    uint64_t kind = kind_of(series, record_elements(stamp), record_is_silent(stamp));
+    bool is_alike = is_like_last(track, series, shadow, kind);
     if (is_alike && track->lattice && track_add_axis(track, position_of(origin, stamp))) return true;
     uint8_t patience = track->patience - (track->patience > 0);
     if (track->use == use && track->lattice && track->lattice->total < SHORT_LATTICE) patience = PATIENCE;
     bool has_lattice = (is_alike && !track->patience && !patience) ||
                        series->repeat_count * sizeof(JournalEntry) > lattice_size(series->repeat_count);
     track->use = use;
-    track->kind = kind_of(series, stamp);
+    track->kind = kind;
     track->pattern = series->pattern;
     track->lattice = chunk ? append(chunk, series, origin, stamp, class, has_lattice) : NULL;
     track->left = 0;
@@ -190,33 +202,34 @@ static NOINLINE void read_written(RaceBlock *block, AccessSeries *series, uint64
         return;
     }
     shadow_note_filtered_read(shadow);
-    AccessRecord stamp = series_stamp(block, series, lanes, warp, ACCESS_READ, false);
-    if (!goes_on(series, shadow, origin, stamp)) turn_off(series, shadow, chunk, origin, stamp, CLASS_READ);
+    if (!goes_on(block, series, shadow, origin, lanes, warp, epoch_of(block, warp, ACCESS_READ), false))
+        turn_off(series, shadow, chunk, origin, series_stamp(block, series, lanes, warp, ACCESS_READ, false),
+                 CLASS_READ);
 }
 
-static NOINLINE void read_shared(RaceBlock *block, AccessSeries *series, uint64_t origin, LaneMask lanes,
-                                 unsigned warp) {
+void race_series_read_shared(RaceBlock *block, AccessSeries *series, uint64_t origin, LaneMask lanes, unsigned warp) {
     TraceStep step = step_of(block, series, origin, lanes, warp, false);
     if (UNLIKELY(!trace_follows(&block->shared.trace, &step))) read_off_trace(block, series, origin, lanes, warp);
 }
 
-void race_series_read(RaceBlock *block, AccessSeries *series, uint64_t origin, LaneMask lanes, unsigned warp) {
-    if (!series->allocation) {
-        read_shared(block, series, origin, lanes, warp);
-        return;
-    }
+void race_series_read_global(RaceBlock *block, AccessSeries *series, uint64_t origin, LaneMask lanes, unsigned warp) {
     const RaceShadow *shadow = __atomic_load_n(&series->allocation->races, __ATOMIC_ACQUIRE);
-    if (!shadow || !shadow_is_in(shadow, block->launch, CLASS_READ))
+    if (UNLIKELY(!shadow || !shadow_is_in(shadow, block->launch, CLASS_READ)))
         read_written(block, series, origin, lanes, warp);
-    else if (UNLIKELY(!goes_on(series, shadow, origin, series_stamp(block, series, lanes, warp, ACCESS_READ, false))))
+    else if (UNLIKELY(!goes_on(block, series, shadow, origin, lanes, warp, epoch_of(block, warp, ACCESS_READ), false)))
         defer_off_track(block, series, origin, lanes, warp);
 }
 
-static NOINLINE bool clear_global(RaceBlock *block, AccessSeries *series, uint64_t origin, LaneMask lanes,
-                                  unsigned warp) {
+// Without definedness, it is for race_write to say which stores count as silent.
+static ALWAYS_INLINE bool knows_silence(const RaceBlock *block, LaneMask silent) {
+    return LIKELY(block->launch->knows_definedness) || !silent;
+}
+
+bool race_series_clear_global(RaceBlock *block, AccessSeries *series, uint64_t origin, LaneMask lanes, unsigned warp,
+                              LaneMask silent) {
     RaceShadow *shadow = __atomic_load_n(&series->allocation->races, __ATOMIC_ACQUIRE);
     if (UNLIKELY(!shadow || !shadow_is_in(shadow, block->launch, MODE_FILTERING) || block->has_signalled ||
-                 !filtering_chunk(block, shadow, series->allocation)))
+                 !knows_silence(block, silent) || !filtering_chunk(block, shadow, series->allocation)))
         return false;
     Touch cleared = touch(block, series, origin, lanes, warp, true);
     block->cleared.entry = cleared.entry;
@@ -224,15 +237,20 @@ static NOINLINE bool clear_global(RaceBlock *block, AccessSeries *series, uint64
     return cleared.verdict != TOUCH_SUSPECT;
 }
 
-bool race_series_clear(RaceBlock *block, AccessSeries *series, uint64_t origin, LaneMask lanes, unsigned warp,
-                       LaneMask silent) {
-    // Which stores count as silent is then for race_write to say.
-    if (silent && UNLIKELY(!block->launch->knows_definedness)) return false;
-    if (series->allocation) return clear_global(block, series, origin, lanes, warp);
-    Trace *trace = &block->shared.trace;
+static NOINLINE bool clear_off_trace(RaceBlock *block, const AccessSeries *series, uint64_t origin, LaneMask lanes,
+                                     unsigned warp, LaneMask silent) {
     TraceStep step = step_of(block, series, origin, lanes, warp, true);
     step.silent = silent;
-    return trace_follows(trace, &step) || (trace->state == TRACE_FOLLOWING && trace_branch(trace, &step));
+    return block->shared.trace.state == TRACE_FOLLOWING && trace_branch(&block->shared.trace, &step);
+}
+
+bool race_series_clear_shared(RaceBlock *block, AccessSeries *series, uint64_t origin, LaneMask lanes, unsigned warp,
+                              LaneMask silent) {
+    if (!knows_silence(block, silent)) return false;
+    TraceStep step = step_of(block, series, origin, lanes, warp, true);
+    step.silent = silent;
+    return LIKELY(trace_follows(&block->shared.trace, &step)) ||
+           clear_off_trace(block, series, origin, lanes, warp, silent);
 }
 
 void race_series_write(RaceBlock *block, AccessSeries *series, const Access *access) {
@@ -262,15 +280,15 @@ static NOINLINE void note_in_parts(RaceBlock *block, AccessSeries *series, uint6
 
 void race_series_written(RaceBlock *block, AccessSeries *series, uint64_t origin, LaneMask lanes, unsigned warp,
                          LaneMask silent) {
-    AccessRecord stamp = series_stamp(block, series, lanes, warp, ACCESS_WRITE, silent);
+    Epoch epoch = epoch_of(block, warp, ACCESS_WRITE);
     OwnAccess *own = block->cleared.entry;
-    uint64_t at = (uint64_t)record_epoch(stamp) << SITE_BITS | series->site;
+    uint64_t at = (uint64_t)epoch << SITE_BITS | series->site;
     LaneMask written = own->written_at == at ? own->written : 0, changed = own->written_at == at ? own->changed : 0;
     if (!(lanes & ~written) && !(lanes & ~silent & ~changed)) return;
     own->written_at = at;
     own->written = written | lanes;
     own->changed = changed | (lanes & ~silent);
     if (UNLIKELY(block->cleared.verdict == TOUCH_OVERWRITES || (silent && silent != lanes) ||
-                 !goes_on(series, series->allocation->races, origin, stamp)))
+                 !goes_on(block, series, series->allocation->races, origin, lanes, warp, epoch, silent)))
         note_in_parts(block, series, origin, lanes, warp, silent);
 }

@@ -139,11 +139,12 @@ bool shadow_defer_box(RaceShadow *shadow, uint64_t serial, const BoxRecord *reco
     return defers;
 }
 
-static void replay_chunks(RaceShadow *shadow, JournalChunk *chunks, const RecordWindow *window) {
+static void replay_chunks(RaceShadow *shadow, JournalChunk *chunks, const RecordWindow *window,
+                          AccessClasses left_out) {
     for (JournalChunk *chunk = chunks; chunk; chunk = chunk->next) {
         uint32_t used = __atomic_load_n(&chunk->used, __ATOMIC_ACQUIRE);
         ASSERT(chunk->replayed <= used && used < chunk->room + LARGEST_ENTRY);
-        journal_replay(chunk->entries + chunk->replayed, used - chunk->replayed, &shadow->tables, window);
+        journal_replay(chunk->entries + chunk->replayed, used - chunk->replayed, &shadow->tables, window, left_out);
         chunk->replayed = used;
         __atomic_store_n(&chunk->can_extend, false, __ATOMIC_RELAXED);
     }
@@ -152,7 +153,8 @@ static void replay_chunks(RaceShadow *shadow, JournalChunk *chunks, const Record
 static void flush_one(RaceShadow *shadow, AllocationUse *use) {
     if (use_is_box(use)) record_box(&shadow->tables, use);
     bool is_alone = use_has_writes(use) || (use->agents.first == shadow->current_launch && !shadow->has_unordered_work);
-    replay_chunks(shadow, use->chunks, is_alone ? &(RecordWindow){use->agents.first, use->agents.count} : &everything);
+    replay_chunks(shadow, use->chunks, is_alone ? &(RecordWindow){use->agents.first, use->agents.count} : &everything,
+                  ~use->deferred);
     ARRAY_EACH (box, &use->boxes) shadow_record_box(&shadow->tables, box, &everything);
     ARRAY_FREE(&use->boxes);
     use->recorded |= use->deferred;
@@ -204,10 +206,11 @@ AllocationUse *shadow_find_use_locked(RaceShadow *shadow, uint64_t serial) {
 
 // Takes over what the use owns.
 static void retire(RaceShadow *shadow, AllocationUse *use) {
-    enum { MAX_RETIRED = 1 << 10 };
+    enum { MAX_RETIRED = 1 << 10, ROOM_FOR_ANY = 24 << 20 };
     if (shadow->retired.count < MAX_RETIRED && ARRAY_PUSH(&shadow->retired, *use)) {
         shadow->retired_bytes += use->journal_bytes;
-        if (shadow->retired_bytes > shadow_longest_journal(shadow)) shadow_flush_writes_locked(shadow, NULL);
+        if (shadow->retired_bytes > shadow_longest_journal(shadow) && shadow_journal_total() > (size_t)ROOM_FOR_ANY)
+            shadow_flush_writes_locked(shadow, NULL);
         return;
     }
     shadow_flush_writes_locked(shadow, NULL);

@@ -38,7 +38,7 @@ typedef struct AllocationUse {
     bool has_released, has_forgotten;
     JournalChunk *chunks, *last_chunk; // oldest first
     size_t journal_bytes;
-    uint64_t footprint;     // a hash of what its journal has touched, once it has ended with writes there; else 0
+    Footprint footprint;    // of its journal, once it has ended with writes there; else 0
     ARRAY(BoxRecord) boxes; // that its bulk copies have read; a part of its journal
     Range bytes;            // of a copy, fill or library call: the bounds of its box; empty for a launch
     Box *box;               // owned; NULL when it touched all of those

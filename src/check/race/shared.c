@@ -36,6 +36,7 @@ void shared_after_barrier(RaceBlock *block) {
 void shared_begin(RaceBlock *block) {
     SharedShadow *shadow = &block->shared;
     async_shadow_clear(block);
+    shadow->trace.barriers = 0;
     if (block->launch->clustered) tables_clear(&shadow->tables);
     shared_after_barrier(block);
 }
@@ -201,7 +202,7 @@ static NOINLINE void flush_journal(RaceBlock *block) {
     SharedShadow *shadow = &block->shared;
     filter_journal(block);
     RecordWindow window = window_for(block);
-    journal_replay(shadow->journal, shadow->used, &shadow->tables, &window);
+    journal_replay(shadow->journal, shadow->used, &shadow->tables, &window, 0);
     shadow->used = shadow->filtered = 0;
 }
 

@@ -7,18 +7,21 @@
 
 static size_t line_bytes(uint64_t mark_count) { return mark_count * LINES_PER_MARK * sizeof(FilterLine); }
 
-uint64_t touch_filter_clear(TouchFilter *filter) {
-    uint64_t hash = filter->granule_log;
+Footprint touch_filter_clear(TouchFilter *filter) {
+    Footprint hash = {filter->granule_log << 1, filter->granule_log << 1};
     const bool *end = filter->marks + filter->mark_count;
     for (bool *mark = filter->marks; mark && (mark = memchr(mark, true, end - mark)); *mark++ = false) {
         FilterLine *lines = filter->lines + (mark - filter->marks) * LINES_PER_MARK;
         for (FilterLine *line = lines; line < lines + LINES_PER_MARK; line++) {
-            if (line->sole | line->more) hash += hash_mix(hash_mix(line - filter->lines, line->sole), line->more);
+            uint64_t place = hash_mix(line - filter->lines, 0), touched = line->sole | line->more,
+                     written = line->sole & line->more;
+            hash.touched += touched ? hash_mix(place, touched) : 0;
+            hash.written += written ? hash_mix(place, written) : 0;
             *line = (FilterLine){0};
         }
     }
     own_log_clear(&filter->earlier);
-    return hash;
+    return (Footprint){hash.touched | 1, hash.written | 1};
 }
 
 bool touch_filter_fit(TouchFilter *filter, uint64_t size, unsigned granule_log) {
@@ -137,6 +140,42 @@ static ALWAYS_INLINE TouchVerdict touch_foreign(const TouchFilter *filter, Cover
     return found.untouched ? TOUCH_FIRST : TOUCH_SHARED;
 }
 
+static ALWAYS_INLINE void take(FilterLine *line, uint64_t granules, bool writes) {
+    line->sole |= granules;
+    if (writes) line->more |= granules;
+}
+
+static ALWAYS_INLINE void give_back(FilterLine *line, uint64_t granules) {
+    *line = (FilterLine){line->sole & ~granules, line->more & ~granules};
+}
+
+static NOINLINE void unclaim(const TouchFilter *filter, Cover cover) {
+    for (const GranuleSpan *span = cover.spans; span < cover.end; span++) {
+        uint64_t first = cover.first + span->first, shift = first % SPAN_GRANULES;
+        uint64_t over = span->granules >> 1 >> (SPAN_GRANULES - 1 - shift);
+        give_back(&filter->lines[first / SPAN_GRANULES], span->granules << shift);
+        if (over) give_back(&filter->lines[first / SPAN_GRANULES + 1], over);
+    }
+}
+
+// Takes all of the granules if nothing has touched any, and else none. This needs only one pass.
+static ALWAYS_INLINE bool claim(const TouchFilter *filter, Cover cover, bool writes) {
+    const TouchFilter kept = {filter->lines, filter->marks};
+    for (const GranuleSpan *span = cover.spans; span < cover.end; span++) {
+        uint64_t first = cover.first + span->first, shift = first % SPAN_GRANULES;
+        uint64_t granules = span->granules << shift, over = span->granules >> 1 >> (SPAN_GRANULES - 1 - shift);
+        FilterLine *line = touch_filter_line(&kept, first / SPAN_GRANULES);
+        FilterLine *next = over ? touch_filter_line(&kept, first / SPAN_GRANULES + 1) : line;
+        if (UNLIKELY((line->sole | line->more) & granules || (over && (next->sole | next->more) & over))) {
+            if (span > cover.spans) unclaim(filter, (Cover){cover.spans, span, cover.first});
+            return false;
+        }
+        take(line, granules, writes);
+        if (over) take(next, over, writes);
+    }
+    return true;
+}
+
 static ALWAYS_INLINE TouchVerdict touch_own(const TouchFilter *filter, Cover cover, States found, bool writes) {
     if (!writes) return TOUCH_OWN;
     if (found.shared || cover.has_repeats) return TOUCH_SUSPECT;
@@ -166,6 +205,10 @@ Touch touch_filter_add(TouchFilter *filter, OwnLog *log, OwnAccess *access, cons
     if (UNLIKELY(!(access->size >> filter->granule_log))) return (Touch){TOUCH_SUSPECT};
     GranuleSpan spans[WARP_SIZE];
     Cover cover = cover_lanes(spans, filter, access, pattern, access->lanes);
+    if (!cover.has_repeats && (writes ? claim(filter, cover, true) : claim(filter, cover, false))) {
+        own_log_keep(log);
+        return (Touch){TOUCH_FIRST, access};
+    }
     States found = step_cover(filter, cover, STEP_LOOK);
     OwnAccess *entry = found.sole ? own_log_find_recent(log, access) : NULL;
     LaneMask own = entry ? access->lanes : found.sole ? search_logs(filter, log, access, &entry) : 0;

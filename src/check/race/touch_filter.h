@@ -28,8 +28,13 @@ typedef struct TouchFilter {
     OwnLog earlier; // of the reads from before the launch's first write
 } TouchFilter;
 
-// Leaves it empty, and gives a hash of what it held. No worker may be using it.
-uint64_t touch_filter_clear(TouchFilter *filter);
+// Hashes of the granules that were touched, and of those that were written; never 0.
+typedef struct Footprint {
+    uint64_t touched, written;
+} Footprint;
+
+// Leaves it empty, and gives what it held. No worker may be using it.
+Footprint touch_filter_clear(TouchFilter *filter);
 // Makes an empty one ready for memory of this size. Gives false when memory runs out.
 MUST_CHECK bool touch_filter_fit(TouchFilter *filter, uint64_t size, unsigned granule_log);
 void touch_filter_free(TouchFilter *filter);

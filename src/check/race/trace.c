@@ -10,24 +10,31 @@ void trace_restart(Trace *trace, bool follows, bool was_suspect) {
         *trace = (Trace){.is_exact = true};
     }
     trace->has_widened = false;
-    trace->next = &no_step;
+    trace->first = follows ? trace->firsts[++trace->barriers % TRACE_GUESSES] : 0;
+    trace->next = trace->first ? &trace->steps.items[trace->first] : &no_step;
     trace->state = follows ? TRACE_FOLLOWING : TRACE_OFF;
-    trace->first = trace->path.count = 0;
+    trace->path.count = 0;
 }
 
-static uint32_t end_of_segment(const Trace *trace) { return trace->first ? trace->next - trace->steps.items : 1; }
+// Gives the end of the segment so far. One of which no step has been taken was only a guess.
+static uint32_t end_segment(Trace *trace) {
+    if (trace->first && trace->next == &trace->steps.items[trace->first]) trace->first = 0;
+    if (!trace->first) trace->next = &no_step;
+    return trace->first ? trace->next - trace->steps.items : 1;
+}
 
 static uint64_t branch_key(uint32_t parent, const TraceStep *step, bool is_optional) {
-    return hash_mix(hash_mix(parent + (uintptr_t)step->repeats * MAX_STEPS, step->place),
-                    hash_mix(step->rest, 0) ^ (is_optional ? 0 : step->lanes));
+    return hash_mix(step->place + step->rest * 0x9e3779b97f4a7c15u + (uintptr_t)step->repeats,
+                    (uint64_t)parent << WARP_SIZE | (is_optional ? 0 : step->lanes));
 }
 
 static bool take_branch(Trace *trace, const TraceStep *step, bool is_optional) {
-    uint32_t end = end_of_segment(trace),
+    uint32_t end = end_segment(trace),
              child = (uintptr_t)map_get(&trace->branches, branch_key(end - 1, step, is_optional));
     if (!child || !trace_step_admits(&trace->steps.items[child], step) ||
         (trace->first && !ARRAY_PUSH(&trace->path, (TraceSegment){trace->first, end})))
         return false;
+    if (!trace->first) trace->firsts[trace->barriers % TRACE_GUESSES] = child;
     trace->first = child;
     trace->next = &trace->steps.items[child];
     return trace_follows(trace, step);
@@ -35,6 +42,7 @@ static bool take_branch(Trace *trace, const TraceStep *step, bool is_optional) {
 
 bool trace_branch(Trace *trace, const TraceStep *step) {
     ASSERT(trace->state == TRACE_FOLLOWING);
+    end_segment(trace);
     TraceStep *from = trace->next;
     while (!take_branch(trace, step, false) && !take_branch(trace, step, true)) {
         if (!trace->next->optional) {
@@ -54,7 +62,7 @@ static void visit_segment(const Trace *trace, TraceSegment segment, TraceVisitor
 
 void trace_unwind(Trace *trace, TraceVisitor *visit, void *context) {
     ASSERT(trace->state == TRACE_FOLLOWING);
-    uint32_t end = end_of_segment(trace);
+    uint32_t end = end_segment(trace);
     ARRAY_EACH (segment, &trace->path) visit_segment(trace, *segment, visit, context);
     if (trace->first) visit_segment(trace, (TraceSegment){trace->first, end}, visit, context);
     trace->next = &no_step;

@@ -61,6 +61,8 @@ typedef enum __attribute__((packed)) TraceState {
     TRACE_RECORDING, // they have all, and so has the tree
 } TraceState;
 
+enum { TRACE_GUESSES = 128 };
+
 typedef struct TraceSegment {
     uint32_t first, end;
 } TraceSegment;
@@ -69,13 +71,15 @@ typedef struct TraceSegment {
 typedef struct Trace {
     TraceStep *next; // a zeroed one, unless it is following
     TraceState state;
-    bool has_widened;         // since the barrier, the filters have been given lanes that did not run
-    bool is_exact;            // that has once made them suspect a race, so no step is optional any more
-    uint32_t first;           // of the segment that it is following, or 0 at the barrier
-    uint32_t parent;          // when it is recording: the latest step, or 0 for the barrier
-    ARRAY(TraceSegment) path; // the segments before
-    ARRAY(TraceStep) steps;   // the last is zeroed
-    Map branches;             // steps' numbers, by a hash of them and of their parents' numbers
+    bool has_widened;               // since the barrier, the filters have been given lanes that did not run
+    bool is_exact;                  // that has once made them suspect a race, so no step is optional any more
+    uint32_t first;                 // of the segment that it is following, or 0 for none
+    uint32_t barriers;              // that its block has passed
+    uint32_t parent;                // when it is recording: the latest step, or 0 for the barrier
+    ARRAY(TraceSegment) path;       // the segments before
+    ARRAY(TraceStep) steps;         // the last is zeroed
+    Map branches;                   // steps' numbers, by a hash of them and of their parents' numbers
+    uint16_t firsts[TRACE_GUESSES]; // the step that came first after each barrier, last time
 } Trace;
 
 static ALWAYS_INLINE bool trace_same_place(const TraceStep *a, const TraceStep *b) {

@@ -9,7 +9,7 @@ typedef struct HandlerEmitter {
     Text *code;
     const JitGraph *graph;
     const Op *first, *next; // `next` follows the sequence
-    bool runs_next;         // it is in the same block, and the debugger need not see it
+    bool takes_branch;      // that is a branch in the same block, which the debugger need not see
     size_t whole;           // where that body starts
     size_t to_partial[3];   // jumps to the other
     unsigned partial_jumps;
@@ -61,11 +61,6 @@ static void return_op(const HandlerEmitter *self, const Op *op) {
     PUT(self->code, RET, {0});
 }
 
-static void pass_on_to_next(const HandlerEmitter *self) {
-    end_with(self, OP_POINTER, self->next);
-    PUT(self->code, JMP, in_memory(OP_POINTER, offsetof(Op, run), sizeof(void *)));
-}
-
 static void jump_to_partial(HandlerEmitter *self, ZydisMnemonic mnemonic) {
     self->to_partial[self->partial_jumps++] = assemble_jump(self->code, mnemonic);
 }
@@ -113,15 +108,10 @@ static void emit_version(HandlerEmitter *self, bool is_whole) {
     if (self->graph->verdict) watch_emit_start(self->code, self->graph, is_whole);
     int32_t last_predicate = emit_body(self->code, self->graph, is_whole);
     if (self->graph->verdict) self->to_undo[is_whole] = watch_emit_test(self->code);
-    count_ops(self, self->next - self->first - !self->runs_next);
-    if (!self->runs_next) {
-        return_op(self, self->next);
-        return;
-    }
-    IrOpcode kind = opcode_of(self->next);
-    if ((kind == IR_BRANCH || kind == IR_EXIT_IF) && self->next->operands[0] >= 0)
-        take_branch(self, is_whole, last_predicate);
-    pass_on_to_next(self);
+    count_ops(self, self->next - self->first - !self->takes_branch);
+    if (self->takes_branch) take_branch(self, is_whole, last_predicate);
+    count_ops(self, -self->takes_branch);
+    return_op(self, self->next);
 }
 
 // The register that held the running lanes takes a fifth argument.
@@ -138,8 +128,9 @@ static void emit_second_run(const HandlerEmitter *self) {
 
 void emit_handler(Text *code, const JitGraph *graph, const Code *function, uint32_t first, uint32_t end) {
     const Op *ops = function->ops;
-    bool runs_next = end < code_block_of(function, ops + first)->end && ops[end].run != run_marked;
-    HandlerEmitter self = {code, graph, ops + first, ops + end, runs_next};
+    bool takes_branch = end < code_block_of(function, ops + first)->end && ops[end].run != run_marked &&
+                        ir_has(ops[end].info->ir, IR_IS_CONDITIONAL) && ops[end].operands[0] >= 0;
+    HandlerEmitter self = {code, graph, ops + first, ops + end, takes_branch};
     begin(&self);
     PUT(code, CMP, ENTERING_LANES, immediate((int32_t)ALL_LANES));
     jump_to_partial(&self, ZYDIS_MNEMONIC_JNZ);

@@ -1,10 +1,11 @@
 // Hot arithmetic becomes machine code. This file decides when a kernel is hot, and puts its code in place.
 //
 // A sequence is a run of ops in one basic block that only compute: it reads and writes nothing but the warp's rows,
-// so every check stays in the handlers. Its code is a handler like any other, and takes the place of its first op's.
+// so every check stays in the handlers. Its code is a handler like any other, which the function's chain calls.
 // Each keeps its plain one too, for warps with undefined bits and for lanes that come in halfway. Nothing that a run
 // shows depends on what has been compiled: the results, the count of ops and the order of turns are the same.
 #include "engine/decode/instruction_set.h"
+#include "engine/jit/chain.h"
 #include "engine/jit/emit.h"
 #include "engine/jit/translate.h"
 #include "engine/jit/watch.h"
@@ -16,7 +17,7 @@
 
 // A kernel is hot when it has run this many ops for each that is still to be compiled. By then, running them one by one
 // has cost about as much as compiling will, so no run is ever much the worse for it.
-enum { HOT_RUNS = 4096 };
+enum { HOT_RUNS = 2048 };
 enum { LONGEST_SEQUENCE = 256, ENTRY_ALIGNMENT = 16 };
 
 // The start of some pages of code.
@@ -25,16 +26,11 @@ typedef struct JitPages {
     size_t size;
 } JitPages;
 
-typedef struct EntryPoint {
-    uint32_t op;
-    size_t offset;
-} EntryPoint;
-
 typedef struct Compilation {
     Translator translator;
     JitGraph graph;
     Text code;
-    ARRAY(EntryPoint) entries;
+    ChainLink *links;
     bool takes_all;
 } Compilation;
 
@@ -55,7 +51,7 @@ static void compile_sequence(Compilation *self, uint32_t first, uint32_t end) {
     }
     watch_reserve(&self->graph);
     assemble_padding(&self->code, ENTRY_ALIGNMENT);
-    self->code.failed |= !ARRAY_PUSH(&self->entries, (EntryPoint){first, self->code.length});
+    self->links[first] = (ChainLink){self->code.length, end};
     emit_handler(&self->code, &self->graph, code, first, end);
 }
 
@@ -80,16 +76,23 @@ static const uint8_t *make_executable(Kernel *kernel, const Text *code) {
 
 // What cannot be compiled goes on with its plain handlers.
 static void compile_function(Kernel *kernel, const Code *function, bool takes_all) {
-    Compilation self = {.graph = {instruction_set()->vector_bytes}, .takes_all = takes_all};
-    bool is_ready = translator_init(&self.translator, function);
+    Compilation self = {.graph = {instruction_set()->vector_bytes},
+                        .links = calloc(function->op_count, sizeof(ChainLink)),
+                        .takes_all = takes_all};
+    bool is_ready = translator_init(&self.translator, function) && self.links;
+    PUT(&self.code, INT3, {0}); // so that no offset is 0
     for (size_t i = 0; is_ready && i < function->ir.blocks.count; i++)
         compile_block(&self, &function->ir.blocks.items[i]);
-    const uint8_t *code = self.code.length && !self.code.failed ? make_executable(kernel, &self.code) : NULL;
-    for (const EntryPoint *entry = self.entries.items; code && self.entries.count--; entry++)
-        __atomic_store_n(&function->ops[entry->op].run, (Handler *)(code + entry->offset), __ATOMIC_RELEASE);
+    // A debugger must see the ops one by one.
+    if (is_ready && !debugger_hooks) emit_chain(&self.code, function, self.links);
+    const uint8_t *code = is_ready && !self.code.failed ? make_executable(kernel, &self.code) : NULL;
+    for (size_t i = 0; code && i < function->op_count; i++) {
+        uint32_t entry = debugger_hooks ? self.links[i].sequence : self.links[i].entry;
+        if (entry) __atomic_store_n(&function->ops[i].run, (Handler *)(code + entry), __ATOMIC_RELEASE);
+    }
     translator_free(&self.translator);
     ARRAY_FREE(&self.graph.nodes);
-    ARRAY_FREE(&self.entries);
+    free(self.links);
     text_free(&self.code);
 }
 

@@ -63,6 +63,8 @@ static ALWAYS_INLINE bool rejoins(Warp *warp, const Op *op) {
     return true;
 }
 
+bool warp_rejoins(Warp *warp, const Op *op) { return rejoins(warp, op); }
+
 static ALWAYS_INLINE const Op *run_plain(const Op *op, Warp *warp) {
     uint64_t count = 0;
     do {

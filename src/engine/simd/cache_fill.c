@@ -109,7 +109,30 @@ static ALWAYS_INLINE const LanePattern *find_pattern(const AccessPlan *plan, con
     return pattern ?: fit(&actual, op, warp->block, first, room, size, offset);
 }
 
-static NOINLINE uint64_t fill(AccessCache *cache, const Op *op, Warp *warp, size_t size, uint64_t spread) {
+// The pattern is now at that offset of the object. It may move both ways by whole indices and aligned steps, as long as
+// no index wraps between its lanes.
+static void set_range(AccessCache *cache, const Op *op, const Warp *warp, const LanePattern *pattern, uint64_t offset,
+                      const Region *region) {
+    AddressMode mode = traits_of(op).mode;
+    unsigned shift = index_shift(op, mode), lane = __builtin_ctz(warp->mask);
+    const void *row = op_input(op, warp->registers, op->info->outputs);
+    uint64_t base = (mode == ADDRESS_WIDE ? ((const uint64_t *)row)[lane] : ((const uint32_t *)row)[lane]) -
+                    (pattern->offsets[lane] >> shift);
+    uint64_t down = offset, up = region->size - pattern->reach - offset;
+    if (mode == ADDRESS_INDEXED) {
+        uint64_t above_least = (uint32_t)(base + ((uint32_t)traits_of(op).index_is_signed << 31));
+        uint64_t last = above_least + (pattern->reach >> shift);
+        if (last > UINT32_MAX) cache->op = NULL;
+        down = min_u64(down, above_least << shift);
+        up = min_u64(up, (UINT32_MAX - last) << shift);
+    }
+    down &= -max_u64(pattern->size, 1u << shift);
+    cache->lowest = base - (down >> shift);
+    cache->origin = region->start + offset - down;
+    cache->range = down + up;
+}
+
+static ALWAYS_INLINE uint64_t fill(AccessCache *cache, const Op *op, Warp *warp, size_t size, uint64_t spread) {
     Block *block = warp->block;
     AccessPlan plan;
     const Region *region = &plan.region;
@@ -124,11 +147,9 @@ static NOINLINE uint64_t fill(AccessCache *cache, const Op *op, Warp *warp, size
     if (!pattern) return NOT_CACHED;
     if (cache->op != op) cache->series = (AccessSeries){0};
     cache->op = op;
-    cache->address = traits_of(op).mode == ADDRESS_SHARED ? (uint32_t)region->address : region->address;
-    cache->last = region->size - pattern->reach;
+    set_range(cache, op, warp, pattern, offset, region);
     cache->data = region->data;
     cache->shadow = region->shadow;
-    cache->start = region->start;
     cache->index = region->index;
     cache->is_judged = block->races && (region->allocation || region->owner);
     cache->is_constant = region->allocation && region->allocation->kind == ALLOCATION_CONSTANT;
@@ -142,7 +163,7 @@ static NOINLINE uint64_t fill(AccessCache *cache, const Op *op, Warp *warp, size
     return offset + region->start;
 }
 
-uint64_t FOR_ISA(fill_cache)(const Op *op, Warp *warp, size_t size, uint64_t spread) {
+static NOINLINE uint64_t fill_cache(const Op *op, Warp *warp, size_t size, uint64_t spread) {
     Block *block = warp->block;
     uint32_t number = op->operands[ACCESS_NUMBER_OPERAND] % MAX_CACHES;
     if (warp->op_is_tainted || (UNLIKELY(number >= block->cache_count) && !grow_caches(block, number)))
@@ -158,9 +179,11 @@ uint64_t FOR_ISA(find_origin)(const Op *op, Warp *warp, size_t size, uint64_t sp
     unsigned operand = op->info->outputs;
     uint64_t origin;
     switch (traits_of(op).mode) {
-    case ADDRESS_SHARED: origin = cached_origin(cache, op, warp, operand, ADDRESS_SHARED, size, spread); break;
-    case ADDRESS_WIDE: origin = cached_origin(cache, op, warp, operand, ADDRESS_WIDE, size, spread); break;
-    default: origin = cached_origin(cache, op, warp, operand, ADDRESS_INDEXED, size, spread);
+    case ADDRESS_SHARED:
+        origin = cached_origin(cache, op, warp, warp->mask, operand, ADDRESS_SHARED, size, spread);
+        break;
+    case ADDRESS_WIDE: origin = cached_origin(cache, op, warp, warp->mask, operand, ADDRESS_WIDE, size, spread); break;
+    default: origin = cached_origin(cache, op, warp, warp->mask, operand, ADDRESS_INDEXED, size, spread);
     }
-    return LIKELY(origin != NOT_CACHED) ? origin : FOR_ISA(fill_cache)(op, warp, size, spread);
+    return LIKELY(origin != NOT_CACHED) ? origin : fill_cache(op, warp, size, spread);
 }

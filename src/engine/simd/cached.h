@@ -22,61 +22,62 @@ static ALWAYS_INLINE bool matches_wide(const LanePattern *pattern, const Doubles
     return !chunk_any((Chunk)wrong);
 }
 
-// Whether the running lanes' addresses make the pattern. If so, *address is that of its offset 0.
-static ALWAYS_INLINE bool matches(const LanePattern *pattern, const Op *op, uint8_t *registers, const uint32_t *row,
-                                  LaneMask mask, AddressMode mode, uint64_t *address) {
-    unsigned lane = __builtin_ctz(mask), shift = mode == ADDRESS_INDEXED ? traits_of(op).shift : 0;
+// Whether the running lanes make the pattern. If so, *base is what the row would have for its offset 0.
+static ALWAYS_INLINE bool matches(const LanePattern *pattern, const uint32_t *row, LaneMask mask, AddressMode mode,
+                                  unsigned shift, uint64_t *base) {
+    unsigned lane = __builtin_ctz(mask);
     if (mode == ADDRESS_WIDE) {
-        uint64_t base = ((const uint64_t *)row)[lane] - pattern->offsets[lane];
-        *address = base + op->detail;
-        return LIKELY(mask == ALL_LANES) ? matches_wide(pattern, (const Doubles *)row, base, ALL_LANES)
-                                         : matches_wide(pattern, (const Doubles *)row, base, mask);
+        *base = ((const uint64_t *)row)[lane] - pattern->offsets[lane];
+        return LIKELY(mask == ALL_LANES) ? matches_wide(pattern, (const Doubles *)row, *base, ALL_LANES)
+                                         : matches_wide(pattern, (const Doubles *)row, *base, mask);
     }
-    Chunk wrong[CHUNKS], any = {0};
-    uint32_t base = row[lane] - (pattern->offsets[lane] >> shift);
-    FOR_EACH_CHUNK (i) wrong[i] = (((const Chunk *)row)[i] - base) ^ ((const Chunk *)pattern->offsets)[i] >> shift;
-    *address = (uint32_t)(base + op->detail);
-    if (mode == ADDRESS_INDEXED) {
-        // No index may wrap between the lanes.
-        uint32_t bias = (uint32_t)traits_of(op).index_is_signed << 31;
-        if (UNLIKELY(base + bias > UINT32_MAX - WIDEST_PATTERN)) return false;
-        *address = *(const uint64_t *)op_input(op, registers, BASE_OPERAND) + op->detail +
-                   (((uint64_t)(base + bias) - bias) << shift);
+    uint32_t narrow = *base = (uint32_t)(row[lane] - (pattern->offsets[lane] >> shift));
+    Chunk wrong = {0};
+    FOR_EACH_CHUNK (i) {
+        Chunk apart = (((const Chunk *)row)[i] - narrow) ^ ((const Chunk *)pattern->offsets)[i] >> shift;
+        wrong |= __builtin_constant_p(mask) ? apart : chunk_keep(apart, mask, i);
     }
-    if (LIKELY(mask == ALL_LANES))
-        FOR_EACH_CHUNK (i) any |= wrong[i];
-    else
-        FOR_EACH_CHUNK (i) any |= chunk_keep(wrong[i], mask, i);
-    return !chunk_any(any);
+    return !chunk_any(wrong);
+}
+
+static ALWAYS_INLINE unsigned index_shift(const Op *op, AddressMode mode) {
+    return mode == ADDRESS_INDEXED ? traits_of(op).shift : 0;
 }
 
 // Gives the origin in the cache's `data` of an access that is as the cache says, and in bounds even `spread` further
 // on.
-static ALWAYS_INLINE uint64_t cached_origin(const AccessCache *cache, const Op *op, const Warp *warp, unsigned operand,
-                                            AddressMode mode, size_t size, uint64_t spread) {
+static ALWAYS_INLINE uint64_t cached_origin(const AccessCache *cache, const Op *op, const Warp *warp, LaneMask mask,
+                                            unsigned operand, AddressMode mode, size_t size, uint64_t spread) {
     const LanePattern *pattern = cache->series.pattern;
-    uint8_t *registers = warp->registers;
-    uint64_t address;
-    if (UNLIKELY(cache->op != op || warp->op_is_tainted || warp->mask & ~pattern->lanes) ||
-        UNLIKELY(!matches(pattern, op, registers, op_input(op, registers, operand), warp->mask, mode, &address)))
+    uint64_t base;
+    if (UNLIKELY(cache->op != op || warp->op_is_tainted || mask & ~pattern->lanes) ||
+        UNLIKELY(!matches(pattern, op_input(op, warp->registers, operand), mask, mode, index_shift(op, mode), &base)))
         return NOT_CACHED;
-    uint64_t offset = address - cache->address;
+    uint64_t bytes = mode == ADDRESS_WIDE ? base - cache->lowest
+                                          : (uint64_t)(uint32_t)(base - cache->lowest) << index_shift(op, mode);
     const Allocation *allocation = mode == ADDRESS_SHARED ? NULL : cache->series.allocation;
-    if (UNLIKELY(offset > cache->last || spread > cache->last - offset || address & (size - 1) ||
+    if (UNLIKELY(bytes > cache->range || spread > cache->range - bytes || bytes & (size - 1) ||
                  (allocation && allocation->freed)))
         return NOT_CACHED;
-    return offset + cache->start;
+    return cache->origin + bytes;
 }
 
 // The same for any way of addressing. At a miss it may fill the cache, which can move them all.
 uint64_t FOR_ISA(find_origin)(const Op *op, Warp *warp, size_t size, uint64_t spread);
-uint64_t FOR_ISA(fill_cache)(const Op *op, Warp *warp, size_t size, uint64_t spread);
+
+// Stores and then loads, by an element's bytes and the count of elements; and the loads once they have an origin.
+typedef const Op *CachedLoader(const Op *op, Warp *warp, uint64_t origin);
+extern Handler *const FOR_ISA(cached_handlers)[sizeof(uint64_t) + 1][MAX_ELEMENTS + 1][2];
+extern CachedLoader *const FOR_ISA(cached_loaders)[sizeof(uint64_t) + 1][MAX_ELEMENTS + 1];
 
 // Its shadow, unless all of the object is known to be defined.
-static ALWAYS_INLINE Definedness *open_shadow(const AccessCache *cache, const Block *block) {
+static ALWAYS_INLINE Definedness *open_shadow(const AccessCache *cache, const Block *block, AddressMode mode) {
     Definedness *shadow = cache->shadow;
     if (!shadow) return NULL;
-    return (cache->series.allocation ? shadow->whole : shared_variable_is_defined(block, cache->index)) ? NULL : shadow;
+    return (mode != ADDRESS_SHARED && cache->series.allocation ? shadow->whole
+                                                               : shared_variable_is_defined(block, cache->index))
+               ? NULL
+               : shadow;
 }
 
 bool FOR_ISA(lanes_are_defined)(const Definedness *shadow, uint64_t origin, const LanePattern *pattern, LaneMask mask);
@@ -115,11 +116,9 @@ static ALWAYS_INLINE void prefetch_pattern(AccessCache *cache, const uint8_t *st
 }
 
 // Gives false, with no register changed, if any of the bytes is not defined.
-static ALWAYS_INLINE bool load_pattern(const Op *op, const Warp *warp, const uint8_t *data, uint64_t origin,
-                                       const LanePattern *pattern, const Definedness *shadow, size_t element,
-                                       size_t count) {
-    LaneMask mask = warp->mask;
-    uint8_t *registers = warp->registers;
+static ALWAYS_INLINE bool load_pattern(const Op *op, uint8_t *registers, LaneMask mask, const uint8_t *data,
+                                       uint64_t origin, const LanePattern *pattern, const Definedness *shadow,
+                                       size_t element, size_t count) {
     Rows rows;
     // A writer marks bytes defined before it stores them, so the bytes are read first.
     fetch_rows(&rows, data + origin, pattern, element, count);
@@ -140,10 +139,13 @@ static ALWAYS_INLINE bool load_pattern(const Op *op, const Warp *warp, const uin
 }
 
 // Kernels cannot write constant memory, so one block's reads of it stand for all.
-static ALWAYS_INLINE void judge_cached_read(AccessCache *cache, const Op *op, Warp *warp, uint64_t origin,
-                                            unsigned repeat_count) {
-    if (!cache->is_judged || (UNLIKELY(cache->is_constant) && warp->block->index)) return;
+static ALWAYS_INLINE void judge_cached_read(AccessCache *cache, const Op *op, Warp *warp, LaneMask mask,
+                                            uint64_t origin, unsigned repeat_count, AddressMode mode) {
+    if (!cache->is_judged || (mode != ADDRESS_SHARED && UNLIKELY(cache->is_constant) && warp->block->index)) return;
     cache->series.site = warp_site(warp, op);
     cache->series.repeat_count = repeat_count;
-    race_series_read(warp->block->races, &cache->series, origin, warp->mask, warp->index);
+    if (mode == ADDRESS_SHARED || !cache->series.allocation)
+        race_series_read_shared(warp->block->races, &cache->series, origin, mask, warp->index);
+    else
+        race_series_read_global(warp->block->races, &cache->series, origin, mask, warp->index);
 }

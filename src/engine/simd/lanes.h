@@ -163,17 +163,21 @@ static ALWAYS_INLINE void lanes_permute32(uint32_t *results, const uint32_t *val
 #endif
 }
 
-// The 32-bit values at `base` plus each byte offset, which is below 2^31. AVX2's own gather is no quicker than this.
+// The 32-bit values at `base` plus each byte offset, which is below 2^31.
 static ALWAYS_INLINE Chunk chunk_gather(const uint8_t *base, const uint32_t *offsets) {
-#define AT(n) (*(const LooseWord *)(base + offsets[n]))
 #if defined(__AVX512F__)
     return (Chunk)_mm512_i32gather_epi32(*(const __m512i *)offsets, base, 1);
-#elif defined(__AVX2__)
+#else
+    // AVX2's own gather is no quicker. The asm keeps gcc from loading all offsets at once, and spilling them.
+    __asm__ volatile("" : "+r"(offsets));
+#define AT(n) (*(const LooseWord *)(base + offsets[n]))
+#if defined(__AVX2__)
     return (Chunk){AT(0), AT(1), AT(2), AT(3), AT(4), AT(5), AT(6), AT(7)};
 #else
     return (Chunk){AT(0), AT(1), AT(2), AT(3)};
 #endif
 #undef AT
+#endif
 }
 
 static ALWAYS_INLINE void lanes_gather32(uint32_t *values, const uint8_t *base, const uint32_t *offsets) {

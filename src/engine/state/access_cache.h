@@ -16,10 +16,11 @@ enum { PAST_PLACES = 32 };
 // Each block has its own, and ops share one only if there are very many.
 typedef struct AccessCache {
     _Alignas(64) const Op *op; // NULL when it holds nothing
-    uint64_t address, last;    // of the object, and the highest offset in it at which the pattern fits
-    uint8_t *data;             // as in a Region, like the next three
+    // With `lowest` in its address's row, the pattern is at `origin` in `data`. It fits up to `range` bytes further on.
+    uint64_t lowest, origin, range;
+    uint8_t *data; // as in a Region, like the next two
     Definedness *shadow;
-    uint32_t start, index;
+    uint32_t index;
     Stride stride;
     bool is_judged, is_constant;
     uint8_t wait, backoff;   // how many more misses go by before it is filled again, and how many did last time
