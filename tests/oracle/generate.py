@@ -11,8 +11,11 @@ from pathlib import Path
 
 import kernels
 import tables
+import warpgroups
 from operands import width
 from tables import spellings
+
+NEWER_THAN_H100 = re.compile(r"\.(e2m|e3m|ue8m|rs\.)")
 
 
 def video_operands(spelling: str, count: int) -> Iterator[str]:
@@ -76,6 +79,8 @@ def register_cases(listed: dict[str, list[list[str]]]) -> Iterator[str]:
     for pattern, result_count, *operands in listed["form"]:
         for spelling in spellings(pattern):
             types = [word for word in spelling.split(".") if word in type_names]
+            if NEWER_THAN_H100.search(spelling):
+                continue
             named = {"first": types[0], "second": types[:2][-1], "last": types[-1]}
             kinds = [named.get(kind, kind) for kind in operands]
             kinds = [types[0] if kind == f"b{width(types[0])}" else kind for kind in kinds]
@@ -242,7 +247,7 @@ def accepted(cases: list[str]) -> list[str]:
             module = kernels.build(cases)
             source.write_text(module.text())
             # With no kernel chosen, ptxas checks the text and compiles next to nothing.
-            command = ["ptxas", "-arch=sm_90", "-w", "-e", "kernel0", "-o", f"{folder}/cases.cubin", str(source)]
+            command = ["ptxas", "-arch=sm_90a", "-w", "-e", "kernel0", "-o", f"{folder}/cases.cubin", str(source)]
             result = subprocess.run(command, capture_output=True, text=True, check=False)
             if result.returncode == 0:
                 break
@@ -264,6 +269,7 @@ def candidates(listed: dict[str, list[list[str]]]) -> list[str]:
         mma_cases(),
         wmma_cases(),
         matrix_move_cases(),
+        warpgroups.cases(),
     )
     return list(dict.fromkeys(case for group in groups for case in group))
 

@@ -1,7 +1,8 @@
 """Turns cases into PTX.
 
-A case is a few PTX statements in which `$f32` is an input of that type, `~f32` an input fit for a long sum, and `=f32`
-a result; `=f32*4` is a vector of four. It may use the registers that PROLOGUE declares.
+A case is a few PTX statements in which `$f32` is an input of that type, `~f32` an input fit for a warp's long sum,
+`^f32` one for a block's, and `=f32` a result; `=f32*4` is a vector of four. It may use the registers that
+PROLOGUE declares.
 """
 
 import re
@@ -11,13 +12,14 @@ from operands import THREADS, width
 
 BLOCK = 128
 TILE_BYTES = 4096
-OPERAND = re.compile(r"([$~=])(\w+)(?:\*(\d+))?")
-HEADER = ".version 8.8\n.target sm_90\n.address_size 64\n"
+OPERAND_BYTES = 8192
+OPERAND = re.compile(r"([$~^=])(\w+)(?:\*(\d+))?")
+HEADER = ".version 8.8\n.target sm_90a\n.address_size 64\n"
 
 # %cell and %shared are 16 bytes of the thread's own; %tile is its warp's random bytes, %scratch its warp's to write.
 PROLOGUE = f"""(.param .u64 inputs, .param .u64 results, .param .u64 tiles, .param .u64 scratch) {{
 .reg .b64 %in, %out, %tile, %scratch, %cell, %thread, %w; .reg .b32 %t, %u, %lane, %shared, %rows; .reg .pred %p;
-.shared .align 16 .b8 cells[{BLOCK * 16}];
+.shared .align 16 .b8 cells[{BLOCK * 16}]; .shared .align 1024 .b8 operands[{2 * OPERAND_BYTES}];
 mov.u32 %t, %tid.x; mov.u32 %u, cells; mad.lo.u32 %shared, %t, 16, %u; and.b32 %lane, %t, 31;
 xor.b32 %rows, %t, 5; mad.lo.u32 %rows, %rows, 16, %u;
 mov.u32 %u, %ctaid.x; mad.lo.u32 %t, %u, {BLOCK}, %t; cvt.u64.u32 %thread, %t; shr.u32 %t, %t, 5;
@@ -37,7 +39,7 @@ def inputs_of(case: str) -> list[tuple[str, int, str]]:
     """The arguments of operands.column for each input."""
     found = [(sign, kind) for sign, kind, count in OPERAND.findall(case) for _ in range(int(count or 1)) if sign != "="]
     style = "single" if len(found) == 1 else "pairs"
-    return [(kind, n, "matrix" if sign == "~" else style) for n, (sign, kind) in enumerate(found)]
+    return [(kind, n, {"~": "matrix", "^": "warpgroup"}.get(sign, style)) for n, (sign, kind) in enumerate(found)]
 
 
 def results_of(case: str) -> list[str]:

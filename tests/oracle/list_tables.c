@@ -1,6 +1,7 @@
 // Prints the product's tables, a row to a line, for the scripts that derive the oracle's cases and docs/support.md.
 #include "cuda/api/api.h"
 #include "cuda/api/entry_lists.h"
+#include "engine/instructions/async_matrix/forms.h"
 #include "engine/instructions/matrix/matrix.h"
 #include "engine/simd/alu.h"
 #include "model/toolkit.h"
@@ -35,6 +36,8 @@ int main(void) {
         for (const AluForm *row = *table; row->spelling; row++) list_form(row);
     for (const MatrixForm *row = matrix_forms; row->spelling; row++)
         printf("matrix\t%s\t%s\n", row->spelling, row->shapes);
+    for (const AsyncMatrixForm *row = async_matrix_forms; row->spelling; row++)
+        printf("async matrix\t%s\n", row->spelling);
 #define X(index, symbol, name, api, needs, traits, since, function) {#symbol, "call\t" name "\t" #api "\t" #function},
     static const char *const calls[][2] = {CUDA_ENTRIES(X)};
 #undef X

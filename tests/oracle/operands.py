@@ -115,6 +115,8 @@ def column(kind: str, position: int, style: str, part: int = 0) -> list[int]:
     rng = random.Random(f"{kind} {position} {style} {part}")
     if style == "matrix":
         return [summand(rng, kind, thread // 32) for thread in range(THREADS)]
+    if style == "warpgroup":
+        return [summand(rng, kind, (0, 2, 3, 5, 12, 17, 22, 31)[thread // 128]) for thread in range(THREADS)]
     chosen = edges(kind)
     if style == "single":
         chosen += limits(kind)

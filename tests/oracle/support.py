@@ -69,13 +69,15 @@ def instructions(listed: Tables) -> Iterable[str]:
     yield "## Instructions\n"
     rows = (f"| {family.lower()} | {names(operations)} |\n" for family, operations in families.items())
     yield "| family | operations |\n| --- | --- |\n" + "".join(rows)
-    yield paragraph(f"These do not run: {names(missing)}, and the forms of other operations that take a tensor map.")
+    yield paragraph(f"These do not run: {names(missing)}.")
     yield paragraph(DEVICE_CALLS)
     yield "### Spellings of register-to-register instructions\n"
     yield SPELLINGS
     yield block(merge_last_words(without_special_cases(row[0] for row in listed["form"])))
     yield "### Spellings and shapes of matrix instructions\n"
     yield block(f"{spelling}\n    {shapes}" for spelling, shapes in listed["matrix"])
+    yield "[Tensor cores](tensor-cores.md) has the shapes and limits of these:\n"
+    yield block(row[0] for row in listed["async matrix"])
 
 
 def calls(listed: Tables) -> Iterable[str]:

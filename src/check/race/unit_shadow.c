@@ -174,8 +174,11 @@ static void access_chunk(UnitQuery *query, UnitChunk *chunk, uint64_t units, Lan
     ARRAY_EACH (old, &chunk->reads)
         if (is_in_flight(query, old, units)) report_lanes(query, lanes, old);
     chunk->written |= units;
-    // Both CUTLASS and Triton give wgmma what cp.async has brought, with no fence.
-    if (access->completion) return;
+    // Both CUTLASS and Triton give wgmma what cp.async has brought, with no fence. What it replaces needs none either.
+    if (access->completion) {
+        trim(&chunk->ordinary, units);
+        return;
+    }
     RaceBlock *block = query->block;
     note_ordinary(&chunk->ordinary,
                   &(UnitRecord){.agent = block->agent,

@@ -31,9 +31,9 @@ __device__ void issue(uint32_t start, const __half *b, uint32_t m, bool adds, ui
     uint64_t descriptor = (shared(b) & 0x3ffff) >> 4 | 8ull << 16 | 16ull << 32 | 1ull << 46;
     asm volatile("{ .reg .pred adds; setp.ne.u32 adds, %4, 0;"
                  "tcgen05.mma.cta_group::1.kind::f16 [%0], [%1], %2, %3, adds;"
-                 "tcgen05.commit.cta_group::1.mbarrier::arrive::one.shared::cluster.b64 [%5]; }" ::"r"(start + D_COLUMN),
+                 "tcgen05.commit.cta_group::1.mbarrier::arrive::one.b64 [%5]; }" ::"r"(start + D_COLUMN),
                  "r"(start + A_COLUMN), "l"(descriptor), "r"(1 << 4 | N >> 3 << 17 | m >> 4 << 24), "r"(+adds),
-                 "r"(shared(barrier))
+                 "l"(uint64_t(shared(barrier)))
                  : "memory");
 }
 

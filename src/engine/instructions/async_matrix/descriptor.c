@@ -159,6 +159,14 @@ static NOINLINE void read_with_care(UnitSource *source, const SharedMatrix *matr
     }
 }
 
+enum { UNIT_DEFINED = UINT32_MAX / UINT8_MAX * WORD_DEFINED };
+
+static ALWAYS_INLINE uint32_t unit_definedness(const uint8_t *words) {
+    uint32_t four;
+    memcpy(&four, words, sizeof four);
+    return four;
+}
+
 // Whether every unit is in bounds and defined. Those in bounds are noted as read.
 static bool note_units(const UnitSource *source, const UnitGrid *grid) {
     UnitSet *units = &source->reader->units;
@@ -173,11 +181,7 @@ static bool note_units(const UnitSource *source, const UnitGrid *grid) {
             continue;
         }
         offset += packed_start;
-        if (shadow) {
-            uint32_t words;
-            memcpy(&words, shadow->words + offset / WORD_BYTES, sizeof words);
-            is_plain &= words == UINT32_MAX / UINT8_MAX * WORD_DEFINED;
-        }
+        if (shadow) is_plain &= unit_definedness(shadow->words + offset / WORD_BYTES) == UNIT_DEFINED;
         if (offset / UNIT_BYTES / CHUNK_UNITS != chunk) {
             units_add_to_chunk(units, chunk, bits);
             chunk = offset / UNIT_BYTES / CHUNK_UNITS;
@@ -216,6 +220,41 @@ static void read_plainly(const UnitSource *source, const SharedMatrix *matrix, c
         transpose_units(to, memory, shift, grid, 4);
 }
 
+// The usual operand is not transposed, and each group of eight rows has the first one's pattern. Gives false, perhaps
+// with part of the work done, for any other, and for one that is not all in bounds and defined.
+static bool read_by_groups(const UnitSource *source, const SharedMatrix *matrix, UnitGrid *grid, uint8_t *to) {
+    MatrixDescriptor layout = matrix->descriptor;
+    unsigned rows = grid->rows, count = CORE_ROWS * grid->row_units;
+    if (matrix->is_transposed || matrix->padded_bits || !source->variable || layout.atom != UNIT_BYTES ||
+        (grid->first_row | rows) % CORE_ROWS ||
+        (layout.width != UNIT_BYTES && layout.stride % (CORE_ROWS * layout.width)))
+        return false;
+    grid->rows = CORE_ROWS;
+    find_addresses(matrix, grid);
+    grid->rows = rows;
+    uint32_t lowest = UINT32_MAX, highest = 0, *distances = grid->addresses;
+    for (unsigned i = 0; i < count; i++)
+        lowest = min_u64(lowest, distances[i]), highest = max_u64(highest, distances[i]);
+    if (highest - lowest >= CHUNK_BYTES || lowest < source->start ||
+        highest - source->start + (rows / CORE_ROWS - 1) * layout.stride >= source->size)
+        return false;
+    uint64_t pattern = 0;
+    for (unsigned i = 0; i < count; i++) pattern |= (uint64_t)1 << (distances[i] -= lowest) / UNIT_BYTES;
+    uint32_t offset = source->variable->offset + lowest - source->start, defined = UNIT_DEFINED;
+    for (unsigned row = 0; row < rows; row += CORE_ROWS, offset += layout.stride) {
+        const uint8_t *from = source->reader->owner->shared + offset;
+        const uint8_t *words = source->shadow ? source->shadow->words + offset / WORD_BYTES : NULL;
+#pragma GCC unroll 8
+        for (unsigned i = 0; i < count; i++, to += UNIT_BYTES) {
+            size_t distance = distances[i];
+            memcpy(to, from + distance, UNIT_BYTES);
+            if (words) defined &= unit_definedness(words + distance / WORD_BYTES);
+        }
+        units_add_bits(&source->reader->units, offset, pattern);
+    }
+    return defined == UNIT_DEFINED;
+}
+
 static UnitSource source_of(SharedReader *reader, const SharedMatrix *matrix) {
     const Block *owner = reader->owner;
     const SharedBounds *variable = variable_at(owner, matrix->descriptor.start);
@@ -246,8 +285,9 @@ void shared_matrix_read(SharedReader *reader, const SharedMatrix *matrix, unsign
         grid.first_unit = 0, grid.row_units = line_bytes / UNIT_BYTES;
     }
     ASSERT(grid.rows * grid.row_units <= MAX_UNITS && to + count <= packed->lines);
-    find_addresses(matrix, &grid);
     UnitSource source = source_of(reader, matrix);
+    if (read_by_groups(&source, matrix, &grid, packed->bytes + (size_t)to * line_bytes)) return;
+    find_addresses(matrix, &grid);
     if (note_units(&source, &grid) && source.variable && !matrix->padded_bits && !((first | count) % unit_lines)) {
         read_plainly(&source, matrix, &grid, packed->bytes + (size_t)to * line_bytes);
         return;

@@ -110,7 +110,9 @@ static const Op *run_alloc(const Op *op, Warp *warp, uint8_t *registers, LaneMas
     payload.tainted = 0;
     memcpy(payload.bytes + lane * sizeof first, &first, sizeof first);
     taint_check_address(warp, op, ADDRESS, mask);
-    transfer_store(warp, op, op_input(op, registers, ADDRESS), 1u << lane, sizeof first, &payload);
+    // Triton reads the address, and then has a tensor copy overwrite it with no proxy fence.
+    Access write = {.size = sizeof first, .kind = ACCESS_WRITE, .proxy = PROXY_ASYNC};
+    transfer_write_all(&(Transfer){warp, op, op_input(op, registers, ADDRESS), 1u << lane, .access = write}, &payload);
     if (warp->block->races) race_warp_sync(warp->block->races, warp->index, mask);
     return op + 1;
 }
@@ -193,7 +195,7 @@ static uint64_t address_in_block(const Warp *warp, uint64_t address, uint64_t ra
 static const Op *run_commit(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
     bool multicasts = op->info->count > 1;
     FOR_EACH_BIT (lane, mask) {
-        uint64_t address = lane64(op, registers, 0, lane);
+        uint64_t address = warp_launch(warp)->windows + lane32(op, registers, 0, lane);
         FOR_EACH_BIT (rank, multicasts ? (uint16_t)lane32(op, registers, 1, lane) : 1) {
             Mbarrier barrier;
             if (!mbarrier_find(warp, op, lane, multicasts ? address_in_block(warp, address, rank) : address, &barrier))
@@ -204,7 +206,12 @@ static const Op *run_commit(const Op *op, Warp *warp, uint8_t *registers, LaneMa
             mbarrier_adjust(barrier, -1, 0);
         }
     }
-    // Products take time on a card, in which other warps see the phase. CuTe's tutorials count on that.
+    return op + 1;
+}
+
+// Products take time on a card, in which other warps see the phases that have ended. CuTe's tutorials count on that:
+// nothing else keeps the warp that issues them from getting a whole lap ahead.
+static const Op *run_pause(const Op *op, Warp *warp, UNUSED uint8_t *registers, UNUSED LaneMask mask) {
     warp->budget = 0;
     warp->stop = NULL;
     return op + 1;
@@ -225,12 +232,15 @@ void lower_tcgen05_ordering(Builder *builder, const PtxInstruction *instruction)
     }
     unsigned count = 1 + ptx_has(instruction, PTX_MOD_MULTICAST_CLUSTER);
     if (!ptx_has(instruction, PTX_MOD_COMMIT) || !lower_expect(builder, instruction, count, count)) return;
-    Term terms[2] = {lower_generic_address(builder, instruction->operands, ptx_space(instruction))};
+    // A card takes the low half of a generic address, and Triton gives no more than that.
+    Term terms[2] = {lower_short_address(builder, instruction->operands)};
     if (count > 1) terms[1] = lower_input(builder, &instruction->operands[1], PTX_U16);
+    lower_op(builder, IR_EFFECT, run_pause, 0, NULL, 0, 0);
     lower_op(builder, IR_EFFECT, run_commit, 0, terms, 0, count);
+    lower_op(builder, IR_EFFECT, run_pause, 0, NULL, 0, 0);
 }
 
-Term lower_tensor_address(Builder *builder, const PtxOperand *operand) {
+Term lower_short_address(Builder *builder, const PtxOperand *operand) {
     if (operand->kind == PTX_OPERAND_ADDRESS)
         return lower_add(builder, lower_input(builder, operand->elements, PTX_U32), operand->value);
     ir_refuse(&builder->ir, "with these operands");

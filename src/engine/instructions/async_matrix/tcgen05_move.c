@@ -204,7 +204,7 @@ void lower_tcgen05_move(Builder *builder, const PtxInstruction *instruction) {
     for (size_t i = 0; i < count; i++)
         terms[move.stores + i] = (move.stores ? lower_input : lower_output)(builder, &data->elements[i], PTX_B32);
     if (reduces) terms[count] = lower_output(builder, &instruction->operands[1], PTX_B32);
-    terms[outputs] = lower_tensor_address(builder, address);
+    terms[outputs] = lower_short_address(builder, address);
     uint64_t detail = 0;
     memcpy(&detail, &move, sizeof move);
     lower_op(builder, IR_EFFECT, move.stores ? run_store : run_load, detail, terms, outputs, count + reduces + 1);
@@ -258,7 +258,7 @@ static const Op *run_copy(const Op *op, Warp *warp, uint8_t *registers, LaneMask
 
 void lower_tcgen05_copy(Builder *builder, const PtxInstruction *instruction) {
     if (!lower_expect(builder, instruction, 2, 2)) return;
-    Term terms[] = {lower_tensor_address(builder, instruction->operands),
+    Term terms[] = {lower_short_address(builder, instruction->operands),
                     lower_input(builder, &instruction->operands[1], PTX_B64)};
     lower_op(builder, IR_EFFECT, run_copy, 0, terms, 0, COUNT_OF(terms));
 }

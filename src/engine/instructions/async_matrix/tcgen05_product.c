@@ -284,15 +284,15 @@ void lower_tcgen05_product(Builder *builder, const PtxInstruction *instruction) 
     if (!lower_expect(builder, instruction, least, least + 2)) return;
     const PtxOperand *next = instruction->operands, *end = next + instruction->operand_count;
     Term terms[DISABLED_LANES + MAX_DISABLED_WORDS], zero = lower_constant(builder, PTX_U32, 0);
-    terms[D] = lower_tensor_address(builder, next++);
+    terms[D] = lower_short_address(builder, next++);
     terms[A] =
-        next->kind == PTX_OPERAND_ADDRESS ? lower_tensor_address(builder, next) : lower_input(builder, next, PTX_B64);
+        next->kind == PTX_OPERAND_ADDRESS ? lower_short_address(builder, next) : lower_input(builder, next, PTX_B64);
     terms[B] = lower_input(builder, next + 1, PTX_B64);
     next += 2;
-    terms[METADATA] = is_sparse ? lower_tensor_address(builder, next++) : zero;
+    terms[METADATA] = is_sparse ? lower_short_address(builder, next++) : zero;
     terms[SHAPE] = lower_input(builder, next++, PTX_U32);
-    terms[A_SCALES] = is_scaled ? lower_tensor_address(builder, next++) : zero;
-    terms[B_SCALES] = is_scaled ? lower_tensor_address(builder, next++) : zero;
+    terms[A_SCALES] = is_scaled ? lower_short_address(builder, next++) : zero;
+    terms[B_SCALES] = is_scaled ? lower_short_address(builder, next++) : zero;
     if (next->kind == PTX_OPERAND_VECTOR && next + 1 < end)
         count += lower_elements(builder, next++, PTX_U32, false, terms + DISABLED_LANES);
     terms[KEEPS_SUMS] = lower_input(builder, next++, PTX_PRED);
