@@ -76,11 +76,20 @@ static void send_finding(Finding *finding, const LaunchShape *shape, const Threa
     finding_send(finding);
 }
 
+// An index that leaves its row in some threads often leaves the whole array in others, and the error tells all.
+static bool is_outdone(const FaultGroups *groups, const Finding *finding) {
+    ARRAY_EACH (each, &groups->all)
+        if (finding->kind == KIND_OUT_OF_BOUNDS && finding->severity == SEVERITY_WARNING && (*each)->line &&
+            (*each)->access.kind == KIND_OUT_OF_BOUNDS)
+            return true;
+    return false;
+}
+
 void fault_groups_send_findings(FaultGroups *groups, const LaunchShape *shape, bool is_partial) {
     ARRAY_EACH (each, &groups->all) {
         FaultGroup *group = *each;
         ThreadSet *thread_set = &group->access.thread_set;
-        if (!group->finding || !thread_set->occurrences) continue;
+        if (!group->finding || !thread_set->occurrences || is_outdone(groups, group->finding)) continue;
         thread_set->is_partial = is_partial;
         if (group->was_sent)
             finding_repeat(group->finding->kind, group->finding->key, thread_set->occurrences);

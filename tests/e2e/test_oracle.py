@@ -39,7 +39,8 @@ def test_results_are_the_hardwares(isa, flag, compiled):
         pytest.skip(f"this processor has no {flag}")
     settings = {"WARPCHECK_ISA": isa, "WARPCHECK_COMPILE": compiled}
     result = check(sys.executable, "-B", ORACLE / "run.py", H100, env=settings)
-    assert (result.status, result.findings) == (0, []), result.stderr
+    # It divides by zero and makes NaNs on purpose, and the check of those must change no result.
+    assert (result.status, set(result.kinds)) == (0, {"arithmetic-fault"}), result.stderr
     ours, theirs = answers.parse(result.stdout), answers.read(H100)
     assert ours.keys() == theirs.keys()
     assert [case for case in theirs if not answers.agree(case, ours[case], theirs[case])] == []
