@@ -47,6 +47,22 @@ static AccessShape shape_of(const uint32_t *offsets, LaneMask lanes, unsigned si
 
 static int compare_offsets(const void *a, const void *b) { return (int)(*(const uint32_t *)a - *(const uint32_t *)b); }
 
+static void describe_quads(LanePattern *pattern) {
+    uint32_t widest = 0;
+    for (unsigned quad = 0; quad < WARP_SIZE / 4; quad++) {
+        LaneMask lanes = pattern->lanes & 0xfu << 4 * quad;
+        uint32_t start = lanes ? UINT32_MAX : 0;
+        FOR_EACH_BIT (lane, lanes) start = min_u64(start, pattern->offsets[lane]);
+        pattern->quads[quad] = start;
+        FOR_EACH_BIT (lane, lanes) {
+            uint32_t place = pattern->offsets[lane] - start;
+            pattern->shuffles[lane] = place * 0x01010101 + 0x03020100;
+            widest = max_u64(widest, place + pattern->size);
+        }
+    }
+    pattern->quad_pieces = widest <= MAX_QUAD_PIECES * QUAD_PIECE ? (widest + QUAD_PIECE - 1) / QUAD_PIECE : 0;
+}
+
 static LanePattern *describe(const uint32_t *offsets, LaneMask lanes, unsigned size) {
     uint32_t sorted[WARP_SIZE];
     unsigned count = 0, log = granule_log_of(size), width = size >> log;
@@ -73,6 +89,7 @@ static LanePattern *describe(const uint32_t *offsets, LaneMask lanes, unsigned s
     if (head.shape == SHAPE_SCATTERED) pattern->layout = (uintptr_t)pattern->offsets;
     if (head.shape >= SHAPE_TWO_RUNS)
         memcpy(&pattern->layout, (uint32_t[]){offsets[0], offsets[HALF_WARP]}, sizeof pattern->layout);
+    describe_quads(pattern);
     memcpy(pattern->spans, spans, span_bytes);
     return pattern;
 }

@@ -8,6 +8,8 @@
 
 enum { PATTERN_NUMBER_BITS = 15, WIDEST_PATTERN = 1 << 30, SPAN_GRANULES = 64 };
 
+enum { QUAD_PIECE = 16, MAX_QUAD_PIECES = 3 };
+
 // Some of the granules from `first` on.
 typedef struct GranuleSpan {
     uint64_t first, granules;
@@ -15,7 +17,10 @@ typedef struct GranuleSpan {
 
 typedef struct LanePattern {
     _Alignas(64) uint32_t offsets[WARP_SIZE]; // in bytes; the lowest is 0, and so is that of an absent lane
-    uint64_t layout;                          // as an Access has it: `offsets`, or `halves`, or 0 if it needs neither
+    // If each four lanes lie close together, a few loads and shuffles fetch them.
+    uint32_t shuffles[WARP_SIZE];  // the places of each lane's four bytes, from its quad's start
+    uint32_t quads[WARP_SIZE / 4]; // those starts
+    uint64_t layout;               // as an Access has it: `offsets`, or `halves`, or 0 if it needs neither
     LaneMask lanes;
     uint32_t reach;  // to the end of the farthest lane; below WIDEST_PATTERN
     uint16_t number; // from 1
@@ -23,6 +28,7 @@ typedef struct LanePattern {
     AccessShape shape;
     bool has_repeats; // some lanes are at one place
     uint8_t span_count;
+    uint8_t quad_pieces; // how many times QUAD_PIECE bytes any quad takes; 0 if more than MAX_QUAD_PIECES
     GranuleSpan spans[]; // all that it covers, in granules of granule_log_of(size)
 } LanePattern;
 

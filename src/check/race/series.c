@@ -45,7 +45,13 @@ static void widen(RaceBlock *block, const AccessSeries *series, TraceStep *step)
     if (!series->lanes_vary || trace->is_exact || !before ||
         trace_step_access(before).warp != trace_step_access(step).warp)
         return;
-    step->lanes |= before->lanes & series->pattern->lanes;
+    Access wide;
+    access_set_pattern(&wide, series->pattern, trace_step_access(step).origin,
+                       step->lanes | (before->lanes & series->pattern->lanes));
+    if (access_bounds(&wide).high + (series->repeat_count ? series->repeats[series->repeat_count - 1].distance : 0) >
+        block->shared.tables.size)
+        return;
+    step->lanes = wide.mask;
     step->optional = step->lanes;
     shared_filter_step(block, step);
 }

@@ -1,4 +1,5 @@
 // Finds the pattern of an access that has missed its cache, and fills the cache with it.
+#include "base/pages.h"
 #include "engine/options.h"
 #include "engine/simd/cached.h"
 #include "engine/simd/plan.h"
@@ -24,7 +25,18 @@ static NOINLINE bool grow_caches(Block *block, uint32_t number) {
     return true;
 }
 
-// What may change while the launch runs, or lacks PAGES_SLACK, is looked up anew for each access.
+// How far past an object's end it is safe to read. Mapped memory may end with its last page.
+static uint64_t slack_of(const Region *region) {
+    uintptr_t end = (uintptr_t)region->data + region->size;
+    return !region->allocation || -end % HOST_PAGE >= PAGES_SLACK ? PAGES_SLACK : 0;
+}
+
+// Whether fetch_words reads more than the lanes' own bytes.
+static bool reads_around(const LanePattern *pattern) {
+    return !pattern_has_runs(pattern) && (pattern->size < sizeof(uint32_t) || pattern->shape == SHAPE_SCATTERED);
+}
+
+// What may change while the launch runs, or is the program's own memory, is looked up anew for each access.
 static bool can_cache(const Region *region, const Block *block) {
     const Allocation *allocation = region->allocation;
     if (!allocation) return !region->lane_stride && (!region->owner || region->owner == block);
@@ -132,6 +144,24 @@ static void set_range(AccessCache *cache, const Op *op, const Warp *warp, const 
     cache->range = down + up;
 }
 
+// At the end of an object, the absent lanes of a run may lie past it. The cache still serves, if their bytes can be
+// read.
+static ALWAYS_INLINE uint64_t origin_at_end(const AccessCache *cache, const AccessPlan *plan, const Op *op,
+                                            const Warp *warp) {
+    const LanePattern *pattern = cache->series.pattern;
+    const Region *region = &plan->region;
+    if (cache->op != op || pattern->shape != SHAPE_CONSECUTIVE || plan->shape == SHAPE_CONSECUTIVE ||
+        cache->data != region->data || cache->index != region->index ||
+        cache->series.allocation != region->allocation || !(region->allocation || region->owner))
+        return NOT_CACHED;
+    unsigned lane = __builtin_ctz(warp->mask);
+    uint32_t start = plan->offsets[lane] - lane * pattern->size;
+    uint64_t origin = plan->origin + start, bytes = region->owner ? warp_launch(warp)->shared_bytes : region->size;
+    bool is_readable =
+        plan->offsets[lane] >= lane * pattern->size && origin + pattern->reach <= bytes + slack_of(region);
+    return is_readable && is_run_with_gaps(plan, start, pattern->size, warp->mask) ? origin : NOT_CACHED;
+}
+
 static ALWAYS_INLINE uint64_t fill(AccessCache *cache, const Op *op, Warp *warp, size_t size, uint64_t spread) {
     Block *block = warp->block;
     AccessPlan plan;
@@ -140,11 +170,17 @@ static ALWAYS_INLINE uint64_t fill(AccessCache *cache, const Op *op, Warp *warp,
     uint64_t offset = 0;
     if (engine_options()->proves &&
         FOR_ISA(make_any_plan)(&plan, op, warp, op->info->outputs, size, opcode_of(op) == IR_STORE) &&
-        can_cache(region, block))
+        can_cache(region, block)) {
+        uint64_t origin = spread ? NOT_CACHED : origin_at_end(cache, &plan, op, warp);
+        if (origin != NOT_CACHED) return origin;
         pattern = find_pattern(&plan, op, warp, size, spread, &offset);
+    }
     cache->wait = pattern ? 0 : cache->backoff / 4;
     cache->backoff = pattern ? cache->backoff / 2 : min_u64(2 * cache->backoff + 1, UINT8_MAX);
     if (!pattern) return NOT_CACHED;
+    uint64_t unsafe = reads_around(pattern) ? PAGES_SLACK - slack_of(region) : 0;
+    if (offset + pattern->reach + spread + unsafe > region->size) return NOT_CACHED;
+    plan.region.size -= unsafe;
     if (cache->op != op) cache->series = (AccessSeries){0};
     cache->op = op;
     set_range(cache, op, warp, pattern, offset, region);

@@ -180,8 +180,18 @@ static ALWAYS_INLINE Chunk chunk_gather(const uint8_t *base, const uint32_t *off
 #endif
 }
 
+// The same for a row, whose loads may well miss the cache: separate ones wait for that side by side.
 static ALWAYS_INLINE void lanes_gather32(uint32_t *values, const uint8_t *base, const uint32_t *offsets) {
+#if defined(__AVX512F__)
     FOR_EACH_CHUNK (i) ((Chunk *)values)[i] = chunk_gather(base, offsets + i * CHUNK_LANES);
+#else
+#pragma GCC unroll 8
+    FOR_EACH_LANE (lane) {
+        uint32_t value = *(const LooseWord *)(base + offsets[lane]);
+        __asm__("" : "+r"(value));
+        values[lane] = value;
+    }
+#endif
 }
 
 // Stores the lanes of the mask, and touches no others.

@@ -67,22 +67,44 @@ static ALWAYS_INLINE Chunk chunk_of_run(const uint8_t *bytes, size_t size) {
 #endif
 }
 
+// Sixteen bytes for each four of a chunk's lanes, from every `step`-th of the offsets.
+static ALWAYS_INLINE Integers load_quads(const uint8_t *start, const uint32_t *offsets, UNUSED size_t step) {
+#define QUAD(n) _mm_loadu_si128((const void *)(start + offsets[step * (n)]))
+#if defined(__AVX512F__)
+    Integers low = _mm512_inserti32x4(_mm512_castsi128_si512(QUAD(0)), QUAD(1), 1);
+    return _mm512_inserti32x4(_mm512_inserti32x4(low, QUAD(2), 2), QUAD(3), 3);
+#elif defined(__AVX2__)
+    return _mm256_set_m128i(QUAD(1), QUAD(0));
+#else
+    return QUAD(0);
+#endif
+#undef QUAD
+}
+
+// A word for each lane of a pattern with `quad_pieces`. Gives false where the processor has no shuffle of bytes.
+static ALWAYS_INLINE bool fetch_close(UNUSED Chunk *row, UNUSED const uint8_t *start,
+                                      UNUSED const LanePattern *pattern) {
+#if defined(__AVX2__)
+    FOR_EACH_CHUNK (i) row[i] = (Chunk){0};
+    for (size_t at = 0; at < (size_t)pattern->quad_pieces * QUAD_PIECE; at += QUAD_PIECE) {
+        FOR_EACH_CHUNK (i) {
+            // A place outside the piece gets its top bit set, and then gives 0.
+            Integers places = MM(sub_epi8)(((const Integers *)pattern->shuffles)[i], MM(set1_epi8)((char)at));
+            places = MM(adds_epu8)(places, MM(set1_epi8)(INT8_MAX + 1 - QUAD_PIECE));
+            row[i] |= (Chunk)MM(shuffle_epi8)(load_quads(start + at, pattern->quads + i * CHUNK_LANES / 4, 1), places);
+        }
+    }
+    return true;
+#else
+    return false;
+#endif
+}
+
 // The four words of each of a chunk's lanes, each word in a chunk of its own.
 static ALWAYS_INLINE void fetch_quads(Rows *rows, size_t chunk, const uint8_t *start, const uint32_t *offsets) {
     Integers quads[4];
 #pragma GCC unroll 4
-    for (size_t i = 0; i < 4; i++) {
-#define QUAD(n) _mm_loadu_si128((const void *)(start + offsets[chunk * CHUNK_LANES + 4 * (size_t)(n) + i]))
-#if defined(__AVX512F__)
-        quads[i] = _mm512_inserti32x4(_mm512_castsi128_si512(QUAD(0)), QUAD(1), 1);
-        quads[i] = _mm512_inserti32x4(_mm512_inserti32x4(quads[i], QUAD(2), 2), QUAD(3), 3);
-#elif defined(__AVX2__)
-        quads[i] = _mm256_set_m128i(QUAD(1), QUAD(0));
-#else
-        quads[i] = QUAD(0);
-#endif
-#undef QUAD
-    }
+    for (size_t i = 0; i < 4; i++) quads[i] = load_quads(start, offsets + chunk * CHUNK_LANES + i, 4);
     Integers low = MM(unpacklo_epi32)(quads[0], quads[1]), other_low = MM(unpacklo_epi32)(quads[2], quads[3]);
     Integers high = MM(unpackhi_epi32)(quads[0], quads[1]), other_high = MM(unpackhi_epi32)(quads[2], quads[3]);
     rows->chunks[0][chunk] = (Chunk)MM(unpacklo_epi64)(low, other_low);
@@ -118,6 +140,7 @@ static ALWAYS_INLINE void fetch_words(Rows *rows, const uint8_t *start, const La
             FOR_EACH_CHUNK (i)
                 rows->chunks[word][i] = (Chunk){0} + ((const LooseWord *)half_of_chunk(start, pattern, i))[word];
     } else if (size <= sizeof(uint32_t)) {
+        if (pattern->quad_pieces && fetch_close(rows->chunks[0], start, pattern)) return;
         FOR_EACH_CHUNK (i) rows->chunks[0][i] = chunk_gather(start, pattern->offsets + i * CHUNK_LANES);
     } else if (size == sizeof(uint64_t)) {
         _Alignas(64) uint64_t pairs[WARP_SIZE];
