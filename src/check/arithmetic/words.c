@@ -41,7 +41,7 @@ static void print_number(Text *text, const Birth *birth, long double number) {
 }
 
 static void print_operands(Text *text, const Birth *birth, const char *const *separators) {
-    for (unsigned i = 0; i < birth->operand_count; i++) {
+    for (unsigned i = 0; i < birth->operand_count && i < FAULT_OPERANDS; i++) {
         if (i) text_printf(text, "%s", separators[i - 1]);
         print_number(text, birth, birth->operands[i]);
     }

@@ -31,7 +31,7 @@ static inline const FloatLayout *float_layout_of(PtxType type) {
     return &layouts[type];
 }
 
-static inline uint64_t float_element_mask(const FloatLayout *layout) { return UINT64_MAX >> (64 - layout->bits); }
+static inline uint64_t float_element_mask(const FloatLayout *layout) { return UINT64_MAX >> (64u - layout->bits) % 64; }
 
 static inline uint64_t float_element(const FloatLayout *layout, uint64_t lane, unsigned part) {
     return lane >> part * layout->bits & float_element_mask(layout);

@@ -35,7 +35,8 @@ static uint64_t input_before(const Overwritten *kept, const Op *op, uint8_t *reg
 static ALWAYS_INLINE bool has_nonfinite(const void *row, const FloatLayout *layout, bool is_wide) {
     uint64_t ones = layout->count > 1 ? 1 | (uint64_t)1 << layout->bits : 1;
     if (!is_wide) ones |= ones << 32;
-    uint64_t signs = ones << (layout->bits - 1), magnitudes = signs - ones, gaps = magnitudes - ones * layout->largest;
+    uint64_t signs = ones << (layout->bits - 1u) % 64, magnitudes = signs - ones,
+             gaps = magnitudes - ones * layout->largest;
     RowPart found = {0};
     for (const RowPart *part = row, *end = part + (is_wide + 1) * ROW_BYTES / sizeof *part; part < end; part += 4)
         found |= ((part[0] & magnitudes) + gaps) | ((part[1] & magnitudes) + gaps) | ((part[2] & magnitudes) + gaps) |
