@@ -62,6 +62,8 @@ static void replace_state(Mbarrier barrier, MbarrierState state) {
     states[barrier.lane] = state;
     Access access = access_to(barrier, 1u << barrier.lane, ACCESS_WRITE);
     access.values = (const uint8_t *)states;
+    // Triton has a tensor copy overwrite a barrier that it is done with, with no proxy fence.
+    access.proxy = PROXY_ASYNC;
     if (barrier.warp->block->races) race_write(barrier.warp->block->races, &access);
     *state_of(barrier) = state;
 }

@@ -27,7 +27,7 @@ typedef int32_t SignedChunk __attribute__((vector_size(CHUNK_BYTES), may_alias))
 
 enum { SLAB_CHUNKS = SLAB_ROWS / CHUNK_LANES, BIAS = 127, FRACTION_BITS = 23, WORD_TERMS = 4 };
 // Enough sums to keep the processor busy, and few enough for its registers.
-enum { COLUMNS_AT_ONCE = SLAB_CHUNKS > 2 ? 1 : 2 };
+enum { COLUMNS_AT_ONCE = SLAB_CHUNKS > 2 ? 1 : 2, COLUMNS_IN_BATCH = 8 };
 
 // The exponents of ordinary numbers other than zero.
 enum { LEAST_FACTOR = -50, MOST_FACTOR = 60, LEAST_SUM = 2 * LEAST_FACTOR, MOST_SUM = 2 * MOST_FACTOR };
@@ -161,56 +161,87 @@ static ALWAYS_INLINE Chunk largest_term(Chunk exponents, Chunk sum, bool in_halv
     return FLOAT_MAX(exponents >> 1 & F32_INFINITY, of_sum);
 }
 
-// The processor must be rounding toward zero. A sum that is to become a half is rounded to odd.
-static ALWAYS_INLINE void add_ordinary_columns(const SlabProduct *product, const SlabFactors *a, size_t column,
-                                               size_t first, size_t count, bool in_halves) {
-    enum { SUMS = COLUMNS_AT_ONCE * SLAB_CHUNKS };
-    size_t terms = product->b->terms, start = (product->first_column + column) * terms + first;
-    const float *b = product->b->values + start;
-    const uint32_t *b_exponents = (const uint32_t *)(product->b->exponents + start);
-    Chunk *sums = (Chunk *)product->sums[column], largest[SUMS];
-    FloatChunk scales[SUMS];
-    SignedChunk totals[SUMS];
-    uint32_t kept = product->kept_bits << FRACTION_BITS;
+// One pass over some columns of a slab. Its pointers are to its first term and column.
+typedef struct OrdinaryPass {
+    const FloatChunk *a;
+    const Chunk *a_exponents;
+    const float *b;
+    const uint32_t *b_exponents;
+    size_t terms; // in a whole column of B
+    Chunk *sums;
+    uint32_t kept_bits;
+} OrdinaryPass;
 
-    UNROLLED for (size_t i = 0; i < SUMS; i++) largest[i] = (Chunk){0} + (BIAS + LEAST_SUM);
-    UNROLLED for (size_t word = 0; word < count / WORD_TERMS; word++) {
-        const Chunk *of_a = (const Chunk *)a->exponents[first / WORD_TERMS + word];
-        UNROLLED for (size_t i = 0; i < SUMS; i++) {
-            Chunk of_b = (Chunk){0} + b_exponents[i / SLAB_CHUNKS * (terms / WORD_TERMS) + word];
-            largest[i] = BYTEWISE(max, largest[i], BYTEWISE(subs, of_a[i % SLAB_CHUNKS], of_b));
+// What each sum's terms are multiplied by, so that they are cut at the units.
+static ALWAYS_INLINE void find_scales(OrdinaryPass pass, size_t count, bool in_halves, FloatChunk *restrict scales) {
+    uint32_t inverse = (2 * BIAS + pass.kept_bits) << FRACTION_BITS;
+    _Pragma("GCC unroll 1") for (size_t column = 0; column < COLUMNS_IN_BATCH; column++) {
+        Chunk largest[SLAB_CHUNKS];
+        UNROLLED for (size_t i = 0; i < SLAB_CHUNKS; i++) largest[i] = (Chunk){0} + (BIAS + LEAST_SUM);
+        UNROLLED for (size_t word = 0; word < count / WORD_TERMS; word++) {
+            Chunk of_b = (Chunk){0} + pass.b_exponents[word];
+            UNROLLED for (size_t i = 0; i < SLAB_CHUNKS; i++) largest[i] =
+                BYTEWISE(max, largest[i], BYTEWISE(subs, pass.a_exponents[word * SLAB_CHUNKS + i], of_b));
         }
+        UNROLLED for (size_t i = 0; i < SLAB_CHUNKS; i++) *scales++ =
+            (FloatChunk)(inverse - largest_term(largest[i], *pass.sums++, in_halves));
+        pass.b_exponents += pass.terms / WORD_TERMS;
     }
-    UNROLLED for (size_t i = 0; i < SUMS; i++) {
-        scales[i] = (FloatChunk)((2u * BIAS << FRACTION_BITS) + kept - largest_term(largest[i], sums[i], in_halves));
-        totals[i] = __builtin_convertvector((FloatChunk)sums[i] * scales[i], SignedChunk);
-    }
+}
+
+// The processor must be rounding toward zero. A sum that is to become a half is rounded to odd.
+static ALWAYS_INLINE void add_scaled(OrdinaryPass pass, size_t count, bool in_halves, const FloatChunk *scales) {
+    enum { SUMS = COLUMNS_AT_ONCE * SLAB_CHUNKS };
+    SignedChunk totals[SUMS];
+    UNROLLED for (size_t i = 0; i < SUMS; i++) totals[i] =
+        __builtin_convertvector((FloatChunk)pass.sums[i] * scales[i], SignedChunk);
     UNROLLED for (size_t term = 0; term < count; term++) {
-        const FloatChunk *of_a = (const FloatChunk *)a->values[first + term];
         UNROLLED for (size_t i = 0; i < SUMS; i++) {
-            FloatChunk exact = of_a[i % SLAB_CHUNKS] * b[i / SLAB_CHUNKS * terms + term];
+            FloatChunk exact =
+                pass.a[term * SLAB_CHUNKS + i % SLAB_CHUNKS] * pass.b[i / SLAB_CHUNKS * pass.terms + term];
             totals[i] += __builtin_convertvector(exact * scales[i], SignedChunk);
             __asm__("" : "+v"(totals[i])); // or GCC reorders the additions, and runs out of registers
         }
     }
-    uint32_t result_bits = UINT32_MAX << (FRACTION_BITS - min_u64(product->kept_bits, FRACTION_BITS));
+    uint32_t result_bits = UINT32_MAX << (FRACTION_BITS - min_u64(pass.kept_bits, FRACTION_BITS));
     UNROLLED for (size_t i = 0; i < SUMS; i++) {
         FloatChunk cut = __builtin_convertvector(totals[i], FloatChunk);
         Chunk bits = in_halves ? (Chunk)cut | (Chunk)(__builtin_convertvector(cut, SignedChunk) != totals[i]) >> 31
                                : (Chunk)cut & result_bits;
-        sums[i] = (Chunk)((FloatChunk)bits * (FloatChunk)((2u * BIAS << FRACTION_BITS) - (Chunk)scales[i]));
+        pass.sums[i] = (Chunk)((FloatChunk)bits * (FloatChunk)((2u * BIAS << FRACTION_BITS) - (Chunk)scales[i]));
     }
 }
 
-static NOINLINE void add_ordinary_pass(const SlabProduct *shared, const SlabFactors *a, size_t first, size_t count) {
-    const SlabProduct product = *shared; // which no store to the sums can change
-    for (size_t column = 0; column < product.columns; column += COLUMNS_AT_ONCE) {
-        if (product.type == PTX_F16)
-            add_ordinary_columns(&product, a, column, first, count, true);
-        else if (count == 16)
-            add_ordinary_columns(&product, a, column, first, 16, false);
-        else
-            add_ordinary_columns(&product, a, column, first, count, false);
+static ALWAYS_INLINE void add_columns(OrdinaryPass pass, size_t columns, size_t count, bool in_halves) {
+    for (; columns; columns -= COLUMNS_IN_BATCH) {
+        FloatChunk scales[COLUMNS_IN_BATCH * SLAB_CHUNKS];
+        find_scales(pass, count, in_halves, scales);
+        pass.b_exponents += COLUMNS_IN_BATCH * pass.terms / WORD_TERMS;
+        _Pragma("GCC unroll 1") for (size_t column = 0; column < COLUMNS_IN_BATCH; column += COLUMNS_AT_ONCE) {
+            __asm__("" : "+r"(pass.a)); // or it copies A to the stack
+            add_scaled(pass, count, in_halves, scales + column * SLAB_CHUNKS);
+            pass.b += COLUMNS_AT_ONCE * pass.terms;
+            pass.sums += (size_t)COLUMNS_AT_ONCE * SLAB_CHUNKS;
+        }
+    }
+}
+
+static NOINLINE void add_ordinary_pass(const SlabProduct *product, const SlabFactors *a, size_t first, size_t count) {
+    size_t terms = product->b->terms, start = product->first_column * terms + first;
+    OrdinaryPass pass = {(const FloatChunk *)a->values[first],
+                         (const Chunk *)a->exponents[first / WORD_TERMS],
+                         product->b->values + start,
+                         (const uint32_t *)(product->b->exponents + start),
+                         terms,
+                         (Chunk *)product->sums,
+                         product->kept_bits};
+    if (product->type == PTX_F16) {
+        add_columns(pass, product->columns, count, true);
+    } else if (count == 16 && terms == 16 && pass.kept_bits == USUAL_KEPT_BITS) {
+        pass.terms = 16, pass.kept_bits = USUAL_KEPT_BITS;
+        add_columns(pass, product->columns, 16, false);
+    } else {
+        add_columns(pass, product->columns, count, false);
     }
 }
 

@@ -39,7 +39,7 @@ typedef uint32_t SlabColumn[SLAB_ROWS];
 
 typedef struct SlabProduct {
     const Factors *a, *b;
-    unsigned first_column, columns; // of B; the count is even
+    unsigned first_column, columns; // of B; the count is a multiple of 8
     PtxType type;                   // of D
     // Floating-point terms are added in passes, as simd/matrix_multiply.c tells, and cut this many bits below the
     // largest. A pass has at most sixteen terms that are not zero, unless it keeps fewer bits.
