@@ -1,4 +1,4 @@
-"""cuBLASLt, cuRAND and NVML on the virtual device."""
+"""cuBLASLt, cuRAND, cuSOLVER and NVML on the virtual device."""
 
 import re
 
@@ -6,15 +6,18 @@ import pytest
 from harness import PROGRAMS, build, check, need
 from test_libraries import FLAGS, assert_mistakes_are_named, statuses, sums
 
-LINKED = f"{FLAGS} -std=c++17 -lcublasLt -lcublas -lcurand -lcudart -ldl"
-RECORDED = dict(re.findall(r"# (\w+)\n([^#]*)", (PROGRAMS / "lt_sweep.txt").read_text()))
+LINKED = f"{FLAGS} -std=c++17 -lcublasLt -lcublas -lcurand -lcusolver -lcudart -ldl"
 
 
-@pytest.mark.parametrize("part", RECORDED)
-def test_answers_agree_with_nvidias(part):
-    result = check(build("lt_sweep.cpp", LINKED, compiler=need("g++")), part)
-    assert statuses(result.stdout) == statuses(RECORDED[part])
-    ours, theirs = sums(result.stdout), sums(RECORDED[part])
+@pytest.mark.parametrize(
+    ("library", "part"),
+    [("lt", "types"), ("lt", "results"), ("lt", "statuses"), ("solver", "results"), ("solver", "statuses")],
+)
+def test_answers_agree_with_nvidias(library, part):
+    result = check(build(f"{library}_sweep.cpp", LINKED, compiler=need("g++")), part)
+    recorded = re.search(rf"# {part}\n([^#]*)", (PROGRAMS / f"{library}_sweep.txt").read_text())[1]
+    assert statuses(result.stdout) == statuses(recorded)
+    ours, theirs = sums(result.stdout), sums(recorded)
     assert ours.keys() == theirs.keys()
     assert not [
         name for name, (total, norm, epsilon) in theirs.items() if not abs(ours[name][0] - total) <= epsilon * norm
@@ -23,8 +26,14 @@ def test_answers_agree_with_nvidias(part):
     assert part != "results" or not result.findings
 
 
-def test_each_mistake_is_named_at_its_call():
-    assert_mistakes_are_named("lt_mistakes.cpp", check(build("lt_mistakes.cpp", LINKED, compiler=need("g++")), "wrong"))
+@pytest.mark.parametrize("source", ["lt_mistakes.cpp", "solver_mistakes.cpp"])
+def test_each_mistake_is_named_at_its_call(source):
+    assert_mistakes_are_named(source, check(build(source, LINKED, compiler=need("g++")), "wrong"))
+
+
+def test_the_solvers_mended_twins_are_clean():
+    result = check(build("solver_mistakes.cpp", LINKED, compiler=need("g++")), "right")
+    assert (result.status, result.findings, result.stdout) == (0, [], "1 2, 0+2i\n")
 
 
 def test_mended_twins_are_clean():

@@ -43,7 +43,7 @@ LibraryOperand *library_workspace(LibraryOperand *operand, const char *name, con
 
 void library_triangle(LibraryOperand *matrix, bool is_upper, bool has_diagonal) {
     Box *box = &matrix->argument.box;
-    *box = (Box){matrix->type->size, matrix->rows, .is_cut = true};
+    *box = (Box){box->element_size, matrix->rows, .is_cut = true};
     box->first = is_upper ? (BoxEdge){0, 0} : (BoxEdge){!has_diagonal, 1};
     box->end = is_upper ? (BoxEdge){has_diagonal, 1} : (BoxEdge){matrix->rows, 0};
     box_repeat(box, matrix->columns, matrix->step);
