@@ -103,7 +103,10 @@ bool mbarrier_find(Warp *warp, const Op *op, unsigned lane, uint64_t address, Mb
     addresses[lane] = address;
     Transfer transfer = {warp, op, addresses, 1u << lane,
                          .access = {.size = sizeof(MbarrierState), .kind = ACCESS_ATOMIC}};
-    if (!locate(&transfer, lane, found)) return false;
+    if (!locate(&transfer, lane, found)) {
+        known_cause_note(warp_launch(warp)->shape.kernel, KNOWN_UNSET_BARRIER, 0);
+        return false;
+    }
     Definedness *shadow = transfer.region.shadow;
     uint8_t undefined[sizeof(MbarrierState)];
     bool sets_up = ptx_has(op->info->written, PTX_MOD_INIT);
