@@ -65,6 +65,7 @@ def test_mistake_with_tensor_memory(name):
         ("wgmma_mistakes.cu", 90, "none", "160"),
         ("tensor_memory.cu", 100, "none", "0 wrong"),
         ("tensor_memory.cu", 100, "none_by_fragments", "0 wrong"),
+        ("tensor_memory.cu", 100, "none_sparse", "0 wrong"),
         ("narrow_types.cu", 100, "", "0 0 0"),
         ("narrow_types.cu", 120, "", "0 0 0"),
     ],

@@ -90,6 +90,9 @@ static void remove_abi_tags(char *name) {
 
 static const char *demangle(Symbols *symbols, const char *name, int options) {
     const char *plain = without_static_prefix(name);
+    // By itself the demangler gives up at 1024 characters, to spare the stack. CUTLASS's kernels have longer names.
+    enum { LONGEST_NAME = 8192 };
+    if (strlen(plain) <= LONGEST_NAME) options |= DMGL_NO_RECURSE_LIMIT;
     char *demangled = cplus_demangle_v3(plain, options | DMGL_ANSI);
     if (!demangled) return plain;
     remove_namespaces(demangled, "(anonymous namespace)");

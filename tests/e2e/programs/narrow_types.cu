@@ -10,7 +10,7 @@ constexpr int VALUES = 1024, CONVERSIONS = 7;
 
 __managed__ uint32_t converted[VALUES][CONVERSIONS], loaded[32][3], reduced[3], rounded[256];
 __managed__ uint8_t stored[128];
-__managed__ float sums[2][16][8];
+__managed__ float sums[3][16][8];
 
 __host__ __device__ float value_at(int i) { return ldexpf(float(i % 64 - 32), i / 64 - 11); }
 
@@ -62,6 +62,12 @@ __global__ void multiply() {
         "{%10,%10,%10,%10};"
         : D(1)
         : FACTORS(four_bytes, 4), "f"(1.f));
+    // The upper rows keep the first two of every four elements, and the lower rows the last two.
+    asm("mma.sp::ordered_metadata.sync.aligned.m16n8k64.row.col.kind::f8f6f4.f32.e2m1.e2m1.f32 {%0,%1,%2,%3}, "
+        "{%4,%5,%6,%7}, {%8,%9,%10,%11}, {%12,%12,%12,%12}, %13, 0;"
+        : D(2)
+        : FACTORS(four_bytes, 4), "r"(four_bytes(16 + row, 32 + 4 * part)), "r"(four_bytes(16 + row, 48 + 4 * part)),
+          "f"(1.f), "r"(part % 2 ? 0xeeeeeeee : 0x44444444));
 #endif
 }
 
@@ -119,13 +125,14 @@ static int wrong_products() {
     int wrong = 0;
     for (int i = 0; i < 128; i++) {
         int row = i / 8, line = 16 + i % 8;
-        float scaled = 1, plain = 1;
+        float scaled = 1, plain = 1, sparse = 1;
         for (int k = 0; k < 64; k++) {
             float term = e2m1(code_at(row, k)) * e2m1(code_at(line, k));
             scaled += ldexpf(term, int(scale_at(row, k / 32) + scale_at(line, k / 32)) - 254);
             plain += k < 32 ? term : 0;
+            sparse += k < 32 ? e2m1(code_at(row, k)) * e2m1(code_at(line, k / 2 * 4 + row / 8 * 2 + k % 2)) : 0;
         }
-        wrong += (sums[0][row][i % 8] != scaled) + (sums[1][row][i % 8] != plain);
+        wrong += (sums[0][row][i % 8] != scaled) + (sums[1][row][i % 8] != plain) + (sums[2][row][i % 8] != sparse);
     }
     return wrong;
 }

@@ -9,7 +9,7 @@
 #define MISTAKES(X) \
     X(odd_count) X(too_few_columns) X(too_many_columns) X(relinquished) X(leaked) X(freed_twice) X(freed_in_part) \
     X(freed_early) X(never_written) X(store_unwaited) X(store_unordered) X(product_unwaited) X(load_unwaited) \
-    X(b_overwritten) X(other_quarter) X(bad_shape) X(none) X(none_by_fragments)
+    X(b_overwritten) X(other_quarter) X(bad_shape) X(none) X(none_by_fragments) X(none_sparse)
 #define X(name) name,
 enum Mistake { MISTAKES(X) };
 #undef X
@@ -27,12 +27,16 @@ __device__ void release(uint32_t address, uint32_t columns) {
     asm volatile("tcgen05.dealloc.cta_group::1.sync.aligned.b32 %0, %1;" ::"r"(address), "r"(columns) : "memory");
 }
 
+// With no swizzle, and eight rows `stride` bytes apart.
+__device__ uint64_t describe(const __half *tile, uint64_t stride) {
+    return (shared(tile) & 0x3ffff) >> 4 | 8ull << 16 | stride >> 4 << 32 | 1ull << 46;
+}
+
 __device__ void issue(uint32_t start, const __half *b, uint32_t m, bool adds, uint64_t *barrier) {
-    uint64_t descriptor = (shared(b) & 0x3ffff) >> 4 | 8ull << 16 | 16ull << 32 | 1ull << 46;
     asm volatile("{ .reg .pred adds; setp.ne.u32 adds, %4, 0;"
                  "tcgen05.mma.cta_group::1.kind::f16 [%0], [%1], %2, %3, adds;"
                  "tcgen05.commit.cta_group::1.mbarrier::arrive::one.b64 [%5]; }" ::"r"(start + D_COLUMN),
-                 "r"(start + A_COLUMN), "l"(descriptor), "r"(1 << 4 | N >> 3 << 17 | m >> 4 << 24), "r"(+adds),
+                 "r"(start + A_COLUMN), "l"(describe(b, 256)), "r"(1 << 4 | N >> 3 << 17 | m >> 4 << 24), "r"(+adds),
                  "l"(uint64_t(shared(barrier)))
                  : "memory");
 }
@@ -117,12 +121,52 @@ __global__ void multiply(Mistake mistake, float *d) {
     if (mistake == freed_twice) release(start, columns);
 }
 
+// Row m keeps these two places of every four.
+__device__ int kept_place(int m, int k) { return k / 2 * 4 + (k % 2 ? 3 - (m + k / 2) % 2 : (m / 8 + k / 2) % 2); }
+
+// The same product of a sparse A, which a copy brings. B has each element twice, once negated.
+__global__ void multiply_sparse(float *d) {
+    __shared__ __align__(128) __half a[M * K], b[N * 2 * K];
+    __shared__ uint32_t start;
+    __shared__ uint64_t done;
+    int thread = threadIdx.x;
+    if (thread < 32) allocate(&start, 64);
+    if (!thread) cuda::ptx::mbarrier_init(&done, 1);
+    uint32_t metadata = 0;
+    for (int k = 0; k < K; k++) {
+        // An element that meets a negated one is negated too.
+        a[thread / 8 * 128 + k / 8 * 64 + thread % 8 * 8 + k % 8] = (thread + k) % 5 * (kept_place(thread, k) % 2 ? -1 : 1);
+        metadata |= kept_place(thread / 16 * 16 + thread % 8 + k / 8 * 8, thread / 8 % 2 * 8 + k % 8) % 4 << 2 * k;
+    }
+    for (int i = thread; i < N * 2 * K; i += M) {
+        int n = i / (2 * K), place = i % (2 * K);
+        b[n / 8 * 256 + place / 8 * 64 + n % 8 * 8 + place % 8] = (n + place / 2) % 3 * (place % 2 ? -1 : 1);
+    }
+    cuda::ptx::fence_proxy_async();
+    __syncthreads();
+    uint32_t own = start + (thread / 32 << 21), selector = 1, metadata_column = 8;
+    asm volatile("tcgen05.st.sync.aligned.32x32b.x1.b32 [%0], {%1}; tcgen05.wait::st.sync.aligned;" ::"r"(own + metadata_column + selector),
+                 "r"(metadata) : "memory");
+    __syncthreads();
+    if (!thread)
+        asm volatile("tcgen05.cp.cta_group::1.128x256b [%1], %2;"
+                     "tcgen05.mma.sp.cta_group::1.kind::f16 [%0], [%1], %3, [%4], %5, 0;"
+                     "tcgen05.commit.cta_group::1.mbarrier::arrive::one.b64 [%6];" ::"r"(start + D_COLUMN),
+                     "r"(start + A_COLUMN), "l"(describe(a, 256)), "l"(describe(b, 512)), "r"(start + metadata_column),
+                     "r"(selector | 1 << 2 | 1 << 4 | N >> 3 << 17 | M >> 4 << 24), "l"(&done)
+                     : "memory");
+    wait(&done, 0);
+    load_rows(own + D_COLUMN, d);
+    __syncthreads();
+    if (thread < 32) release(start, 64);
+}
+
 int main(int, char **words) {
     static float results[M][N];
     float *d;
     cudaMalloc(&d, sizeof results);
 #define X(name) \
-    if (!strcmp(words[1], #name)) multiply<<<1, M>>>(name, d);
+    if (!strcmp(words[1], #name)) name == none_sparse ? multiply_sparse<<<1, M>>>(d) : multiply<<<1, M>>>(name, d);
     MISTAKES(X)
     cudaMemcpy(results, d, sizeof results, cudaMemcpyDeviceToHost);
     cudaFree(d);
