@@ -7,9 +7,13 @@
 
 #include <cub/block/block_reduce.cuh>
 #include <cub/device/device_radix_sort.cuh>
+#include <mma.h>
+#include <thrust/device_ptr.h>
+#include <thrust/scan.h>
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <string>
 #include <vector>
 
@@ -47,6 +51,22 @@ __global__ void sparse_product(const int *starts, const int *columns, const floa
 __global__ void transpose_naively(const float *in, float *out, int side) {
     int x = blockIdx.x * 32 + threadIdx.x, y = blockIdx.y * 8 + threadIdx.y;
     out[x * side + y] = in[y * side + x];
+}
+
+// A warp for each tile of the product, on the tensor cores.
+__global__ void multiply_halves(const half *a, const half *b, float *out, int side) {
+    using namespace nvcuda::wmma;
+    int column = (blockIdx.x * THREADS + threadIdx.x) / 32 * 16, row = blockIdx.y * 16;
+    fragment<matrix_a, 16, 16, 16, half, row_major> left;
+    fragment<matrix_b, 16, 16, 16, half, row_major> right;
+    fragment<accumulator, 16, 16, 16, float> sums;
+    fill_fragment(sums, 0);
+    for (int k = 0; k < side; k += 16) {
+        load_matrix_sync(left, a + row * side + k, side);
+        load_matrix_sync(right, b + k * side + column, side);
+        mma_sync(sums, left, right, sums);
+    }
+    store_matrix_sync(out + row * side + column, sums, side, mem_row_major);
 }
 
 namespace {
@@ -156,11 +176,40 @@ bool transpose() {
     });
 }
 
+bool prefix_sums() {
+    std::vector<unsigned> values(1 << 23);
+    for (size_t i = 0; i < values.size(); i++) values[i] = scramble(i) % 16;
+    Buffer<unsigned> in(values), out(values.size());
+    auto on_device = [&] {
+        thrust::device_ptr<unsigned> start(in.device);
+        thrust::inclusive_scan(start, start + values.size(), thrust::device_ptr<unsigned>(out.device));
+    };
+    return compare("prefix_sums", out, 0, on_device,
+                   [&](std::vector<unsigned> &sums) { std::partial_sum(values.begin(), values.end(), sums.begin()); });
+}
+
+bool wmma() {
+    const int side = 512;
+    std::vector<float> matrix = random_floats(side * side);
+    Buffer<half> in(std::vector<half>(matrix.begin(), matrix.end()));
+    Buffer<float> out(matrix.size());
+    auto on_device = [&] {
+        multiply_halves<<<dim3(side / 16 * 32 / THREADS, side / 16), THREADS>>>(in.device, in.device, out.device, side);
+    };
+    return compare("wmma", out, 1e-4, on_device, [&](std::vector<float> &product) {
+        for (int row = 0; row < side; row++)
+            for (int k = 0; k < side; k++)
+                for (int column = 0; column < side; column++)
+                    product[row * side + column] += matrix[row * side + k] * matrix[k * side + column];
+    });
+}
+
 } // namespace
 
 int main(int argc, char **argv) {
     const std::pair<std::string, bool (*)()> kernels[] = {
-        {"sort", sort}, {"softmax", softmax}, {"sparse", sparse}, {"transpose", transpose}};
+        {"sort", sort}, {"softmax", softmax}, {"sparse", sparse}, {"transpose", transpose},
+        {"prefix_sums", prefix_sums}, {"wmma", wmma}};
     for (const auto &[name, run] : kernels) {
         touched_bytes = 0;
         if ((argc > 1 && !std::count(argv + 1, argv + argc, name)) || run()) continue;

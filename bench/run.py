@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import fmean
 
+from arithmetic import arithmetic
 from harness import RECIPES, SOURCES, BenchError, Harness, Table, geometric_mean, require_agreement
 from schedules import schedules
 from triton_speed import triton
@@ -31,7 +32,7 @@ SHARES = {
     "compute": 1 / 2048,
     "divergent": 1 / 512,
 }
-REAL_KERNELS = ["sort", "softmax", "sparse", "transpose"]
+REAL_KERNELS = ["sort", "softmax", "sparse", "transpose", "prefix_sums", "wmma"]
 # For each thing that is scaled, the smaller count.
 SCALED = {
     "threads": 10_000_000,
@@ -198,7 +199,22 @@ def build(bench: Harness, _: Chooser) -> None:
 
 PARTS = {
     part.__name__: part
-    for part in (speed, oclgrind, memory, scaling, startup, cores, avx2, debug, gemm, real, debugger, triton, schedules)
+    for part in (
+        speed,
+        oclgrind,
+        memory,
+        scaling,
+        startup,
+        cores,
+        avx2,
+        debug,
+        gemm,
+        real,
+        debugger,
+        triton,
+        schedules,
+        arithmetic,
+    )
 }
 
 

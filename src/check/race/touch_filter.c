@@ -7,18 +7,27 @@
 
 static size_t line_bytes(uint64_t mark_count) { return mark_count * LINES_PER_MARK * sizeof(FilterLine); }
 
+static uint64_t hash_change(uint64_t place, uint64_t value, uint64_t usual) {
+    return value == usual ? 0 : hash_mix(place, value);
+}
+
 Footprint touch_filter_clear(TouchFilter *filter) {
     Footprint hash = {filter->granule_log << 1, filter->granule_log << 1};
     const bool *end = filter->marks + filter->mark_count;
     for (bool *mark = filter->marks; mark && (mark = memchr(mark, true, end - mark)); *mark++ = false) {
         FilterLine *lines = filter->lines + (mark - filter->marks) * LINES_PER_MARK;
-        for (FilterLine *line = lines; line < lines + LINES_PER_MARK; line++) {
-            uint64_t place = hash_mix(line - filter->lines, 0), touched = line->sole | line->more,
-                     written = line->sole & line->more;
-            hash.touched += touched ? hash_mix(place, touched) : 0;
-            hash.written += written ? hash_mix(place, written) : 0;
-            *line = (FilterLine){0};
+        // Most often all the lines of a mark are alike, and the first stands for them.
+        bool are_alike = !memcmp(lines, lines + 1, (LINES_PER_MARK - 1) * sizeof *lines);
+        uint64_t touched = 0, written = 0, first_touched = lines->sole | lines->more,
+                 first_written = lines->sole & lines->more;
+        for (const FilterLine *line = lines + 1; !are_alike && line < lines + LINES_PER_MARK; line++) {
+            touched += hash_change(line - lines, line->sole | line->more, first_touched);
+            written += hash_change(line - lines, line->sole & line->more, first_written);
         }
+        uint64_t place = hash_mix(mark - filter->marks, 0);
+        hash.touched += hash_change(place, touched + hash_change(0, first_touched, 0), 0);
+        hash.written += hash_change(place, written + hash_change(0, first_written, 0), 0);
+        memset(lines, 0, LINES_PER_MARK * sizeof *lines);
     }
     own_log_clear(&filter->earlier);
     return (Footprint){hash.touched | 1, hash.written | 1};

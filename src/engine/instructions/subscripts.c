@@ -41,6 +41,10 @@ static NOINLINE void report_lanes(const Op *op, Warp *warp, LaneMask lanes, cons
 static const Op *run_subscript_test(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
     const PtxSubscript *subscript = (const PtxSubscript *)op->detail;
     const uint64_t *bytes = op_input(op, registers, BYTES_OPERAND), size = subscript->length * subscript->element_size;
+    // One glance at the whole row is much quicker than a test of each lane.
+    uint64_t signs = 0;
+    FOR_EACH_LANE (lane) signs |= bytes[lane] | (size - 1 - bytes[lane]);
+    if (LIKELY((int64_t)signs >= 0)) return op + 1;
     LaneMask outside = 0;
     FOR_EACH_LANE (lane) outside |= (LaneMask)(bytes[lane] >= size) << lane;
     if (UNLIKELY(outside & mask)) report_lanes(op, warp, outside & mask, subscript);

@@ -162,15 +162,59 @@ static ALWAYS_INLINE uint64_t origin_at_end(const AccessCache *cache, const Acce
     return is_readable && is_run_with_gaps(plan, start, pattern->size, warp->mask) ? origin : NOT_CACHED;
 }
 
+static ALWAYS_INLINE bool is_at_one_address(const Op *op, const Warp *warp, uint64_t *address) {
+    static const LanePattern together;
+    return traits_of(op).mode == ADDRESS_WIDE &&
+           matches(&together, op_input(op, warp->registers, op->info->outputs), warp->mask, ADDRESS_WIDE, 0, address);
+}
+
+static ALWAYS_INLINE uint64_t local_origin(AccessCache *cache, const Op *op, const Warp *warp, size_t size,
+                                           uint64_t spread) {
+    Frame *frame = warp->frame;
+    for (uint32_t calls = cache->local.calls; calls && frame; calls--) frame = frame->parent;
+    uint64_t address;
+    if (warp->op_is_tainted || !frame || frame->code != cache->local.code || frame->local_base != cache->local.base ||
+        !is_at_one_address(op, warp, &address))
+        return NOT_CACHED;
+    uint64_t bytes = address - cache->lowest;
+    if (bytes > cache->range || spread > cache->range - bytes || bytes & (size - 1)) return NOT_CACHED;
+    cache->data = frame->locals;
+    cache->shadow = frame->local_shadow.words ? &frame->local_shadow : NULL;
+    return cache->origin + bytes;
+}
+
+static NOINLINE uint64_t fill_local(AccessCache *cache, const Region *region, const Op *op, Warp *warp, size_t size,
+                                    uint64_t spread) {
+    uint64_t address;
+    if (!is_at_one_address(op, warp, &address) || (region->start | region->lane_stride) & (size - 1) ||
+        region->address & (size - 1) || region->lane_stride >= WIDEST_PATTERN / WARP_SIZE)
+        return NOT_CACHED;
+    _Alignas(64) uint32_t offsets[WARP_SIZE];
+    FOR_EACH_LANE (lane) offsets[lane] = lane * region->lane_stride;
+    const LanePattern *pattern = intern(offsets, ALL_LANES, size, warp->block);
+    if (!pattern) return NOT_CACHED;
+    *cache = (AccessCache){
+        .lowest = region->address - op->detail,
+        region->start,
+        region->size - size,
+        .index = NOTED_VARIABLES,
+        .series = {pattern},
+        .local = {op, region->frame->code, region->frame->local_base, warp->frame->depth - region->frame->depth}};
+    return local_origin(cache, op, warp, size, spread);
+}
+
 static ALWAYS_INLINE uint64_t fill(AccessCache *cache, const Op *op, Warp *warp, size_t size, uint64_t spread) {
     Block *block = warp->block;
     AccessPlan plan;
     const Region *region = &plan.region;
     const LanePattern *pattern = NULL;
     uint64_t offset = 0;
-    if (engine_options()->proves &&
-        FOR_ISA(make_any_plan)(&plan, op, warp, op->info->outputs, size, opcode_of(op) == IR_STORE) &&
-        can_cache(region, block)) {
+    bool is_planned = engine_options()->proves &&
+                      FOR_ISA(make_any_plan)(&plan, op, warp, op->info->outputs, size, opcode_of(op) == IR_STORE);
+    if (is_planned && region->frame) {
+        uint64_t origin = fill_local(cache, region, op, warp, size, spread);
+        if (origin != NOT_CACHED) return origin;
+    } else if (is_planned && can_cache(region, block)) {
         uint64_t origin = spread ? NOT_CACHED : origin_at_end(cache, &plan, op, warp);
         if (origin != NOT_CACHED) return origin;
         pattern = find_pattern(&plan, op, warp, size, spread, &offset);
@@ -183,6 +227,7 @@ static ALWAYS_INLINE uint64_t fill(AccessCache *cache, const Op *op, Warp *warp,
     plan.region.size -= unsafe;
     if (cache->op != op) cache->series = (AccessSeries){0};
     cache->op = op;
+    cache->local.op = NULL;
     set_range(cache, op, warp, pattern, offset, region);
     cache->data = region->data;
     cache->shadow = region->shadow;
@@ -211,9 +256,11 @@ static NOINLINE uint64_t fill_cache(const Op *op, Warp *warp, size_t size, uint6
 }
 
 uint64_t FOR_ISA(find_origin)(const Op *op, Warp *warp, size_t size, uint64_t spread) {
-    const AccessCache *cache = cache_of(warp, op);
+    AccessCache *cache = cache_of(warp, op);
     unsigned operand = op->info->outputs;
-    uint64_t origin;
+    uint64_t origin =
+        cache->op != op && cache->local.op == op ? local_origin(cache, op, warp, size, spread) : NOT_CACHED;
+    if (origin != NOT_CACHED) return origin;
     switch (traits_of(op).mode) {
     case ADDRESS_SHARED:
         origin = cached_origin(cache, op, warp, warp->mask, operand, ADDRESS_SHARED, size, spread);

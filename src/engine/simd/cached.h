@@ -81,7 +81,9 @@ static ALWAYS_INLINE Definedness *open_shadow(const AccessCache *cache, const Bl
 }
 
 bool FOR_ISA(lanes_are_defined)(const Definedness *shadow, uint64_t origin, const LanePattern *pattern, LaneMask mask);
-void FOR_ISA(define_lanes)(Definedness *shadow, uint64_t origin, const LanePattern *pattern, LaneMask mask);
+// `is_private` memory has no other worker at it.
+void FOR_ISA(define_lanes)(Definedness *shadow, uint64_t origin, const LanePattern *pattern, LaneMask mask,
+                           bool is_private);
 
 static ALWAYS_INLINE bool are_defined(const Definedness *shadow, uint64_t origin, const LanePattern *pattern,
                                       LaneMask mask, size_t size) {

@@ -26,7 +26,7 @@ static ALWAYS_INLINE void define(AccessCache *cache, uint64_t origin, LaneMask m
     const LanePattern *pattern = cache->series.pattern;
     uint64_t second = origin + pattern->offsets[HALF_WARP];
     uint64_t reach = pattern_has_runs(pattern) ? HALF_WARP * size : pattern->reach;
-    if (mode != ADDRESS_SHARED) {
+    if (mode != ADDRESS_SHARED && cache->series.allocation) {
         cache->fresh_bytes += __builtin_popcount(mask) * size;
         if (UNLIKELY(origin % STRETCH < reach || second % STRETCH < reach) && reach <= HOST_PAGE)
             FOR_ISA(populate_stretch)(cache, origin % STRETCH < reach ? origin : second);
@@ -35,7 +35,7 @@ static ALWAYS_INLINE void define(AccessCache *cache, uint64_t origin, LaneMask m
         definedness_set(cache->shadow, origin + pattern->offsets[0], HALF_WARP * size);
         definedness_set(cache->shadow, second, HALF_WARP * size);
     } else {
-        FOR_ISA(define_lanes)(cache->shadow, origin, pattern, mask);
+        FOR_ISA(define_lanes)(cache->shadow, origin, pattern, mask, !cache->series.allocation);
     }
 }
 
@@ -52,7 +52,7 @@ static ALWAYS_INLINE void store_pattern(AccessCache *cache, const Op *op, Warp *
 
     Definedness *shadow = open_shadow(cache, block, mode);
     bool overwrites = !shadow || are_defined(shadow, origin, pattern, mask, size);
-    if ((overwrites && cache->is_judged) || UNLIKELY(block->cluster->watching)) {
+    if ((overwrites && cache->is_judged) || (UNLIKELY(block->cluster->watching) && !cache->local.op)) {
         LaneMask unchanged = unchanged_lanes(op, warp->registers, start, pattern, element, count) & mask;
         block->cluster->watching &= unchanged == mask;
         silent = overwrites ? unchanged : 0;

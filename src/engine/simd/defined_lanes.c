@@ -4,12 +4,15 @@
 static ALWAYS_INLINE bool test_each(const Definedness *shadow, uint64_t origin, const LanePattern *pattern,
                                     LaneMask mask, size_t size) {
     bool defined = true;
-    if (mask == ALL_LANES && size == WORD_BYTES) {
+    if (mask == ALL_LANES && size >= WORD_BYTES) {
         const uint8_t *words = shadow->words + origin / WORD_BYTES;
-        uint8_t all = WORD_DEFINED;
+        uint32_t wanted = WORD_DEFINED * 0x01010101u >> (32 - 8 * size / WORD_BYTES) % 32, all = wanted;
 #pragma GCC unroll 32
-        FOR_EACH_LANE (lane) all &= words[pattern->offsets[lane] / WORD_BYTES];
-        return all == WORD_DEFINED;
+        FOR_EACH_LANE (lane) {
+            const uint8_t *word = words + pattern->offsets[lane] / WORD_BYTES;
+            all &= size == WORD_BYTES ? *word : *(const LooseWord *)word;
+        }
+        return all == wanted;
     }
     FOR_EACH_BIT (lane, mask) defined &= definedness_test(shadow, origin + pattern->offsets[lane], size);
     return defined;
@@ -79,20 +82,31 @@ static ALWAYS_INLINE void define_narrow(Definedness *shadow, uint64_t offset, ui
 }
 
 static ALWAYS_INLINE void define_each(Definedness *shadow, uint64_t origin, const LanePattern *pattern, LaneMask mask,
-                                      size_t size) {
-    if (size < WORD_BYTES && mask == pattern->lanes) {
+                                      size_t size, bool is_private) {
+    if (size < WORD_BYTES && is_private && !pattern_has_runs(pattern)) {
+        uint8_t *words = shadow->words;
+        FOR_EACH_BIT (lane, mask) {
+            uint64_t offset = origin + pattern->offsets[lane];
+            words[offset / WORD_BYTES] |= ((1u << size) - 1) << offset % WORD_BYTES;
+        }
+    } else if (size < WORD_BYTES && mask == pattern->lanes) {
         for (const GranuleSpan *span = pattern->spans; span < pattern->spans + pattern->span_count; span++)
             define_narrow(shadow, origin + span->first * size, span->granules, size);
     } else if (size < WORD_BYTES && pattern_has_runs(pattern)) {
         define_narrow(shadow, origin + pattern->offsets[0], mask & LOW_HALF, size);
         define_narrow(shadow, origin + pattern->offsets[HALF_WARP], mask >> HALF_WARP, size);
+    } else if (size >= WORD_BYTES && mask == ALL_LANES) {
+        uint8_t *words = shadow->words + origin / WORD_BYTES;
+#pragma GCC unroll 32
+        FOR_EACH_LANE (lane) memset(words + pattern->offsets[lane] / WORD_BYTES, WORD_DEFINED, size / WORD_BYTES);
     } else {
         Definedness kept = {shadow->words}; // which no store to the words can change
         FOR_EACH_BIT (lane, mask) definedness_set(&kept, origin + pattern->offsets[lane], size);
     }
 }
 
-void FOR_ISA(define_lanes)(Definedness *shadow, uint64_t origin, const LanePattern *pattern, LaneMask mask) {
-#define DEFINE(size) define_each(shadow, origin, pattern, mask, size)
+void FOR_ISA(define_lanes)(Definedness *shadow, uint64_t origin, const LanePattern *pattern, LaneMask mask,
+                           bool is_private) {
+#define DEFINE(size) define_each(shadow, origin, pattern, mask, size, is_private)
     FOR_SIZE(pattern->size, DEFINE)
 }

@@ -26,6 +26,14 @@ typedef struct AccessCache {
     uint8_t wait, backoff;   // how many more misses go by before it is filled again, and how many did last time
     uint8_t lookahead, turn; // with a lookahead, the places of the accesses before say what to prefetch
     AccessSeries series;
+    // For a local variable, where all lanes have one address and the pattern is that of their copies, this takes the
+    // place of `op`. The variable's frame is so many calls out, and must be of this code and at this place.
+    struct {
+        const Op *op;
+        const struct Code *code;
+        uint64_t base;
+        uint32_t calls;
+    } local;
     uint64_t fresh_bytes; // that it was the first to write, less what it has spent on asking for pages
     uint32_t places[PAST_PLACES];
 } AccessCache;
