@@ -316,6 +316,7 @@ static void find_faults(SlabProduct *product, const uint8_t *before) {
         product->faults[column] = 0;
         for (size_t row = 0; row < SLAB_ROWS; row++) {
             Finiteness now = finiteness_of(layout, product->sums[column][row]);
+            // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): `before` has every sum
             if (now <= before[column * SLAB_ROWS + row] || now <= worst_in_line(product->a, row) ||
                 now <= worst_in_line(product->b, product->first_column + column))
                 continue;
