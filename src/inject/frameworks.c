@@ -8,7 +8,7 @@
 
 #include <sys/mman.h>
 
-static ModuleInit *torch_init, *cupy_init, *triton_init, *bindings_init;
+static ModuleInit *torch_init, *cupy_init, *triton_init, *bindings_init, *jax_init;
 static const char *library_folder, *runtime_path;
 static bool torch_has_cuda; // a build without it must not pass for a program that uses CUDA
 
@@ -24,6 +24,7 @@ static void *start(const char *framework, ModuleInit *init) {
 static void *start_torch(void) { return torch_has_cuda ? start("torch", torch_init) : torch_init(); }
 static void *start_cupy(void) { return start("cupy", cupy_init); }
 static void *start_triton(void) { return start("triton", triton_init); }
+static void *start_jax(void) { return start("jax", jax_init); }
 static void *start_bindings(void) { return start("cuda.bindings.cyruntime", bindings_init); }
 
 static bool holds(const char *text, const char *part) {
@@ -61,6 +62,8 @@ void hook_frameworks(const struct link_map *object, const char *libraries, const
     // That module imports this one.
     if (*runtime && !bindings_init && holds(object->l_name, "/cuda/bindings/_internal/runtime."))
         bindings_init = hook_module_init(object, "PyInit_runtime", start_bindings);
+    if (!jax_init && holds(object->l_name, "_plugin/cuda_plugin_extension."))
+        jax_init = hook_module_init(object, "PyInit_cuda_plugin_extension", start_jax);
     if (!triton_init && holds(object->l_name, "/triton/_C/libtriton."))
         triton_init = hook_module_init(object, "PyInit_libtriton", start_triton);
 }

@@ -1,4 +1,4 @@
-"""Fits PyTorch and CuPy to warpcheck. ../start.c runs this file in the middle of the import of either."""
+"""Fits Python's frameworks to warpcheck. ../start.c runs this file when one of them loads its code for CUDA."""
 
 import importlib
 import os
@@ -35,5 +35,8 @@ def start(framework: str) -> None:
 def watch(framework: str, library: bytes) -> None:
     global library_path
     library_path = os.fsdecode(library)
-    if spec := getattr(sys.modules.get(framework), "__spec__", None):
+    spec = getattr(sys.modules.get(framework), "__spec__", None)
+    if spec and getattr(spec, "_initializing", False):
         spec.__class__ = WatchedSpec
+    elif spec:
+        start(framework)

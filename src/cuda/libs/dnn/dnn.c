@@ -4,6 +4,7 @@
 #include "cuda/runtime/runtime.h"
 
 #include <stdio.h>
+#include <string.h>
 
 // Programs refuse a library that is older than the one that they were built with, so this is the last of cuDNN 9.
 enum { DNN_VERSION = 99900 };
@@ -33,7 +34,7 @@ size_t cudnnGetMaxDeviceVersion(void) { return (size_t)profile_of_architecture(U
 const char *cudnnGetErrorString(int status) { return library_status_coded(&cudnn_library, status)->name; }
 
 void cudnnGetLastErrorString(char *message, size_t size) {
-    if (size && !check_out(message, size, "message")) snprintf(message, size, "see warpcheck's report");
+    if (size && !check_out(message, size, "message")) snprintf(message, size, " (see warpcheck's report)");
 }
 
 static const LibraryStatus statuses[] = {
@@ -45,4 +46,10 @@ static const LibraryStatus statuses[] = {
     {FAILED_OTHERWISE, 5000, "CUDNN_STATUS_EXECUTION_FAILED"},
 };
 
-const CudaLibrary cudnn_library = {statuses};
+// Each of cuDNN's parts has a call that only compares its version with the others'.
+static bool call_routine(const char *name, UNUSED va_list arguments, CUresult *result) {
+    *result = CUDA_SUCCESS;
+    return strstr(name, "VersionCheck");
+}
+
+const CudaLibrary cudnn_library = {statuses, call_routine};
