@@ -27,6 +27,7 @@ RECIPES = {
         "-ldl",
     ],
     "gemm": [*NVCC, "gemm.cpp", "-lcublas", "-ldl"],
+    "libraries": [*NVCC, "libraries.cpp", "-lcublas", "-lcublasLt", "-lcusolver", "-lcurand", "-ldl"],
 }
 
 

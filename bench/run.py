@@ -15,6 +15,7 @@ from statistics import fmean
 
 from arithmetic import arithmetic
 from harness import RECIPES, SOURCES, BenchError, Harness, Table, geometric_mean, require_agreement
+from libraries import libraries
 from schedules import schedules
 from triton_speed import triton
 
@@ -209,6 +210,7 @@ PARTS = {
         avx2,
         debug,
         gemm,
+        libraries,
         real,
         debugger,
         triton,
