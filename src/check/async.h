@@ -28,6 +28,8 @@ void race_tensor_map_read(RaceBlock *block, const Access *access);
 // for the copies that use it, which takes both halves. The acquire is of the one map at the address `map`.
 typedef enum ProxyFence { FENCE_SHARED, FENCE_GLOBAL, FENCE_MAP_RELEASE, FENCE_MAP_ACQUIRE, PROXY_FENCES } ProxyFence;
 void race_proxy_fence(RaceBlock *block, unsigned warp, LaneMask lanes, ProxyFence fence, uint64_t map);
+// The ordinary writes so far to these bytes of the block's shared memory need no fence.
+void race_proxy_exempt(RaceBlock *block, uint32_t offset, uint32_t size);
 
 // The block's last thread exits, at this site. Whatever may still use its shared memory is reported.
 void race_block_exit(RaceBlock *block, unsigned thread, Site site);

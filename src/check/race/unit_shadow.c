@@ -1,5 +1,6 @@
 #include "check/race/unit_shadow.h"
 
+#include "check/async.h"
 #include "check/race/order.h"
 #include "check/race/proxy.h"
 #include "check/race/report.h"
@@ -190,6 +191,12 @@ static void access_chunk(UnitQuery *query, UnitChunk *chunk, uint64_t units, Lan
                                 .kind = access->kind,
                                 .hazard = HAZARD_NO_SHARED_FENCE},
                   units);
+}
+
+void race_proxy_exempt(RaceBlock *block, uint32_t offset, uint32_t size) {
+    UnitChunk *chunks = block->launch->info.uses_async_proxy ? chunks_of(&block->shared) : NULL;
+    for (uint32_t at = offset; chunks && at < offset + size; at += UNIT_BYTES)
+        trim(&chunks[at / CHUNK_BYTES].ordinary, (uint64_t)1 << at / UNIT_BYTES % CHUNK_UNITS);
 }
 
 void unit_shadow_access(RaceBlock *block, const Access *access) {

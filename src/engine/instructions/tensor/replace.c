@@ -2,6 +2,7 @@
 #include "engine/instructions/alu/form.h"
 #include "engine/instructions/collective.h"
 #include "engine/instructions/tensor/tensor.h"
+#include "engine/memory/region.h"
 #include "engine/rows.h"
 #include "engine/state/warp.h"
 
@@ -76,6 +77,13 @@ static const Op *run_copy_and_fence(const Op *op, Warp *warp, uint8_t *registers
     }
     if (races) race_warp_sync(races, warp->index, mask);
     if (races) race_proxy_fence(races, warp->index, mask, FENCE_MAP_RELEASE, 0);
+    // Triton then has a tensor copy overwrite the map that it has built, with no fence but this one.
+    Region source;
+    uint64_t address = lane64(op, registers, 1, lane);
+    if (races && region_find(warp, address, false, &source) && source.owner == warp->block &&
+        address - source.address < source.size)
+        race_proxy_exempt(races, source.start + address - source.address,
+                          min_u64(TENSOR_MAP_BYTES, source.address + source.size - address));
     return op + 1;
 }
 
