@@ -44,6 +44,9 @@ RaceLaunch *race_launch_begin(const RaceLaunchInfo *info); // NULL when it canno
 void race_launch_report(RaceLaunch *launch);               // sends what was found so far; no worker is running
 void race_launch_end(RaceLaunch *launch);                  // reports too
 
+// How many accesses by warps have been compared with records, since no proof cleared them. No worker is running.
+uint64_t race_launch_judged(const RaceLaunch *launch);
+
 // Blocks are numbered with x fastest; `cluster` numbers their clusters. A RaceBlock is made once and used for many
 // blocks.
 RaceBlock *race_block_create(RaceLaunch *launch); // NULL when memory runs out

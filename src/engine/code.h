@@ -98,7 +98,8 @@ struct Kernel {
     Arena arena;
     Map codes, only_computes; // by PtxFunction; these and the arena are guarded by the program's lock
     const Code *entry;
-    // These three belong to the compiler.
+    // These belong to the compiler.
+    uint64_t decoded_ops, compiled_ops;
     const Code *uncompiled;
     uint64_t ops_until_hot;
     struct JitPages *jit_pages;

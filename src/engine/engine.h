@@ -78,6 +78,9 @@ bool launch_describe_stall(Launch *launch, Finding *finding);
 // Nothing is left that could release this stalled launch: reports the deadlock and makes it done.
 void launch_give_up(Launch *launch);
 
+// The run is being stopped: sends all that this paused launch has found.
+void launch_cut_short(Launch *launch);
+
 // Frees the launch, done or not, and gives hardware's code for how it ended.
 CUresult launch_end(Launch *launch);
 

@@ -3,6 +3,7 @@
 #include "base/map.h"
 #include "finding/advice.h"
 #include "finding/diversion.h"
+#include "finding/early_stop.h"
 #include "finding/python_advice.h"
 #include "finding/signals.h"
 #include "finding/wire.h"
@@ -203,6 +204,8 @@ void finding_send(Finding *finding) {
         text_free(&fields);
         void (*observe)(const Finding *) = __atomic_load_n(&observer, __ATOMIC_ACQUIRE);
         if (first && observe) observe(finding);
+        // A launch that is under way has more to send first.
+        if (first && early_stop_is_asked() && !launch_notes_are_open()) early_stop_obey();
     }
     free_texts(finding);
 }
@@ -265,23 +268,4 @@ void finding_our_failure(const char *what, ...) {
     va_start(arguments, what);
     tell_words(REQUEST_OUR_FAILURE, what, arguments);
     va_end(arguments);
-}
-
-static void tell_of_launch(Request request, const char *kernel, const uint64_t *numbers, size_t count) {
-    if (diversion) return;
-    Text fields = {0};
-    put_string(&fields, kernel);
-    for (size_t i = 0; i < count; i++) put_number(&fields, numbers[i]);
-    channel_call(request, &fields, NULL);
-    text_free(&fields);
-}
-
-void finding_launch_stats(const char *kernel, uint64_t nanoseconds, uint64_t warp_instructions) {
-    if (settings()->stats)
-        tell_of_launch(REQUEST_LAUNCH_STATS, kernel, (uint64_t[]){nanoseconds, warp_instructions}, 2);
-}
-
-void finding_launch_progress(const char *kernel, uint64_t blocks_done, uint64_t blocks_total, uint64_t nanoseconds) {
-    if (settings()->progress && nanoseconds >= PROGRESS_AFTER_NANOSECONDS)
-        tell_of_launch(REQUEST_LAUNCH_PROGRESS, kernel, (uint64_t[]){blocks_done, blocks_total, nanoseconds}, 3);
 }

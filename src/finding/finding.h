@@ -77,9 +77,5 @@ PRINTF_LIKE(1) void finding_unchecked(const char *what, ...);
 // Our own failure, such as running out of memory: the run ends with status 125.
 PRINTF_LIKE(1) void finding_our_failure(const char *what, ...);
 
-// For --stats and the progress line, which the launcher prints. A launch is over when done equals total.
-void finding_launch_stats(const char *kernel, uint64_t nanoseconds, uint64_t warp_instructions);
-void finding_launch_progress(const char *kernel, uint64_t blocks_done, uint64_t blocks_total, uint64_t nanoseconds);
-
 // Calls `observer` with each new finding once it is sent, on the finder's thread. For the debugger and for tests.
 void finding_observe(void (*observer)(const Finding *finding));

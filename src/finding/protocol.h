@@ -1,6 +1,8 @@
 // What a checked process can ask of the launcher, which serves each request from the table in launcher/server.
 #pragma once
 
+#include "finding/launch_notes.h"
+
 #include <stdint.h>
 
 // The name of the launcher's two sockets. The abstract one is reached from any mount namespace, and the file from any
@@ -33,14 +35,15 @@ typedef enum Request {
     REQUEST_JOIN,            // the reply has the settings, and carries the descriptor of the counters
     REQUEST_FINDING,         // a Finding; the reply is the number of the first of its counters
     REQUEST_OUR_FAILURE,     // string
-    REQUEST_LAUNCH_STATS,    // kernel, nanoseconds, warp instructions
-    REQUEST_LAUNCH_PROGRESS, // kernel, blocks done, blocks in all, nanoseconds
+    REQUEST_LAUNCH_STATS,    // kernel, LaunchFigures
+    REQUEST_LAUNCH_PROGRESS, // likewise
     REQUEST_SYMBOLS,         // a SymbolQuery, for symbols_answer
     REQUEST_ASSEMBLE,        // target, options, kernel or NULL, a number of PTX texts; the reply is a cubin, or empty
     REQUEST_NOTICE,          // string: a line for the user to see now, which is no part of the report
     REQUEST_PROVISIONAL,     // a Finding that stands only if the process does not withdraw it
     REQUEST_WITHDRAW,        // all of the process's provisional findings
     REQUEST_RECENT_ERRORS,   // the reply is their text, for a test runner
+    REQUEST_STOPPED,         // the process has seen RUN_IS_STOPPING, and has nothing more to send
     REQUEST_COUNT
 } Request;
 
@@ -64,8 +67,10 @@ typedef enum RunCounter {
     RUN_LAUNCHES_ABANDONED,   // their process exited in good order, and they would not end
     RUN_FILTERS_MATCHED,      // bit n is set once the n-th kernel filter has matched
     RUN_CAPTURE_MATCHES,      // the most launches of the kernel to capture that any process has made
+    RUN_IS_STOPPING,          // 0 or 1, set by the launcher; see finding/early_stop.h
     RUN_QUIRK_USES,           // one for each Quirk
-    RUN_COUNTER_COUNT = RUN_QUIRK_USES + MAX_QUIRKS
+    RUN_LAUNCH_NOTES = RUN_QUIRK_USES + MAX_QUIRKS,
+    RUN_COUNTER_COUNT = RUN_LAUNCH_NOTES + LAUNCH_NOTES * sizeof(LaunchNote) / sizeof(uint64_t)
 } RunCounter;
 
 enum { FINDING_REPEATS, FINDING_BLOCK_MAP, FINDING_THREAD_MAP, FINDING_COUNTER_COUNT };

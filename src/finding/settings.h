@@ -26,7 +26,7 @@ typedef struct Settings {
     uint64_t launch_skip, launch_count;        // a count of 0 sets no limit
     const char *capture_kernel, *capture_file; // NULL when nothing is to be captured
     uint64_t capture_index;                    // which launch of that kernel, from 1
-    bool stats, progress;
+    bool stats, progress, stop_on_error;
     const char *debug_folder; // a private folder shared with gdb; NULL unless kernels are being debugged
     bool debug_host;
 } Settings;

@@ -1,4 +1,4 @@
-// Ranges outside our address space: a sorted array that never moves, under a sequence lock. Its version is odd while
+// Ranges outside our address space: a sorted ring that never moves, under a sequence lock. Its version is odd while
 // a writer is at work, and a reader tries again if the version changed under it.
 #include "base/pages.h"
 #include "model/allocation_space.h"
@@ -11,14 +11,18 @@ typedef struct OutsideRange {
 } OutsideRange;
 
 static OutsideRange *ranges;
-static size_t range_count;
+static size_t first_place, range_count;
 static uint64_t version;
+
+static OutsideRange *range_at(size_t index) {
+    return &ranges[(__atomic_load_n(&first_place, __ATOMIC_ACQUIRE) + index) % MAX_RANGES];
+}
 
 static size_t first_ending_after(uint64_t address, size_t count) {
     size_t low = 0;
     while (low < count) {
         size_t middle = low + (count - low) / 2;
-        if (__atomic_load_n(&ranges[middle].end, __ATOMIC_ACQUIRE) <= address)
+        if (__atomic_load_n(&range_at(middle)->end, __ATOMIC_ACQUIRE) <= address)
             low = middle + 1;
         else
             count = middle;
@@ -31,9 +35,10 @@ RecordIndex outside_record(uint64_t address) {
     for (;;) {
         uint64_t seen = __atomic_load_n(&version, __ATOMIC_ACQUIRE);
         size_t count = __atomic_load_n(&range_count, __ATOMIC_ACQUIRE), index = first_ending_after(address, count);
-        RecordIndex record_index = index < count && __atomic_load_n(&ranges[index].start, __ATOMIC_ACQUIRE) <= address
-                                       ? __atomic_load_n(&ranges[index].record_index, __ATOMIC_ACQUIRE)
-                                       : 0;
+        RecordIndex record_index =
+            index < count && __atomic_load_n(&range_at(index)->start, __ATOMIC_ACQUIRE) <= address
+                ? __atomic_load_n(&range_at(index)->record_index, __ATOMIC_ACQUIRE)
+                : 0;
         if (seen % 2 == 0 && seen == __atomic_load_n(&version, __ATOMIC_ACQUIRE)) return record_index;
     }
 }
@@ -44,8 +49,8 @@ RecordIndex outside_first_within(uint64_t address, uint64_t size, bool (*wanted)
         size_t count = __atomic_load_n(&range_count, __ATOMIC_ACQUIRE);
         RecordIndex found = 0;
         for (size_t i = first_ending_after(address, count);
-             !found && i < count && __atomic_load_n(&ranges[i].start, __ATOMIC_ACQUIRE) < address + size; i++) {
-            RecordIndex record_index = __atomic_load_n(&ranges[i].record_index, __ATOMIC_ACQUIRE);
+             !found && i < count && __atomic_load_n(&range_at(i)->start, __ATOMIC_ACQUIRE) < address + size; i++) {
+            RecordIndex record_index = __atomic_load_n(&range_at(i)->record_index, __ATOMIC_ACQUIRE);
             if (wanted(record_index)) found = record_index;
         }
         if (seen % 2 == 0 && seen == __atomic_load_n(&version, __ATOMIC_ACQUIRE)) return found;
@@ -54,18 +59,30 @@ RecordIndex outside_first_within(uint64_t address, uint64_t size, bool (*wanted)
 
 // Writers take turns, so they read plainly.
 static void set_range(size_t index, uint64_t start, uint64_t end, RecordIndex record_index) {
-    __atomic_store_n(&ranges[index].start, start, __ATOMIC_RELEASE);
-    __atomic_store_n(&ranges[index].end, end, __ATOMIC_RELEASE);
-    __atomic_store_n(&ranges[index].record_index, record_index, __ATOMIC_RELEASE);
+    __atomic_store_n(&range_at(index)->start, start, __ATOMIC_RELEASE);
+    __atomic_store_n(&range_at(index)->end, end, __ATOMIC_RELEASE);
+    __atomic_store_n(&range_at(index)->record_index, record_index, __ATOMIC_RELEASE);
 }
 
-static void move_tail(size_t to, size_t from) {
-    size_t count = range_count - from;
-    for (size_t step = 0; step < count && to != from; step++) {
-        size_t i = to < from ? step : count - 1 - step;
-        set_range(to + i, ranges[from + i].start, ranges[from + i].end, ranges[from + i].record_index);
+static void move_ranges(size_t to, size_t from, size_t count, bool goes_down) {
+    for (size_t step = 0; step < count; step++) {
+        size_t i = goes_down ? step : count - 1 - step;
+        OutsideRange moved = *range_at(from + i);
+        set_range(to + i, moved.start, moved.end, moved.record_index);
     }
-    __atomic_store_n(&range_count, to + count, __ATOMIC_RELEASE);
+}
+
+// Leaves `room` places where the ranges from `first` up to `last` are, by moving the shorter side. Indices wrap.
+static void replace_ranges(size_t first, size_t last, size_t room) {
+    size_t growth = first + room - last;
+    bool shrinks = room < last - first;
+    if (growth && first < range_count - last) {
+        move_ranges(-growth, 0, first, !shrinks);
+        __atomic_store_n(&first_place, first_place - growth, __ATOMIC_RELEASE);
+    } else if (growth) {
+        move_ranges(first + room, last, range_count - last, shrinks);
+    }
+    __atomic_store_n(&range_count, range_count + growth, __ATOMIC_RELEASE);
 }
 
 bool outside_claim(uint64_t address, uint64_t size, RecordIndex record_index) {
@@ -73,9 +90,9 @@ bool outside_claim(uint64_t address, uint64_t size, RecordIndex record_index) {
     if (!ranges || range_count == MAX_RANGES) return false;
     uint64_t end = address + max_u64(size, 1);
     size_t first = first_ending_after(address, range_count), last = first;
-    while (last < range_count && ranges[last].start < end) last++;
+    while (last < range_count && range_at(last)->start < end) last++;
     __atomic_fetch_add(&version, 1, __ATOMIC_ACQ_REL);
-    move_tail(first + 1, last);
+    replace_ranges(first, last, 1);
     set_range(first, address, end, record_index);
     __atomic_fetch_add(&version, 1, __ATOMIC_ACQ_REL);
     return true;
@@ -83,8 +100,8 @@ bool outside_claim(uint64_t address, uint64_t size, RecordIndex record_index) {
 
 void outside_forget(uint64_t address, RecordIndex record_index) {
     size_t index = first_ending_after(address, range_count);
-    if (index == range_count || ranges[index].record_index != record_index) return;
+    if (index == range_count || range_at(index)->record_index != record_index) return;
     __atomic_fetch_add(&version, 1, __ATOMIC_ACQ_REL);
-    move_tail(index, index + 1);
+    replace_ranges(index, index + 1, 0);
     __atomic_fetch_add(&version, 1, __ATOMIC_ACQ_REL);
 }

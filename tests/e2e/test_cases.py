@@ -59,7 +59,7 @@ def builds(wanted):
 
 def run_case(case, flags):
     program = build(case, " ".join([flags, *headers(case, "build")]))
-    return check(*shlex.split(" ".join([*headers(case, "run"), OPTIONS])), program)
+    return check(*shlex.split(" ".join(headers(case, "run"))), program)
 
 
 @pytest.mark.parametrize(("case", "flags"), list(builds(lambda case: headers(case, "kind"))))

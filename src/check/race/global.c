@@ -46,7 +46,8 @@ static AllocationUse *enter_locked(RaceShadow *shadow, const RaceLaunch *launch,
     shadow->signaller = shadow->releaser = shadow->unordered_writers = 0;
     ARRAY_EACH (other, &shadow->uses) {
         AccessClasses writes = (other->recorded | other->deferred) & classes_against(CLASS_READ);
-        if (!writes || other == use || work_is_before(other->serial, work)) continue;
+        bool is_news = shadow->unordered_writers < 2 ? writes : writes >> CLASS_ATOMIC & 1;
+        if (!is_news || other == use || work_is_before(other->serial, work)) continue;
         shadow->unordered_writers++;
         if (!(writes >> CLASS_ATOMIC & 1)) continue;
         shadow->signaller = max_u64(shadow->signaller, other->serial);

@@ -445,6 +445,7 @@ static ALWAYS_INLINE void prefetch_along_stride(const ShadowTable *table, uint64
 // The commonest access of all is a whole warp's to one whole line, with nothing there that could conflict.
 void judge_access(RaceBlock *block, const Access *access, ShadowTables *tables, ShadowTable *table,
                   const RecordWindow *window) {
+    block->judged++;
     size_t line_bytes = (size_t)WARP_SIZE * access->size;
     if (access->shape != SHAPE_CONSECUTIVE || access->mask != ALL_LANES || access->origin & (line_bytes - 1)) {
         judge_pieces(block, access, tables, table, window);

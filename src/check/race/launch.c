@@ -7,6 +7,7 @@
 #include "check/race/global.h"
 #include "check/race/order.h"
 #include "check/race/phase.h"
+#include "check/race/repeats.h"
 #include "check/race/report.h"
 #include "check/race/shared.h"
 #include "check/race/volatile_data.h"
@@ -51,6 +52,12 @@ void race_launch_report(RaceLaunch *launch) {
     launch->freed.count = 0;
 }
 
+uint64_t race_launch_judged(const RaceLaunch *launch) {
+    uint64_t judged = 0;
+    for (const RaceBlock *block = launch->block_list; block; block = block->next) judged += block->judged;
+    return judged;
+}
+
 void race_launch_end(RaceLaunch *launch) {
     if (!launch) return;
     race_launch_report(launch);
@@ -89,6 +96,7 @@ void race_block_begin(RaceBlock *block, uint64_t index, uint64_t cluster UNUSED)
     block->barrier = block->latest = block->launch->first_epoch;
     shared_begin(block);
     own_log_clear(&block->own_log);
+    if (UNLIKELY(block->muted.used)) repeats_begin_block(block);
     if (UNLIKELY(block->queues || block->launch->info.uses_async_proxy)) async_begin(block);
 }
 
@@ -135,6 +143,7 @@ void race_block_destroy(RaceBlock *block) {
     async_destroy(block);
     shared_destroy(block);
     own_log_free(&block->own_log);
+    free(block->muted.sites);
     free(block);
 }
 
@@ -157,9 +166,10 @@ static NOINLINE void read_used_bytes(RaceBlock *block, const Access *access) {
 }
 
 static NOINLINE void update(RaceBlock *block, const Access *access) {
-    if (!access->allocation)
+    bool is_muted = repeats_mute(block, access);
+    if (!is_muted && !access->allocation)
         shared_access(block, access);
-    else if (access->scope < SCOPE_DEVICE || !global_defer(block, access, CLASS_ATOMIC))
+    else if (!is_muted && (access->scope < SCOPE_DEVICE || !global_defer(block, access, CLASS_ATOMIC)))
         global_access(block, access);
     if (sync_release(block, access)) order_next_epoch(block, access->warp);
 }
@@ -212,6 +222,8 @@ void race_access(RaceBlock *block, const Access *access) {
         access_box(block, access);
     else if (access->kind == ACCESS_ATOMIC)
         update(block, access);
+    else if (repeats_mute(block, access))
+        return;
     else if (UNLIKELY(access->used_bytes))
         read_used_bytes(block, access);
     else if (access->allocation)
@@ -248,6 +260,10 @@ static NOINLINE void write_apart(RaceBlock *block, const Access *access, LaneMas
 }
 
 static ALWAYS_INLINE void write_now(RaceBlock *block, const Access *access) {
+    if (repeats_mute(block, access)) {
+        access_store(access, access->mask);
+        return;
+    }
     if (access->compares ? block->launch->knows_definedness
                          : !access->overwrites && !global_may_compact(block, access)) {
         write_alike(block, access);

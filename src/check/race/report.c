@@ -3,6 +3,7 @@
 #include "check/dataflow.h"
 #include "check/known_causes.h"
 #include "check/race/phase.h"
+#include "check/race/repeats.h"
 #include "check/race/volatile_data.h"
 #include "check/thread_set.h"
 #include "model/tensor_note.h"
@@ -43,7 +44,7 @@ typedef struct RacedObject {
     unsigned element_size;
 } RacedObject;
 
-static const SharedVariable *variable_at(const RaceLaunchInfo *info, uint64_t offset) {
+const SharedVariable *race_variable_at(const RaceLaunchInfo *info, uint64_t offset) {
     for (const SharedVariable *variable = info->shared; variable < info->shared + info->shared_count; variable++)
         if (offset - variable->offset < variable->size) return variable;
     return NULL;
@@ -315,7 +316,7 @@ static void note_damage(const char *kernel, const Race *race, const RacedObject 
 // Gives the finding's key, or 0 if the race is not the user's, or follows from another.
 static uint64_t send_data_race(RaceLaunch *launch, const Race *race) {
     const RaceLaunchInfo *info = &launch->info;
-    const SharedVariable *variable = race->allocation ? NULL : variable_at(info, race->offset);
+    const SharedVariable *variable = race->allocation ? NULL : race_variable_at(info, race->offset);
     if (race->allocation ? race->allocation->kind == ALLOCATION_INTERNAL : !variable || !variable->name) return 0;
     // Threads that raced for a slot go on to store to the same one.
     if (race->later.site == race->earlier.site && race->earlier.kind == ACCESS_WRITE &&
@@ -523,6 +524,9 @@ void report_in_kernel(RaceBlock *block, const Race *race) {
         pass_on(launch, repeat);
         Race explained = with_idle_wait(block, *race);
         *repeat = (RepeatedRace){signature, send_data_race(launch, &explained), 0, KIND_DATA_RACE};
+        // Muting the sites of a warning could hide an error.
+        if (repeat->key && severity_of(race->cause) == SEVERITY_ERROR)
+            repeat->bug = repeats_find_bug(launch, repeat->key, race);
     }
     block->has_repeats = true;
     if (race->cause == CAUSE_STREAMS) return;
@@ -530,4 +534,5 @@ void report_in_kernel(RaceBlock *block, const Race *race) {
     repeat->thread_map |= map_cell(race->later.thread, threads) | map_cell(race->earlier.thread, threads);
     repeat->block_map |= map_cell(race->later.agent - launch->first, launch->blocks) |
                          map_cell(race->earlier.agent - launch->first, launch->blocks);
+    if (repeat->bug) repeats_note(block, repeat, race);
 }

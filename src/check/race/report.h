@@ -65,6 +65,8 @@ static inline RacingAccess side_of_record(AccessRecord record, AccessClass class
                           record_strength(record)};
 }
 
+const SharedVariable *race_variable_at(const RaceLaunchInfo *info, uint64_t offset); // or NULL
+
 // The later party is a thread of this block. For CAUSE_STREAMS, the earlier is the block's `unordered_work`.
 void report_in_kernel(RaceBlock *block, const Race *race);
 

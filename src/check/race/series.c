@@ -5,6 +5,7 @@
 #include "check/race/filtering.h"
 #include "check/race/global.h"
 #include "check/race/lattice.h"
+#include "check/race/repeats.h"
 #include "check/race/shared.h"
 
 static ALWAYS_INLINE Access access_of(RaceBlock *block, const AccessSeries *series, uint64_t origin, LaneMask lanes,
@@ -74,6 +75,7 @@ static void judge_step(RaceBlock *block, AccessSeries *series, TraceStep *step, 
 
 static NOINLINE void read_off_trace(RaceBlock *block, AccessSeries *series, uint64_t origin, LaneMask lanes,
                                     unsigned warp) {
+    if (repeats_mute_series(block, series, origin, lanes)) return;
     Trace *trace = &block->shared.trace;
     TraceStep step = step_of(block, series, origin, lanes, warp, false);
     if (trace->state == TRACE_FOLLOWING && trace_branch(trace, &step)) return;
@@ -195,6 +197,7 @@ static ALWAYS_INLINE Touch touch(RaceBlock *block, const AccessSeries *series, u
 
 static NOINLINE void read_written(RaceBlock *block, AccessSeries *series, uint64_t origin, LaneMask lanes,
                                   unsigned warp) {
+    if (repeats_mute_series(block, series, origin, lanes)) return;
     RaceShadow *shadow = __atomic_load_n(&series->allocation->races, __ATOMIC_ACQUIRE);
     JournalChunk *chunk = shadow && shadow_is_in(shadow, block->launch, MODE_FILTERING)
                               ? filtering_chunk(block, shadow, series->allocation)
@@ -245,6 +248,7 @@ bool race_series_clear_global(RaceBlock *block, AccessSeries *series, uint64_t o
 
 static NOINLINE bool clear_off_trace(RaceBlock *block, const AccessSeries *series, uint64_t origin, LaneMask lanes,
                                      unsigned warp, LaneMask silent) {
+    if (repeats_mute_series(block, series, origin, lanes)) return true;
     TraceStep step = step_of(block, series, origin, lanes, warp, true);
     step.silent = silent;
     return block->shared.trace.state == TRACE_FOLLOWING && trace_branch(&block->shared.trace, &step);

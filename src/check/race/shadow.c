@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { MAX_ORDERED_USES = 8, WIDEST_LOG = SIZE_COUNT - 1 };
+enum { MAX_ORDERED_USES = 8, MANY_USES = 64, WIDEST_LOG = SIZE_COUNT - 1 };
 // Of a larger allocation, much may never be touched.
 static const uint64_t most_budgeted = (uint64_t)1 << 30;
 
@@ -188,6 +188,7 @@ AccessClasses shadow_flush_unordered_locked(RaceShadow *shadow, const Allocation
                                             AccessClasses classes, uint64_t lowest, uint64_t highest) {
     AccessClasses recorded = 0;
     ARRAY_EACH (use, &shadow->uses) {
+        if (!(use->deferred & classes) && !(use->recorded & ~recorded)) continue;
         if ((work && use->serial == work->serial) || work_is_before(use->serial, work)) continue;
         bool overlaps = !use_is_box(use) || (use->bytes.low <= highest && use->bytes.high > lowest);
         if (use->deferred & classes && overlaps) shadow_flush_locked(shadow, use, allocation);
@@ -224,6 +225,11 @@ static void retire(RaceShadow *shadow, AllocationUse *use) {
 AllocationUse *shadow_add_use_locked(RaceShadow *shadow, UNUSED const Allocation *allocation, const Work *work) {
     static uint64_t numbers;
     AllocationUse fresh = {__atomic_add_fetch(&numbers, 1, __ATOMIC_RELAXED), work->serial};
+    // Many uses are left only if they are unordered, as in a wide graph. Those are gone through now and then.
+    if (shadow->uses.count >= MANY_USES && shadow->uses.count < shadow->uses.capacity) {
+        shadow->uses.items[shadow->uses.count] = fresh;
+        return &shadow->uses.items[shadow->uses.count++];
+    }
     uint64_t horizon = work_horizon();
     size_t kept = 0, spare = shadow->uses.count - min_u64(shadow->uses.count, MAX_ORDERED_USES - 1);
     size_t journal_bytes = 0, over = 0;
@@ -250,11 +256,12 @@ AllocationUse *shadow_add_use_locked(RaceShadow *shadow, UNUSED const Allocation
             use_free(use);
     }
     shadow->uses.count = kept;
-    if (kept == shadow->uses.capacity) {
-        AllocationUse *items = reallocarray(shadow->uses.items, kept + 1, sizeof *items);
+    size_t capacity = kept + (kept < MANY_USES ? 1 : kept / 8);
+    if (capacity > shadow->uses.capacity || shadow->uses.capacity > MANY_USES) {
+        AllocationUse *items = reallocarray(shadow->uses.items, capacity, sizeof *items);
         if (!items) return NULL;
         shadow->uses.items = items;
-        shadow->uses.capacity++;
+        shadow->uses.capacity = capacity;
     }
     shadow->uses.items[shadow->uses.count++] = fresh;
     return &shadow->uses.items[kept];

@@ -56,7 +56,7 @@ typedef struct RaceShadow {
     bool has_unordered_work; // records of unordered work may be in the tables
     bool has_released, has_filtered_reads;
     uint64_t signaller, releaser; // the latest unordered work that made a strong write here, or a release
-    uint64_t unordered_writers;   // how many uses that are not ordered before that launch have written
+    uint64_t unordered_writers;   // how many uses that are not ordered before that launch have written; exact below 2
     TouchFilter filter;
     ShadowTables tables;
     pthread_mutex_t lock;

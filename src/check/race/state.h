@@ -109,7 +109,26 @@ typedef struct RepeatedRace {
     uint64_t signature, key, count;
     FindingKind kind;
     uint64_t block_map, thread_map; // of those that raced, as in FindingExtent
+    struct RepeatedBug *bug;        // NULL unless its sites may be muted
 } RepeatedRace;
+
+// See repeats.h.
+typedef struct MutedSite {
+    Site site;
+    const Allocation *allocation; // NULL for shared memory
+    uint64_t offset, size;        // of the object
+    const struct RepeatedBug *bug;
+} MutedSite;
+
+enum { MUTED_SITES = 64 };
+
+// A site's place is its number modulo MUTED_SITES, and the masks have a bit for each place.
+typedef struct MutedSites {
+    uint64_t filter; // those that are muted in the present block
+    uint64_t used;
+    MutedSite *sites; // NULL until one is used
+    uint64_t counted; // the block's `judged` at its latest race
+} MutedSites;
 
 // The agents of one piece of work.
 typedef struct AgentGroup {
@@ -150,6 +169,8 @@ struct RaceBlock {
     WordFilter observed, observed_before_barrier;
     WordFilter released_to_device; // the words where it has made releases to the whole device
     ClockSet clocks;               // of every thread
+    MutedSites muted;
+    uint64_t judged; // accesses, over all its blocks
     SharedShadow shared;
     struct AsyncQueues *queues; // for each warp; NULL until a lane issues a copy into a group
     VectorClock *fenced[4];     // what it knew of other blocks at each kind of proxy fence
@@ -201,7 +222,7 @@ struct RaceLaunch {
     bool has_overflowed; // every strong read is taken to have seen everything
     uint64_t *signals;   // the blocks' latest strong stores to global memory; NULL until the first
     uint8_t host_steps;  // see streams.h
-    bool has_listed_epochs, has_listed_journal;
+    bool has_listed_epochs, has_listed_journal, has_listed_repeats;
     // A missing barrier also leaves each warp's own lanes unordered at a matrix load or store. So the warning for that
     // is put off, and dropped if the launch has a worse race.
     struct Race *deferred_warning;

@@ -7,6 +7,7 @@
 #include "check/uninit/defined.h"
 #include "engine/state/hooks.h"
 #include "engine/state/warp.h"
+#include "finding/settings.h"
 
 // Gives whether the lane is now the group's first thread.
 static bool count_lane_locked(Warp *warp, FaultGroup *group, unsigned lane) {
@@ -130,9 +131,10 @@ static void excuse_target(const BadAccess *access) {
     if (target && !target->freed && access->direction != ACCESS_READ) defined_write(target, 0, target->size);
 }
 
-bool faults_are_overdue(const Launch *launch) {
+bool faults_are_overdue(const Launch *launch, uint64_t running_for) {
     enum { PATIENCE = 2000000000 }; // nanoseconds
-    return launch->faults.all.count && launch->nanoseconds - launch->first_fault_at > PATIENCE;
+    return launch->faults.all.count &&
+           (settings()->stop_on_error || launch->nanoseconds + running_for - launch->first_fault_at > PATIENCE);
 }
 
 void faults_send(Launch *launch) {

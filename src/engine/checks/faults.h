@@ -16,4 +16,4 @@ PRINTF_LIKE(6)
 void warp_report(Warp *warp, const Op *op, LaneMask lanes, FindingKind kind, const char *hint, const char *message,
                  ...);
 
-bool faults_are_overdue(const Launch *launch);
+bool faults_are_overdue(const Launch *launch, uint64_t running_for);

@@ -324,6 +324,7 @@ static const Op *run_atomic(const Op *op, Warp *warp, uint8_t *registers, LaneMa
         for (size_t i = 0; i < count && update.type != PTX_B128; i++)
             changed |= update_element(&transfer, update, i, may_wait, olds[i]);
         if (changed) warp->block->cluster->watching = false;
+        if (changed) warp_signal(warp, access);
         if (changed && UNLIKELY(warp_launch(warp)->seed)) schedule_after_signal(warp);
         if (!is_observed) continue;
         if (changed) warp_look(warp, access->allocation, COST_OF_EXCHANGE);

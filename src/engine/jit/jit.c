@@ -31,6 +31,7 @@ typedef struct Compilation {
     JitGraph graph;
     Text code;
     ChainLink *links;
+    uint64_t op_count;
     bool takes_all;
 } Compilation;
 
@@ -49,6 +50,7 @@ static void compile_sequence(Compilation *self, uint32_t first, uint32_t end) {
         compile_sequence(self, (first + end) / 2, end);
         return;
     }
+    self->op_count += end - first;
     watch_reserve(&self->graph);
     assemble_padding(&self->code, ENTRY_ALIGNMENT);
     self->links[first] = (ChainLink){self->code.length, end};
@@ -90,6 +92,7 @@ static void compile_function(Kernel *kernel, const Code *function, bool takes_al
         uint32_t entry = debugger_hooks ? self.links[i].sequence : self.links[i].entry;
         if (entry) __atomic_store_n(&function->ops[i].run, (Handler *)(code + entry), __ATOMIC_RELEASE);
     }
+    if (code) __atomic_add_fetch(&kernel->compiled_ops, self.op_count, __ATOMIC_RELAXED);
     translator_free(&self.translator);
     ARRAY_FREE(&self.graph.nodes);
     free(self.links);
@@ -98,6 +101,7 @@ static void compile_function(Kernel *kernel, const Code *function, bool takes_al
 
 static void jit_add(Kernel *kernel, Code *code) {
     CompileMode mode = engine_options()->compile;
+    __atomic_add_fetch(&kernel->decoded_ops, code->op_count, __ATOMIC_RELAXED);
     if (mode == COMPILE_NOTHING || !assembler_is_loaded() || instruction_set()->vector_bytes < 32) return;
     if (mode == COMPILE_EVERYTHING) {
         compile_function(kernel, code, true);
@@ -130,7 +134,7 @@ static void jit_free(Kernel *kernel) {
     }
     kernel->jit_pages = NULL;
     kernel->uncompiled = NULL;
-    kernel->ops_until_hot = 0;
+    kernel->ops_until_hot = kernel->decoded_ops = kernel->compiled_ops = 0;
 }
 
 // Nothing calls into this room: the linker is told to take this, and with it the rest.

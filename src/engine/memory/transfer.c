@@ -166,7 +166,7 @@ void access_observe(Warp *warp, const Op *op, const Access *access, bool is_cont
         race_note_poll(warp->block->races, access);
     uint64_t offset = access_offset(access, __builtin_ctz(access->mask)), value = 0;
     memcpy(&value, access->data + offset, min_u64(access->size, sizeof value));
-    warp_poll(warp, op, hash_mix(value, offset), access->allocation);
+    warp_poll(warp, op, value, access->allocation, offset);
 }
 
 static ALWAYS_INLINE void copy_lanes(const Access *access, uint8_t *bytes, size_t size) {
@@ -230,6 +230,7 @@ void transfer_write(Transfer *transfer, const Payload *payload) {
                                payload->tainted >> lane & 1 ? payload->taints[lane] : 0);
     __atomic_thread_fence(__ATOMIC_RELEASE);
     if (is_contended && block->cluster->watching && changes_memory(access)) block->cluster->watching = false;
+    if (access->order != ORDER_WEAK) warp_signal(transfer->warp, access);
     if (is_contended && transfer_races(transfer))
         race_write(block->races, access);
     else

@@ -156,6 +156,7 @@ SliceEnd cluster_run(Cluster *cluster) {
     bool unfinished = false;
     uint32_t looks = cluster->looks;
     cluster->polled_global = false;
+    cluster->wait.word = cluster->wait.signal_count = 0;
     for (bool refill = true; cluster->live_threads; refill = false) {
         if (LIKELY(!trace) ? run_pass(cluster, NULL, refill, &unfinished)
                            : run_pass(cluster, trace, refill, &unfinished))

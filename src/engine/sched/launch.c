@@ -13,6 +13,7 @@
 #include "engine/sched/deadlock.h"
 #include "engine/sched/device_launch.h"
 #include "engine/sched/explore.h"
+#include "engine/sched/progress.h"
 #include "engine/sched/schedule.h"
 #include "engine/sched/stall.h"
 #include "engine/state/hooks.h"
@@ -157,19 +158,15 @@ LaunchState launch_advance(Launch *launch, uint64_t nanoseconds) {
     uint64_t start = monotonic_nanoseconds();
     LaunchState state = launch->finished == launch->cluster_count ? LAUNCH_DONE : take_turn(launch, nanoseconds);
     launch->nanoseconds += monotonic_nanoseconds() - start;
-    if (state != LAUNCH_RUNNING || faults_are_overdue(launch)) faults_send(launch);
-    if (launch->races) race_launch_report(launch->races);
+    progress_tell(launch, state, 0);
     heap_collect();
-    if (engine_options()->progress && launch->nanoseconds > nanoseconds / 2)
-        finding_launch_progress(launch->shape.kernel,
-                                (state == LAUNCH_DONE ? launch->cluster_count : launch->finished) *
-                                    launch->cluster_blocks,
-                                launch->cluster_count * launch->cluster_blocks, launch->nanoseconds);
     return state;
 }
 
 LaunchState launch_run(Launch *launch, uint64_t nanoseconds) {
     pthread_mutex_lock(&engine_lock);
+    if (!launch->note)
+        launch->note = launch_note_open(launch->shape.kernel, launch->cluster_count * launch->cluster_blocks);
     explore_before_run(launch);
     bool had_children = launch->children;
     LaunchState state = had_children ? LAUNCH_RUNNING : launch_advance(launch, nanoseconds);
@@ -178,6 +175,13 @@ LaunchState launch_run(Launch *launch, uint64_t nanoseconds) {
     explore_after_run(launch, state);
     pthread_mutex_unlock(&engine_lock);
     return state;
+}
+
+void launch_cut_short(Launch *launch) {
+    pthread_mutex_lock(&engine_lock);
+    faults_send(launch);
+    pthread_mutex_unlock(&engine_lock);
+    if (launch->note) launch_note_cut_short(launch->note);
 }
 
 static uint64_t polls_host(const Launch *launch) { return launch->polls_host; }
@@ -224,10 +228,9 @@ void launch_give_up(Launch *launch) {
     pthread_mutex_unlock(&engine_lock);
 }
 
-static void destroy_clusters(Cluster *cluster, bool running, uint64_t *instructions) {
+static void destroy_clusters(Cluster *cluster, bool running) {
     for (Cluster *next; cluster; cluster = next) {
         next = cluster->next;
-        *instructions += cluster->instructions;
         if (!cluster->launch->is_trial && cluster->clock > __atomic_load_n(&device_clock, __ATOMIC_RELAXED))
             __atomic_store_n(&device_clock, cluster->clock, __ATOMIC_RELAXED);
         if (running) cluster_abandon(cluster);
@@ -239,26 +242,29 @@ void launch_copy(Launch *copy, const Launch *launch, WorkerState *worker_states)
     *copy = *launch;
     copy->worker_states = worker_states;
     copy->races = NULL;
+    copy->note = NULL;
     copy->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     copy->faults = (FaultGroups){0};
 }
 
 uint64_t launch_release_workers(Launch *launch) {
-    uint64_t instructions = 0;
-    destroy_clusters(launch->parked, true, &instructions);
-    launch->parked = launch->parked_last = NULL;
+    LaunchFigures figures = progress_figures(launch, 0);
+    destroy_clusters(launch->parked, true);
+    destroy_clusters(launch->spare, false);
+    launch->parked = launch->parked_last = launch->last_woken = launch->spare = NULL;
+    map_free(&launch->waiters);
     for (WorkerState *worker = launch->worker_states; worker && worker < launch->worker_states + launch->workers;
          worker++) {
         if (worker->current) worker->current->next = NULL;
-        destroy_clusters(worker->current, true, &instructions);
-        destroy_clusters(worker->spare, false, &instructions);
+        destroy_clusters(worker->current, true);
+        destroy_clusters(worker->spare, false);
         *worker = (WorkerState){0};
     }
     if (launch->races) race_launch_end(launch->races);
     launch->races = NULL;
-    if (engine_options()->stats && instructions && !launch->is_speculative)
-        finding_launch_stats(launch->shape.kernel, launch->nanoseconds, instructions);
-    return instructions;
+    if (figures.warp_instructions && !launch->is_speculative) launch_send_stats(launch->shape.kernel, &figures);
+    if (launch->note) launch->note->figures = (LaunchFigures){figures.blocks_done, figures.blocks};
+    return figures.warp_instructions;
 }
 
 CUresult launch_end(Launch *launch) {
@@ -273,6 +279,7 @@ CUresult launch_end(Launch *launch) {
     if (launch->workspace) allocation_discard(launch->workspace);
     explore_end(launch);
     if (!launch->is_trial) launch->kernel->last_nanoseconds = launch->nanoseconds;
+    if (launch->note) launch_note_close(launch->note);
     CUresult result = launch->result;
     faults_free(launch);
     free(launch->parameters);

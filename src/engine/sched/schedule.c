@@ -10,12 +10,15 @@
 #include "check/uninit/defined.h"
 #include "engine/memory/combining.h"
 #include "engine/sched/cluster.h"
+#include "engine/sched/parking.h"
+#include "engine/sched/progress.h"
 #include "engine/sched/stall.h"
 #include "engine/sched/turn.h"
 #include "engine/sched/workers.h"
 #include "engine/state/choice.h"
 #include "engine/state/cluster_order.h"
 #include "engine/state/hooks.h"
+#include "finding/early_stop.h"
 #include "host/x86_64/float_mode.h"
 
 enum {
@@ -23,30 +26,10 @@ enum {
     SLICES_TO_CONFIRM = 4096,
     OPS_BETWEEN_TIMINGS = 1024, // reading the time costs as much as a small block
     NANOSECONDS_ALONE = 30000,  // a launch this short is not worth waking the workers for
+    LONGEST_ROUND = 100000000,  // in nanoseconds; between rounds the launcher hears how far the launch has come
 };
 
 static bool is_halted(const Launch *launch) { return __atomic_load_n(&launch->halted, __ATOMIC_RELAXED); }
-
-// `_locked` means with the launch's lock held, or while no other worker runs.
-static void park_locked(Launch *launch, Cluster *cluster) {
-    cluster->next = NULL;
-    *(launch->parked_last ? &launch->parked_last->next : &launch->parked) = cluster;
-    launch->parked_last = cluster;
-    launch->parked_count++;
-    launch->stuck += cluster->watch.stuck - cluster->counts_as_stuck;
-    cluster->counts_as_stuck = cluster->watch.stuck;
-}
-
-static Cluster *unpark_locked(Launch *launch, unsigned place) {
-    ASSERT(place < launch->parked_count);
-    Cluster *before = NULL, **link = &launch->parked;
-    for (; place--; link = &before->next) before = *link;
-    Cluster *cluster = *link;
-    *link = cluster->next;
-    if (launch->parked_last == cluster) launch->parked_last = before;
-    launch->parked_count--;
-    return cluster;
-}
 
 static bool can_claim_locked(const Launch *launch) {
     return launch->claimed < launch->cluster_count && launch->resident < launch->max_resident;
@@ -92,17 +75,23 @@ static unsigned preferred_to_resume_locked(Launch *launch, WorkerState *worker, 
     if (LIKELY(!first->rounds_held) || (!can_start && !first->next)) return 1;
     if (can_start) return 0;
     first->rounds_held--;
-    park_locked(launch, unpark_locked(launch, 0));
+    unpark_locked(launch, first);
+    park_locked(launch, first);
     return 1;
 }
 
 // A parked cluster to run again, or NULL to start a new one.
 static Cluster *choose_parked_locked(Launch *launch, WorkerState *worker, bool can_start) {
     if (!launch->parked) return NULL;
+    Cluster *cluster = parking_take_woken_locked(launch, worker);
+    if (cluster) return cluster;
     unsigned choice =
         schedule_choose(launch->trace, CHOICE_RESUME, preferred_to_resume_locked(launch, worker, can_start),
                         choices_below(launch->parked_count) << 1 | can_start);
-    return choice ? unpark_locked(launch, choice - 1) : NULL;
+    if (!choice) return NULL;
+    cluster = choice == 1 ? parking_next_in_rotation(launch) : parked_at_locked(launch, choice - 1);
+    unpark_locked(launch, cluster);
+    return cluster;
 }
 
 void schedule_skip_to(Launch *launch, WorkerState *worker, uint64_t next) {
@@ -125,6 +114,19 @@ static Cluster *start_next(Launch *launch, WorkerState *worker) {
     return cluster;
 }
 
+static void move_spare(Cluster **to, Cluster **from) {
+    Cluster *cluster = *from;
+    *from = cluster->next;
+    cluster->next = *to;
+    *to = cluster;
+}
+
+// A parked cluster may end on another worker than the one that started it. So each keeps one spare, and no more.
+static void share_spares_locked(Launch *launch, WorkerState *worker) {
+    if (!worker->spare && launch->spare) move_spare(&worker->spare, &launch->spare);
+    while (worker->spare && worker->spare->next) move_spare(&launch->spare, &worker->spare->next);
+}
+
 static Cluster *take_cluster(Launch *launch, WorkerState *worker, Cluster *waiting) {
     if (!waiting && worker->next < worker->end && !__atomic_load_n(&launch->parked_count, __ATOMIC_RELAXED))
         return start_next(launch, worker);
@@ -133,6 +135,7 @@ static Cluster *take_cluster(Launch *launch, WorkerState *worker, Cluster *waiti
     if (waiting) turn_pause_locked(launch, waiting);
     if (waiting) park_locked(launch, waiting);
     launch->has_waited |= waiting != NULL;
+    if (launch->has_waited && launch->workers > 1) share_spares_locked(launch, worker);
     bool can_start = worker->next < worker->end || can_claim_locked(launch);
     Cluster *cluster = NULL;
     if (!can_start && launch->resident && launch->stuck == launch->resident)
@@ -168,7 +171,8 @@ static bool work_until(Launch *launch, WorkerState *worker, uint64_t deadline) {
         uint64_t ops = cluster->instructions - ops_before;
         if (compiler_hooks) compiler_hooks->count(launch->kernel, ops);
         untimed_ops += ops;
-        worker->waits = turn_is_over(launch, worker, cluster, ops) || end == SLICE_WAITING;
+        bool goes_on = parking_after_slice(launch, cluster, end == SLICE_WAITING);
+        worker->waits = turn_is_over(launch, worker, cluster, ops) || (end == SLICE_WAITING && !goes_on);
         if (end != SLICE_FINISHED || __atomic_load_n(&launch->kernel->watches_memory, __ATOMIC_RELAXED))
             combining_flush(&cluster->combined);
         if (end == SLICE_FINISHED) {
@@ -225,7 +229,8 @@ static bool confirm_stall(Launch *launch) {
     ASSERT(counts_its_parked(launch));
     stalled = launch->parked_count == launch->resident;
     for (uint64_t left = launch->parked_count; left && stalled; left--) {
-        Cluster *cluster = unpark_locked(launch, 0);
+        Cluster *cluster = launch->parked;
+        unpark_locked(launch, cluster);
         cluster->watch = (SpinWatch){.quiet_slices = 1, .quiet_cycles = cluster->watch.quiet_cycles, .fair = true};
         SliceEnd end = SLICE_WAITING;
         for (unsigned i = 0;
@@ -279,7 +284,18 @@ static LaunchState judge_stuck(Launch *launch) {
     return LAUNCH_RUNNING;
 }
 
-static LaunchState run_rounds(Launch *launch, uint64_t start) {
+// Gives whether there is time for another round.
+static bool pause_after_round(Launch *launch, uint64_t start, uint64_t deadline) {
+    uint64_t now = monotonic_nanoseconds();
+    if (now >= deadline) return false;
+    if (now < launch->deadline) return true;
+    if (!debugger_hooks) progress_tell(launch, LAUNCH_RUNNING, now - start);
+    launch->deadline = min_u64(deadline, now + LONGEST_ROUND);
+    return !early_stop_is_asked();
+}
+
+static LaunchState run_rounds(Launch *launch, uint64_t start, uint64_t deadline) {
+    launch->deadline = min_u64(deadline, start + LONGEST_ROUND);
     run_preamble(launch);
     if (!launch->claimed && launch->checks_definedness) settle_arguments(launch);
     do {
@@ -295,16 +311,16 @@ static LaunchState run_rounds(Launch *launch, uint64_t start) {
         if (launch->result || launch->finished == launch->cluster_count) return LAUNCH_DONE;
         if (launch->yields) return LAUNCH_RUNNING;
         if (launch->halted && confirm_stall(launch)) return judge_stuck(launch);
-    } while (monotonic_nanoseconds() < launch->deadline);
+    } while (pause_after_round(launch, start, deadline));
     return LAUNCH_RUNNING;
 }
 
 LaunchState schedule_run(Launch *launch, uint64_t nanoseconds) {
-    uint64_t start = monotonic_nanoseconds();
-    if (__builtin_add_overflow(start, nanoseconds, &launch->deadline)) launch->deadline = UINT64_MAX;
+    uint64_t start = monotonic_nanoseconds(), deadline;
+    if (__builtin_add_overflow(start, nanoseconds, &deadline)) deadline = UINT64_MAX;
     stall_take_step(launch);
     HostFloatMode float_mode = host_enter_default_float_mode();
-    LaunchState state = run_rounds(launch, start);
+    LaunchState state = run_rounds(launch, start, deadline);
     host_set_float_mode(float_mode);
     if (state != LAUNCH_STALLED) launch->stall.since = 0;
     return state;

@@ -39,6 +39,8 @@ bool turn_is_over(Launch *launch, WorkerState *worker, Cluster *cluster, uint64_
     return is_over;
 }
 
+bool turn_is_half_over(const Cluster *cluster) { return cluster->spent >= TURN / 2; }
+
 void turn_pause_locked(Launch *launch, Cluster *cluster) {
     launch->spent += cluster->spent;
     cluster->spent = 0;

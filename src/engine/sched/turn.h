@@ -4,6 +4,7 @@
 #include "engine/state/state.h"
 
 bool turn_is_over(Launch *launch, WorkerState *worker, Cluster *cluster, uint64_t ops);
+bool turn_is_half_over(const Cluster *cluster);
 // These two are for a cluster that is parked, with the launch's lock held, and for one that has finished.
 void turn_pause_locked(Launch *launch, Cluster *cluster);
 void turn_finish(Launch *launch, WorkerState *worker, Cluster *cluster);

@@ -154,6 +154,12 @@ static ALWAYS_INLINE void write_lanes(const AccessPlan *plan, const Op *op, Warp
         FOR_EACH_BIT (lane, mask) memcpy(start + plan->offsets[lane], values + lane * size, size);
 }
 
+static NOINLINE void signal_store(const AccessPlan *plan, const Op *op, Warp *warp, uint32_t size) {
+    Access access;
+    describe_access(&access, plan, op, warp, size, ACCESS_WRITE);
+    warp_signal(warp, &access);
+}
+
 static ALWAYS_INLINE const Op *store(const AccessPlan *plan, const Op *op, Warp *warp, size_t element, size_t count) {
     _Alignas(64) uint8_t bytes[WARP_SIZE * MAX_PAYLOAD_BYTES];
     LaneMask mask = warp->mask;
@@ -164,6 +170,7 @@ static ALWAYS_INLINE const Op *store(const AccessPlan *plan, const Op *op, Warp 
     if (!is_row) interleave(bytes, op, warp->registers, element, count);
     const uint8_t *values = is_row ? op_input(op, warp->registers, 1) : bytes;
     write_lanes(plan, op, warp, values, size, NULL);
+    if (UNLIKELY(traits_of(op).order != ORDER_WEAK)) signal_store(plan, op, warp, size);
     return op + 1;
 }
 

@@ -9,6 +9,7 @@
 #include "check/uninit/origin.h"
 #include "engine/code.h"
 #include "engine/state/access_cache.h"
+#include "finding/launch_notes.h"
 
 typedef struct Block Block;
 typedef struct Cluster Cluster;
@@ -176,6 +177,18 @@ typedef struct AtomicSums {
     bool is_adding;               // the running op may be put off
 } AtomicSums;
 
+enum { NOTED_SIGNALS = 4 };
+
+// What a cluster has done with words of global memory in its latest slice; see sched/parking.h.
+typedef struct ClusterWait {
+    uint64_t word;                   // the latest that it polled in vain, or 0
+    uint64_t signals[NOTED_SIGNALS]; // a ring of those that it changed by strong writes
+    uint32_t signal_count;
+    bool has_signalled_last; // since it polled
+    bool is_for_own_threads;
+    Cluster *older, *newer; // among those that are listed under `word`; NULL unless it is
+} ClusterWait;
+
 struct Cluster {
     bool watching; // nothing has changed memory in this slice so far, and stores must tell if they do
     bool polled_global;
@@ -193,9 +206,11 @@ struct Cluster {
     uint32_t arrived;                          // at the cluster barrier
     AtomicSums combined;
     SpinWatch watch;
-    bool counts_as_stuck;        // it was when it was last parked
-    const Allocation *polled;    // the latest that was polled in vain
-    Cluster *next;               // among the parked or the spare ones
+    bool counts_as_stuck;     // it was when it was last parked
+    const Allocation *polled; // the latest that was polled in vain
+    Cluster *next;            // among the parked or the spare ones
+    Cluster *previous;        // among the parked
+    ClusterWait wait;
     ARRAY(Frame *) spare_frames; // a chain for each Code
     ARRAY(PendingTaint) pending;
     struct {
@@ -218,6 +233,7 @@ typedef struct WorkerState {
     uint64_t finished, unstuck; // not yet settled with the launch's counts
     bool waits;                 // `current` is to be parked
     int64_t retries;            // parked clusters tried since it last started one; below zero, more are due
+    unsigned woken_in_a_row;    // that it has taken; see sched/parking.h
     uint64_t credit;            // what short clusters may spend before a preempted one runs again
     uint64_t started;           // a bit for each cluster of the latest window that a seed or a trace may reorder
 } WorkerState;
@@ -256,6 +272,7 @@ struct Launch {
     WorkerState *worker_states;
     unsigned workers;
     uint64_t deadline, nanoseconds;
+    LaunchNote *note; // NULL until it runs, and for one that a kernel launched
     Stall stall;
     CUresult result;
     bool halted;         // workers should come back
@@ -275,8 +292,10 @@ struct Launch {
     // parked.
     _Alignas(64) pthread_mutex_t lock;
     uint64_t claimed, finished, resident, stuck;
-    bool has_waited; // some cluster has been parked
-    Cluster *parked, *parked_last;
+    bool has_waited;                            // some cluster has been parked
+    Cluster *parked, *parked_last, *last_woken; // see sched/parking.h
+    Map waiters;
+    Cluster *spare; // for any worker
     uint64_t parked_count;
     const Cluster *prioritized; // see turn.c
     uint64_t spent;             // by the clusters that were parked in its turn

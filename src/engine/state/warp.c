@@ -14,9 +14,9 @@ void warp_yield(Warp *warp) {
     warp->budget = 0;
 }
 
-void warp_poll(Warp *warp, const Op *op, uint64_t signature, const Allocation *allocation) {
+void warp_poll(Warp *warp, const Op *op, uint64_t value, const Allocation *allocation, uint64_t offset) {
     warp_look(warp, allocation, COST_OF_POLL);
-    signature = hash_mix(signature, (uint64_t)(op - warp->frame->code->ops) << 32 | warp->mask);
+    uint64_t signature = hash_mix(hash_mix(value, offset), (uint64_t)(op - warp->frame->code->ops) << 32 | warp->mask);
     uint64_t *recent = &warp->recent_polls[signature % COUNT_OF(warp->recent_polls)];
     if (*recent != signature) {
         *recent = signature;
@@ -26,6 +26,8 @@ void warp_poll(Warp *warp, const Op *op, uint64_t signature, const Allocation *a
     if (!allocation) return;
     warp->block->cluster->polled_global = true;
     warp->block->cluster->polled = allocation;
+    warp->block->cluster->wait.word = allocation->address + offset;
+    warp->block->cluster->wait.has_signalled_last = false;
 }
 
 Site frame_site_within(Cluster *cluster, const Frame *frame, Site site) {

@@ -5,8 +5,8 @@
 
 void warp_wait(Warp *warp, const Op *op, LaneMask lanes, WaitKind kind, uint32_t key);
 
-// Notes that a read which others could change gave `signature`. If it gave the same before, the lanes soon yield.
-void warp_poll(Warp *warp, const Op *op, uint64_t signature, const Allocation *allocation);
+// Notes that a read which others could change gave `value`. If it gave the same before, the lanes soon yield.
+void warp_poll(Warp *warp, const Op *op, uint64_t value, const Allocation *allocation, uint64_t offset);
 void warp_yield(Warp *warp);
 Site frame_site_within(Cluster *cluster, const Frame *frame, Site site);
 
@@ -61,6 +61,16 @@ static ALWAYS_INLINE void warp_look(Warp *warp, const Allocation *allocation, un
     Cluster *cluster = warp->block->cluster;
     cluster->looks++;
     cluster->spent += allocation ? cost : 0;
+}
+
+// Notes a strong write or an atomic, for which other blocks may be waiting. Its first lane stands for all.
+static ALWAYS_INLINE void warp_signal(Warp *warp, const Access *access) {
+    if (!access->allocation) return;
+    ClusterWait *wait = &warp->block->cluster->wait;
+    uint64_t word = access->allocation->address + access_offset(access, __builtin_ctz(access->mask));
+    wait->has_signalled_last = true;
+    if (!wait->signal_count || wait->signals[(wait->signal_count - 1) % NOTED_SIGNALS] != word)
+        wait->signals[wait->signal_count++ % NOTED_SIGNALS] = word;
 }
 
 // The lanes stop for good, and the launch fails.

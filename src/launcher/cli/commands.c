@@ -6,10 +6,12 @@
 
 // The first is what runs when no command is named.
 const Command command_table[] = {
-    {"run", "[OPTIONS] [--] PROGRAM [ARGS...]", "run a program and check it", run_command, TAKES_RUN, 1, ANY, true},
+    {"run", "[OPTIONS] [--] PROGRAM [ARGS...]", "run a program and check it", run_command, TAKES_RUN | TAKES_STOPS, 1,
+     ANY, true},
     {"debug", "[OPTIONS] PROGRAM [ARGS...]", "run a program in gdb, with the same checks", debug_command,
      TAKES_RUN | TAKES_GDB, 0, ANY, true},
-    {"replay", "[OPTIONS] CAPTURE", "check one captured launch on the virtual device", replay_command, TAKES_RUN, 1, 1},
+    {"replay", "[OPTIONS] CAPTURE", "check one captured launch on the virtual device", replay_command,
+     TAKES_RUN | TAKES_STOPS, 1, 1},
     {"inspect", "[OPTIONS] FILES...", "show the device code in files, which cards can run it, and their word sizes",
      inspect_command, TAKES_DEVICE | TAKES_JSON, 1, ANY, .json = JSON_OF_INSPECTION},
     {"devices", "", "list the cards that the virtual device can be", devices_command},

@@ -96,6 +96,7 @@ int manual_command(const Options *options) {
     for (size_t i = 0; i < COUNT_OF(statuses); i++)
         text_printf(&out, ".TP\n.B %s\n%s\n", statuses[i].status, statuses[i].meaning);
     text_printf(&out, ".SH ENVIRONMENT\n.TP\n.B NO_COLOR\nwhen set and not empty, turns off colour on a terminal\n"
+                      ".TP\n.B " OPTIONS_VARIABLE "\noptions that come before those on the command line\n"
                       ".SH SEE ALSO\nThe manual, in share/doc/warpcheck under the installation's prefix.\n");
     return print_output(&out);
 }

@@ -160,6 +160,7 @@ static void reap(CheckedRun *run) {
     while ((ended = waitpid(-1, &status, WNOHANG)) > 0) {
         if (ended != run->program) continue;
         run->program = 0;
+        if (run->server.stopping.has_killed && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL) continue;
         report->program_signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
         report->program_status =
             report->program_signal ? STATUS_SIGNAL_BASE + report->program_signal : WEXITSTATUS(status);
@@ -193,6 +194,7 @@ static int64_t scan_processes(CheckedRun *run) {
 static void supervise(CheckedRun *run) {
     Reporter *reporter = &run->reporter;
     int64_t last_in_use = 0, waiting_since = 0, next_scan = now_in_milliseconds() + SCAN_MILLISECONDS;
+    int64_t began = now_in_milliseconds(), time_limit = reporter->options->time_limit;
     for (run->has_children = true; run->has_children && !run->stop_waiting;) {
         int64_t now = now_in_milliseconds();
         if (reporter->first_unseen == reporter->report.findings.count) waiting_since = now;
@@ -200,6 +202,9 @@ static void supervise(CheckedRun *run) {
         if (now >= next_scan) next_scan = scan_processes(run);
         bool in_use = run->program || run->server.connections.count;
         if (!in_use && now - last_in_use >= ORPHAN_MILLISECONDS) break;
+        if (in_use && time_limit && now - began >= time_limit)
+            stopping_ask(&run->server.stopping, run->server.counters, STOP_AT_TIME_LIMIT);
+        stopping_step(&run->server.stopping, run->server.counters, now);
         bool idle = in_use && reporter->first_unseen == reporter->report.findings.count;
         if (server_step(&run->server, run->signals, (int)min_u64(next_scan - now, SCAN_MILLISECONDS)))
             handle_signals(run);
@@ -211,11 +216,12 @@ static void supervise(CheckedRun *run) {
 static int conclude(CheckedRun *run) {
     Report *report = &run->reporter.report;
     server_collect(&run->server);
-    report->left_running = run->has_children;
+    report->stopped = run->server.stopping.cause;
+    report->left_running = run->has_children && !run->server.stopping.has_killed;
     if (report->left_running)
         report_note(report, &report->unchecked, "processes that were still running after the program");
     untraced_report(&run->server.untraced);
-    if (!run->server.entered && !report->program_signal) {
+    if (!run->server.entered && !report->program_signal && !report->stopped) {
         report->not_entered = true;
         report_note(report, &report->unchecked, "%s could not be entered: %s", run->plan->command[0],
                     program_why_not_entered(text_string(&run->path)));
@@ -281,6 +287,8 @@ static int start_and_serve(CheckedRun *run) {
         return STATUS_OUR_FAILURE;
     }
     if (!build_environment(run)) return STATUS_OUR_FAILURE;
+    if (run->settings.stop_on_error || run->reporter.options->time_limit)
+        descendants_list(&run->server.stopping.outsiders);
     if (!child_prepare(&child, text_string(&run->path), command, &run->environment, &run->mask_before)) {
         complain("cannot start a process: %s", strerror(errno));
         return STATUS_OUR_FAILURE;

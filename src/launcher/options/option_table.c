@@ -62,6 +62,17 @@ static bool set_unsigned(Options *options, const Option *option, const char *val
     return true;
 }
 
+static bool set_time_limit(Options *options, UNUSED const Option *option, const char *value, Text *problem) {
+    char *end;
+    double milliseconds = strtod(value, &end) * 1000;
+    bool is_valid = end > value && !*end && (milliseconds == 0 || (milliseconds >= 1 && milliseconds <= 1e12));
+    if (is_valid)
+        options->time_limit = (int64_t)milliseconds;
+    else
+        text_printf(problem, "give a number of seconds, such as 60 or 0.5, or 0 for no limit");
+    return is_valid;
+}
+
 static bool add_word(Options *options, const Option *option, const char *value, UNUSED Text *problem) {
     return ARRAY_PUSH(AT(StringList, options, option), value);
 }
@@ -257,7 +268,12 @@ const Option option_table[] = {
      FIELD(settings.launch_skip)},
     {"--launch-count", "N", "and on for only N launches after them", TAKES_CHECKS, set_number,
      FIELD(settings.launch_count)},
-    {"--stats", NULL, "print each kernel's time and instructions", TAKES_CHECKS, set_flag, FIELD(settings.stats)},
+    {"--stop-on-error", NULL, "end the run at the first error that is not suppressed", TAKES_STOPS, set_flag,
+     FIELD(settings.stop_on_error)},
+    {"--time-limit", "SECONDS", "end the run after this long, and report what was found until then", TAKES_STOPS,
+     set_time_limit},
+    {"--stats", NULL, "print each kernel's time and instructions, and what was compiled or proved", TAKES_CHECKS,
+     set_flag, FIELD(settings.stats)},
     {"--capture", "KERNEL[:N]", "save the kernel's first launch, or its Nth, for replay", TAKES_CHECKS, set_capture},
     {"--capture-to", "FILE", "where to save it", TAKES_CHECKS, set_text, FIELD(outputs[OUTPUT_CAPTURE])},
 

@@ -2,6 +2,7 @@
 
 #include "base/spelling.h"
 #include "finding/wire.h"
+#include "launcher/options/words.h"
 #include "launcher/report/escape.h"
 #include "launcher/report/report.h"
 
@@ -69,12 +70,12 @@ static void pass_over(const Option *foreign, bool has_value, char ***rest) {
 // `rest` is the arguments after the option; it moves past a value that is taken from them.
 static bool apply(Options *options, const char *name, const char *value, char ***rest) {
     const Option *option = find_option(option_table, name), *foreign = find_option(foreign_options, name);
-    if (foreign && options->command->takes & TAKES_CHECKS) {
+    if (foreign && (options->command->takes & TAKES_CHECKS || options->reads_variable)) {
         pass_over(foreign, value, rest);
         return true;
     }
     if (!option) return refuse_unknown(options->command, name);
-    if (!takes(options->command, option)) {
+    if (!takes(options->command, option) && !options->reads_variable) {
         complain("%s does not go with 'warpcheck %s'", name, options->command->name);
         return false;
     }
@@ -88,6 +89,7 @@ static bool apply(Options *options, const char *name, const char *value, char **
         complain("%s takes no value", name);
         return false;
     }
+    if (!takes(options->command, option)) return true; // the variable serves every command
     Text problem = {0};
     bool applied = option->apply(options, option, value, &problem);
     if (!applied) complain("bad value '%s' for %s: %s", value, name, problem.length ? problem.bytes : "out of memory");
@@ -103,6 +105,24 @@ static bool parse_option(Options *options, char ***rest) {
     bool applied = apply(options, text_string(&name), equals ? equals + 1 : NULL, rest);
     text_free(&name);
     return applied;
+}
+
+static bool parse_variable(Options *options) {
+    const char *value = getenv(OPTIONS_VARIABLE);
+    if (!value || !options->command->takes) return true;
+    ShellWords words = {0};
+    options->variable_words = strdup(value);
+    const char *problem = options->variable_words ? split_words(options->variable_words, &words) : "out of memory";
+    if (problem) complain("%s", problem);
+    bool is_good = options->reads_variable = !problem;
+    for (char **rest = words.items; is_good && *rest;) {
+        if (**rest != '-') complain("'%s' is not an option", *rest);
+        is_good = **rest == '-' && parse_option(options, &rest);
+    }
+    options->reads_variable = false;
+    if (!is_good) complain("that is in the environment variable " OPTIONS_VARIABLE);
+    ARRAY_FREE(&words);
+    return is_good;
 }
 
 static const Command *find_command(const Command *commands, const char *word) {
@@ -135,6 +155,7 @@ bool options_parse(Options *options, const Command *commands, int argc, char **a
                          .settings = settings_default(),
                          .error_status = STATUS_ERRORS,
                          .print_limit = DEFAULT_PRINT_LIMIT};
+    if (!parse_variable(options)) return false;
     for (bool options_ended = false; *rest;) {
         if (options_ended || **rest != '-' || !(*rest)[1]) {
             options->operands[options->operand_count++] = *rest++;
@@ -159,4 +180,5 @@ void options_free(Options *options) {
     ARRAY_FREE(&options->gdb_arguments);
     text_free(&options->kernel_filters);
     text_free(&options->capture_kernel);
+    free(options->variable_words);
 }

@@ -6,6 +6,8 @@
 #include "base/text.h"
 #include "finding/settings.h"
 
+#define OPTIONS_VARIABLE "WARPCHECK_OPTIONS"
+
 // The sets of options that a command can take.
 enum {
     TAKES_DEVICE = 1 << 0,
@@ -14,6 +16,7 @@ enum {
     TAKES_CHECKS = 1 << 3,
     TAKES_GDB = 1 << 4,
     TAKES_HELP = 1 << 5, // all do
+    TAKES_STOPS = 1 << 6,
     TAKES_RUN = TAKES_DEVICE | TAKES_JSON | TAKES_REPORTS | TAKES_CHECKS,
 };
 
@@ -40,6 +43,7 @@ typedef struct Options {
     StringList suppression_files;
     const char *source_root;
     uint64_t error_status, print_limit;
+    int64_t time_limit; // in milliseconds; 0 for none
     bool torch_kernels, application_only, sanitizer_marks;
     StringList gdb_arguments; // gdb's options with their values, in order
 
@@ -47,6 +51,9 @@ typedef struct Options {
     unsigned checks_named, checks_added, checks_removed;
     Text kernel_filters, capture_kernel;
     bool wants_help, wants_version;
+
+    char *variable_words; // a copy of OPTIONS_VARIABLE, into which values point
+    bool reads_variable;  // for the time being
 } Options;
 
 // What a command writes with --json.
@@ -81,7 +88,8 @@ struct Option {
 extern const Option option_table[];
 extern const Option foreign_options[]; // compute-sanitizer's that mean nothing here; `help` says why
 
-// Fills a zeroed Options, and may reorder argv. On bad usage it complains and gives false.
+// Fills a zeroed Options from OPTIONS_VARIABLE and then argv, and may reorder argv. On bad usage it complains and gives
+// false.
 MUST_CHECK bool options_parse(Options *options, const Command *commands, int argc, char **argv);
 void options_free(Options *options);
 

@@ -21,8 +21,13 @@ static void add_children(Processes *found, pid_t parent) {
     closedir(threads);
 }
 
-void descendants_list(Processes *found) {
+void descendants_list(Processes *found) { descendants_list_except(found, &(Processes){0}); }
+
+void descendants_list_except(Processes *found, const Processes *others) {
     add_children(found, getpid());
+    ARRAY_EACH (other, others)
+        ARRAY_EACH (child, found)
+            if (*child == *other) *child = found->items[--found->count];
     for (size_t i = 0; i < found->count; i++) add_children(found, found->items[i]);
 }
 

@@ -163,6 +163,8 @@ static void read_run(Report *report, json_t *document) {
     report->saw_no_cuda = (report->saw_no_cuda || !report->is_merged) && !used_cuda(document);
     report->had_no_device |= json_is_true(json_object_get(document, "had_no_device"));
     report->left_running |= json_is_true(json_object_get(document, "left_running"));
+    int stopped = name_index(word_at(document, "stopped_by"), stop_options, STOP_CAUSE_COUNT);
+    if (stopped > 0) report->stopped = stopped;
     add_launches(&report->launches, json_object_get(document, "launches"));
     report->suppressed_before += count_at(document, "suppressed");
     json_t *unused = json_object_get(document, "unused_suppressions");
@@ -176,7 +178,10 @@ static void read_run(Report *report, json_t *document) {
     json_array_foreach(json_object_get(document, "kernels"), index, each) {
         if (word_at(each, "name"))
             report_kernel(report, (KernelStats){word_at(each, "name"), count_at(each, "launches"),
-                                                count_at(each, "nanoseconds"), count_at(each, "warp_instructions")});
+                                                count_at(each, "nanoseconds"), count_at(each, "warp_instructions"),
+                                                count_at(each, "unfinished"), count_at(each, "compiled_instructions"),
+                                                count_at(each, "decoded_instructions"), count_at(each, "race_checked"),
+                                                count_at(each, "judged_accesses")});
     }
     json_array_foreach(json_object_get(document, "quirks"), index, each) {
         report_quirk(report, (QuirkUse){word_at(each, "name"), word_at(each, "reason"), count_at(each, "count")});

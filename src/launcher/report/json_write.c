@@ -101,9 +101,12 @@ static json_t *finding_json(const ReportFinding *finding) {
 }
 
 static json_t *kernel_json(const KernelStats *kernel) {
-    return json_pack("{so sI sI sI}", "name", json_of_text(kernel->name), "launches", (json_int_t)kernel->launches,
-                     "nanoseconds", (json_int_t)kernel->nanoseconds, "warp_instructions",
-                     (json_int_t)kernel->warp_instructions);
+    return json_pack("{so sI sI sI sI sI sI sI sI}", "name", json_of_text(kernel->name), "launches",
+                     (json_int_t)kernel->launches, "nanoseconds", (json_int_t)kernel->nanoseconds, "warp_instructions",
+                     (json_int_t)kernel->warp_instructions, "unfinished", (json_int_t)kernel->unfinished,
+                     "compiled_instructions", (json_int_t)kernel->compiled_instructions, "decoded_instructions",
+                     (json_int_t)kernel->decoded_instructions, "race_checked", (json_int_t)kernel->race_checked,
+                     "judged_accesses", (json_int_t)kernel->judged_accesses);
 }
 
 static json_t *quirk_json(const QuirkUse *use) {
@@ -124,12 +127,13 @@ void report_write_json(Report *report, Text *out) {
         if ((*finding)->state == FINDING_ACTIVE) findings = pushed(findings, finding_json(*finding));
     ARRAY_EACH (kernel, &report->kernels) kernels = pushed(kernels, kernel_json(*kernel));
     ARRAY_EACH (use, &report->quirks) quirks = pushed(quirks, quirk_json(use));
-    json_append_to(out, json_pack("{si sb ss ss so* si so* sb sb sb sb so so so so so sI so so so so}", "format",
+    json_append_to(out, json_pack("{si sb ss ss so* si so* sb sb sb sb so* so so so so so sI so so so so}", "format",
                                   REPORT_FORMAT, "merged", report->is_merged, "version", WARPCHECK_VERSION, "verdict",
                                   report_verdict(report), "command", json_of_text(report->command), "program_status",
                                   report->program_status, "program_signal", unless_zero(report->program_signal),
                                   "entered", !report->not_entered, "used_cuda", !report->saw_no_cuda, "had_no_device",
-                                  report->had_no_device, "left_running", report->left_running, "launches",
+                                  report->had_no_device, "left_running", report->left_running, "stopped_by",
+                                  unless_empty(stop_options[report->stopped]), "launches",
                                   launches_json(&report->launches), "device", json_of_text(report->device), "checks",
                                   checks, "unchecked", sentences(report->unchecked.items, report->unchecked.count),
                                   "failures", sentences(report->failures.items, report->failures.count), "suppressed",

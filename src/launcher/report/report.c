@@ -5,6 +5,8 @@
 #include <ctype.h>
 #include <string.h>
 
+const char *const stop_options[STOP_CAUSE_COUNT] = {"", "--stop-on-error", "--time-limit"};
+
 void *report_alloc(Report *report, size_t count, size_t size) {
     void *memory = arena_alloc(&report->arena, max_u64(count, 1), size);
     report->out_of_memory |= !memory;
@@ -195,6 +197,11 @@ void report_kernel(Report *report, KernelStats stats) {
     total->launches += stats.launches;
     total->nanoseconds += stats.nanoseconds;
     total->warp_instructions += stats.warp_instructions;
+    total->unfinished += stats.unfinished;
+    total->compiled_instructions = max_u64(total->compiled_instructions, stats.compiled_instructions);
+    total->decoded_instructions = max_u64(total->decoded_instructions, stats.decoded_instructions);
+    total->race_checked += stats.race_checked;
+    total->judged_accesses += stats.judged_accesses;
 }
 
 void report_quirk(Report *report, QuirkUse use) {
@@ -229,7 +236,7 @@ static bool something_did_not_run(const Report *report) {
         if ((*finding)->state == FINDING_ACTIVE && (*finding)->kind == KIND_UNSUPPORTED) return true;
     const LaunchCounts *launches = &report->launches;
     // A signal that ended the program has its own status.
-    return report->not_entered || (launches->lost && !report->program_signal) ||
+    return report->not_entered || report->stopped || (launches->lost && !report->program_signal) ||
            (launches->total && launches->uncheckable == launches->total);
 }
 

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "finding/exit_status.h"
 #include "finding/finding.h"
+#include "finding/launch_notes.h"
 
 typedef struct ReportFrame {
     const char *file, *function; // NULL where unknown
@@ -53,7 +54,26 @@ typedef struct ReportFinding {
 typedef struct KernelStats {
     const char *name;
     uint64_t launches, nanoseconds, warp_instructions;
+    uint64_t unfinished;                                  // of the launches
+    uint64_t compiled_instructions, decoded_instructions; // the most that any launch had
+    uint64_t race_checked, judged_accesses;               // launches, and what no proof cleared in them
 } KernelStats;
+
+static inline KernelStats stats_of_launch(const char *kernel, LaunchFigures figures) {
+    return (KernelStats){kernel,
+                         1,
+                         figures.nanoseconds,
+                         figures.warp_instructions,
+                         0,
+                         figures.compiled_instructions,
+                         figures.decoded_instructions,
+                         figures.checks_races,
+                         figures.judged_accesses};
+}
+
+// Why warpcheck itself ended a run early.
+typedef enum StopCause { STOP_NONE, STOP_AT_ERROR, STOP_AT_TIME_LIMIT, STOP_CAUSE_COUNT } StopCause;
+extern const char *const stop_options[STOP_CAUSE_COUNT]; // the option that asks for each
 
 // One of the exceptions in check/quirks.def, though a report of another release may name others.
 typedef struct QuirkUse {
@@ -85,6 +105,7 @@ typedef struct Report {
     bool saw_no_cuda;
     bool had_no_device; // some process
     bool left_running;  // some processes, which may yet use CUDA
+    StopCause stopped;
     LaunchCounts launches;
     ARRAY(ReportFinding *) findings;
     Sentences unchecked, failures, unused_suppressions;

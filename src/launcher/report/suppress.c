@@ -173,7 +173,8 @@ bool suppressions_match(Suppressions *suppressions, const ReportFinding *finding
 }
 
 void suppressions_note_unused(const Suppressions *suppressions, Report *report) {
-    if (report->suppressed_before) return; // those findings are gone, and any entry may have matched one
+    // Any entry may have matched a finding that is gone, or one that was still to come.
+    if (report->suppressed_before || report->stopped) return;
     ARRAY_EACH (entry, &suppressions->entries)
         if (!entry->used && (entry->kind == KIND_COUNT || report->checks >> kind_checks[entry->kind] & 1))
             report_note(report, &report->unused_suppressions, "%s:%zu: [%s]", entry->file, entry->line,

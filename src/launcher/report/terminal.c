@@ -140,6 +140,24 @@ static int by_time_spent(const void *left, const void *right) {
     return (a < b) - (a > b);
 }
 
+// Older reports do not say.
+static void append_how_it_ran(Text *out, const KernelStats *kernel) {
+    if (!kernel->decoded_instructions && !kernel->unfinished) return;
+    text_printf(out, "%44s", "");
+    if (kernel->unfinished) text_printf(out, "%" PRIu64 " unfinished; ", kernel->unfinished);
+    if (kernel->compiled_instructions)
+        text_printf(out, "%" PRIu64 " of %" PRIu64 " instructions compiled", kernel->compiled_instructions,
+                    kernel->decoded_instructions);
+    else
+        text_printf(out, "not compiled");
+    if (kernel->judged_accesses)
+        text_printf(out, "; %" PRIu64 " access%s judged for races, the rest proved", kernel->judged_accesses,
+                    kernel->judged_accesses == 1 ? "" : "es");
+    else if (kernel->race_checked)
+        text_printf(out, "; loads and stores proved free of races");
+    text_printf(out, "\n");
+}
+
 void terminal_stats(Text *out, const Report *report) {
     if (!report->kernels.count) return;
     ARRAY_SORT(&report->kernels, by_time_spent);
@@ -149,6 +167,7 @@ void terminal_stats(Text *out, const Report *report) {
         text_printf(out, "%10.4f %10" PRIu64 " %18" PRIu64, (double)kernel->nanoseconds / 1e9, kernel->launches,
                     kernel->warp_instructions);
         append_line(out, "  ", kernel->name);
+        append_how_it_ran(out, kernel);
     }
 }
 

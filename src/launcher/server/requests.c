@@ -140,15 +140,26 @@ static void serve_finding(ServedRequest *call) {
     if (is_counted) put_number(call->reply, counter);
     RecentFinding recent = {0, kept, taken, is_counted ? &server->counters[counter + FINDING_REPEATS] : NULL};
     call->report->out_of_memory |= !recent_errors_note(&server->recent, call->peer, recent);
+    if (server->settings->stop_on_error && kept->severity == SEVERITY_ERROR && kept->state == FINDING_ACTIVE &&
+        !suppressions_match(&server->reporter->suppressions, kept))
+        stopping_ask(&server->stopping, server->counters, STOP_AT_ERROR);
     // Others are printed before the process goes on, which keeps them in order with its own output.
     if (server->prints_at_once || !may_be_consequence(kept->kind)) reporter_print_new(server->reporter);
 }
 
+static void serve_stopped(ServedRequest *call) { call->server->stopping.awaits_answer = false; }
+
+static LaunchFigures take_figures(ServedRequest *call) {
+    LaunchFigures figures = {0};
+    size_t size;
+    const void *bytes = take_bytes(call->fields, &size);
+    if (size == sizeof figures) memcpy(&figures, bytes, size);
+    return figures;
+}
+
 static void serve_stats(ServedRequest *call) {
-    KernelStats stats = {symbols_display_name(call->server->symbols, take_words(call)), .launches = 1};
-    stats.nanoseconds = take_number(call->fields);
-    stats.warp_instructions = take_number(call->fields);
-    report_kernel(call->report, stats);
+    const char *kernel = symbols_display_name(call->server->symbols, take_words(call));
+    report_kernel(call->report, stats_of_launch(kernel, take_figures(call)));
 }
 
 static void append_time_left(Text *line, double seconds) {
@@ -162,10 +173,12 @@ static void append_time_left(Text *line, double seconds) {
 
 static void serve_progress(ServedRequest *call) {
     const char *kernel = symbols_display_name(call->server->symbols, take_words(call));
-    uint64_t done = take_number(call->fields), total = take_number(call->fields), spent = take_number(call->fields);
+    LaunchFigures figures = take_figures(call);
+    uint64_t done = figures.blocks_done, total = figures.blocks, spent = figures.nanoseconds;
     Text line = {0};
     if (done < total) text_printf(&line, "warpcheck: %.40s: %" PRIu64 " of %" PRIu64 " blocks", kernel, done, total);
     if (done && done < total) append_time_left(&line, (double)spent / 1e9 * (double)(total - done) / (double)done);
+    if (!done && total) text_printf(&line, " after %.0f s", (double)spent / 1e9);
     reporter_progress(call->server->reporter, line.bytes);
     text_free(&line);
 }
@@ -232,6 +245,7 @@ static void (*const handlers[REQUEST_COUNT])(ServedRequest *call) = {
     [REQUEST_PROVISIONAL] = serve_provisional,
     [REQUEST_WITHDRAW] = serve_withdraw,
     [REQUEST_RECENT_ERRORS] = serve_recent_errors,
+    [REQUEST_STOPPED] = serve_stopped,
 };
 
 void serve_request(Server *server, pid_t peer, Request request, FieldReader *fields, Text *reply) {

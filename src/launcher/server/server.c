@@ -180,6 +180,7 @@ void server_close(Server *server) {
     ARRAY_FREE(&server->connections);
     ARRAY_FREE(&server->counted);
     ARRAY_FREE(&server->provisional);
+    ARRAY_FREE(&server->stopping.outsiders);
     recent_errors_free(&server->recent);
     server_stop_listening(server);
     untraced_free(&server->untraced);

@@ -4,6 +4,7 @@
 #include "launcher/output/reporter.h"
 #include "launcher/process/untraced.h"
 #include "launcher/server/recent_errors.h"
+#include "launcher/server/stopping.h"
 #include "launcher/symbols/symbols.h"
 
 typedef struct Connection {
@@ -36,6 +37,7 @@ typedef struct Server {
     ARRAY(CountedFinding) counted; // in the order of their counters, which follow the run's own
     ARRAY(ProvisionalFinding) provisional;
     RecentErrors recent;
+    Stopping stopping;
     Symbols *symbols;
     bool entered;
     bool prints_at_once; // even what may turn out to be a consequence

@@ -1,10 +1,6 @@
 #include "cuda/driver/exec/tasks.h"
 
-static bool point_holds(const Point *point, const Task *task) {
-    ARRAY_EACH (held, &point->tasks)
-        if (*held == task) return true;
-    return false;
-}
+enum { FEW_TASKS = 32 };
 
 static bool point_follows(const Point *point, uint64_t serial) {
     return clock_holds(&point->clock, serial) && !prerequisites_hold(&point->prerequisites, serial);
@@ -23,6 +19,31 @@ void point_join_early(Point *point, const Point *other) {
     point_join(point, &early);
 }
 
+static uint64_t new_mark(void) {
+    static uint64_t marks;
+    return ++marks;
+}
+
+// Drops the tasks that have ended, that it holds twice, or that one of `other` follows. Gives the mark of the rest.
+static uint64_t prune(Point *point, const Point *other) {
+    uint64_t in_other = new_mark(), held = new_mark();
+    ARRAY_EACH (task, &other->tasks) (*task)->mark = in_other;
+    size_t kept = 0;
+    ARRAY_EACH (each, &point->tasks) {
+        Task *task = *each;
+        bool implied = task->successors.count && task->successors.items[task->successors.count - 1]->mark == in_other;
+        if (task_is_done(task) || implied || task->mark == held) {
+            task_release(task);
+        } else {
+            task->mark = held;
+            point->tasks.items[kept++] = task;
+        }
+    }
+    point->tasks.count = kept;
+    bool has_room UNUSED = kept <= FEW_TASKS || ARRAY_RESERVE(&point->tasks, 2 * kept);
+    return held;
+}
+
 void point_join(Point *point, const Point *other) {
     Prerequisites prerequisites = {0};
     keep_prerequisites(&prerequisites, point, other);
@@ -30,22 +51,20 @@ void point_join(Point *point, const Point *other) {
     point->prerequisites = prerequisites;
     if (point->kernel && point_follows(other, point->kernel)) point->kernel = 0;
     clock_join(&point->clock, &other->clock);
-    size_t kept = 0;
-    ARRAY_EACH (held, &point->tasks) {
-        Task *task = *held;
-        bool implied = task->successors.count && point_holds(other, task->successors.items[task->successors.count - 1]);
-        if (task_is_done(task) || implied)
-            task_release(task);
-        else
-            point->tasks.items[kept++] = task;
+    // A wide graph joins thousands of points into one, so a long list is gone through only when it is full.
+    size_t needed = point->tasks.count + other->tasks.count;
+    bool is_long = point->tasks.count > FEW_TASKS;
+    uint64_t held = is_long && needed <= point->tasks.capacity ? new_mark() : prune(point, other);
+    if (!ARRAY_RESERVE(&point->tasks, point->tasks.count + other->tasks.count)) {
+        finding_our_failure("no memory for the order of streams");
+        return;
     }
-    point->tasks.count = kept;
-    ARRAY_EACH (task, &other->tasks) {
-        if (task_is_done(*task) || point_holds(point, *task)) continue;
-        if (ARRAY_PUSH(&point->tasks, *task))
-            (*task)->references++;
-        else
-            finding_our_failure("no memory for the order of streams");
+    for (size_t i = 0, count = other->tasks.count; i < count; i++) {
+        Task *task = other->tasks.items[i];
+        if (task_is_done(task) || task->mark == held) continue;
+        task->mark = held;
+        task->references++;
+        point->tasks.items[point->tasks.count++] = task;
     }
 }
 
@@ -57,7 +76,8 @@ void point_clear(Point *point) {
 }
 
 bool point_is_reached(const Point *point) {
-    ARRAY_EACH (task, &point->tasks)
-        if (!task_is_done(*task)) return false;
+    // The latest are the likeliest to be left.
+    for (size_t i = point->tasks.count; i--;)
+        if (!task_is_done(point->tasks.items[i])) return false;
     return true;
 }

@@ -3,6 +3,7 @@
 
 #include "cuda/driver/core/syscall_dispatch.h"
 #include "cuda/driver/guard/threads.h"
+#include "finding/early_stop.h"
 #include "finding/launch_counts.h"
 
 #include <string.h>
@@ -58,6 +59,11 @@ static bool may_use_host_memory(Operation *operation) {
     return false;
 }
 
+// A copy knows which two allocations it touches.
+static bool tells_guard_itself(const Task *task) {
+    return task->operation->type->node_type == CU_GRAPH_NODE_TYPE_MEMCPY;
+}
+
 static Task *task_create(Operation *operation, Context *context, const char *stream_name) {
     Task *task = calloc(1, sizeof *task);
     if (!task) return NULL;
@@ -73,7 +79,7 @@ static Task *task_create(Operation *operation, Context *context, const char *str
     }
     if (host_guard_is_watching()) {
         scheduler.unfinished_on_host += task->uses_host = may_use_host_memory(operation);
-        host_guard_update();
+        host_guard_update_for(NULL);
     }
     return task;
 }
@@ -128,7 +134,10 @@ void task_finish(Task *task, CUresult result) {
     scheduler.host_work_is_waived = false;
     if (!task->operation->type->is_marker) {
         if (!scheduler.busy) host_guard_work_ends();
-        host_guard_update();
+        if (tells_guard_itself(task))
+            host_guard_update_for(NULL);
+        else
+            host_guard_update();
         work_close(&task->open);
     }
     ARRAY_EACH (successor, &task->successors)
@@ -183,6 +192,14 @@ void device_compute(void (*compute)(void *), void *argument) {
     device_leave();
 }
 
+// It keeps the driver's lock, so no other thread gets past its next call.
+static void stop_early(void) {
+    for (const Task *task = scheduler.slow.first; task; task = task->next)
+        if (task->launch) launch_cut_short(task->launch);
+    virtual_flush_output();
+    early_stop_obey();
+}
+
 // Every launch passes through here.
 static void run_launch(Task *task, uint64_t nanoseconds) {
     if (!task->launch) {
@@ -207,12 +224,13 @@ static void run_launch(Task *task, uint64_t nanoseconds) {
         task_enqueue(&scheduler.slow, task);
     if (state == LAUNCH_RUNNING) stall_clear();
     if (state == LAUNCH_STALLED) scheduler.stall.turns++;
+    if (UNLIKELY(early_stop_is_asked())) stop_early();
 }
 
 void task_run(Task *task, uint64_t nanoseconds) {
     ASSERT(task->state == TASK_RUNNING && !scheduler.busy && !scheduler.hosts_pausing);
     const OperationType *type = task->operation->type;
-    if (!type->is_marker) host_guard_work_begins();
+    if (!type->is_marker && !tells_guard_itself(task)) host_guard_work_begins();
     if (task->context->fault && !type->is_marker) {
         task_finish(task, CUDA_SUCCESS);
     } else if (type->begin_launch) {

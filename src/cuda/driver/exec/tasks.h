@@ -31,6 +31,7 @@ struct Task {
     ARRAY(Task *) successors;
     unsigned references; // the points that hold it, and one until it is done
     unsigned predecessors;
+    uint64_t mark; // for point.c
     TaskState state;
     bool uses_host; // it may use pinned, managed or registered memory
     Task *next;     // in its queue

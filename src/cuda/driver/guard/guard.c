@@ -35,6 +35,7 @@
 
 enum {
     MAX_WATCHED = 1024, // each is looked at whenever work ends
+    MAX_CHANGED = 8,
     MAX_STEPS = 8192,
     STEPS_PER_WORK = 4,
     MAX_PAGES_IN_STEP = 4,
@@ -63,6 +64,10 @@ static unsigned changes;                 // odd while that is held
 static Allocation *covered[MAX_WATCHED]; // under it: all that the trap may have protected
 static size_t covered_count;
 static bool is_stale, watches_pages, has_registered;
+// Under the driver's lock: what host_guard_update_for was told since the last refresh.
+static Allocation *changed[MAX_CHANGED];
+static size_t changed_count;
+static bool has_changes;
 static bool queue_is_guarded;
 static bool work_is_running; // written under the driver's lock and this one
 static bool missed_accesses; // listed later, as a signal handler had better not allocate
@@ -409,9 +414,47 @@ static void list_missed_accesses(void) {
 
 void host_guard_update(void) { set_flag(&is_stale, true); }
 
+void host_guard_update_for(Allocation *allocation) {
+    has_changes = true;
+    if (!allocation || !allocation_on_host(allocation)) return;
+    if (changed_count < MAX_CHANGED)
+        changed[changed_count++] = allocation;
+    else
+        host_guard_update();
+}
+
+// Takes on a new allocation if it is among the oldest. Gives false if only a new list can tell.
+static bool cover_one(Allocation *allocation) {
+    if (allocation->host_watched || allocation_list_on_host(NULL, 0) > MAX_WATCHED) return true;
+    if (covered_count == MAX_WATCHED) return false;
+    HeldSignals held;
+    lock_pages(&held);
+    covered[covered_count++] = allocation;
+    unlock_pages(&held);
+    return allocation->host_watched = true;
+}
+
+// So that a copy costs the same however many buffers there are. Gives false if all must be looked at.
+static bool refresh_changed_locked(size_t count) {
+    if (!host_trap_is_on() || !page_watch_is_idle() || openings || work_is_running) return false;
+    for (Allocation **each = changed; each < changed + count; each++) {
+        if ((*each)->freed) continue;
+        if (!cover_one(*each)) return false;
+        if (!(*each)->host_watched) continue;
+        protect_whole(*each);
+        if (!watch_pages(*each)) return false;
+    }
+    page_watch_apply(protect_pages);
+    set_flag(&watches_pages, true);
+    return true;
+}
+
 void host_guard_refresh(void) {
     if (host_trap_is_on() && !host_trap_is_enabled() && !host_thread_is_ours()) host_trap_join();
-    if (!is_set(&is_stale)) return;
+    bool is_whole = is_set(&is_stale);
+    if (!is_whole && !has_changes) return;
+    size_t count = changed_count;
+    changed_count = has_changes = false;
     set_flag(&is_stale, false);
     list_missed_accesses();
     if (!host_guard_is_watching()) return;
@@ -419,10 +462,13 @@ void host_guard_refresh(void) {
         finding_unchecked("host accesses to all but the oldest %d pinned or managed allocations", MAX_WATCHED);
     enter();
     wrap_functions();
+    is_whole |= !host_trap_is_on();
     try_trap_locked();
-    set_flag(&queue_is_guarded, host_trap_is_on() && queue->holds_host_work());
+    bool guards_queue = host_trap_is_on() && queue->holds_host_work();
+    is_whole |= guards_queue != is_set(&queue_is_guarded);
+    set_flag(&queue_is_guarded, guards_queue);
     steps_left = min_u64(steps_left + STEPS_PER_WORK, MAX_STEPS);
-    refresh_locked(NULL);
+    if (is_whole || !refresh_changed_locked(count)) refresh_locked(NULL);
     leave();
 }
 
@@ -430,9 +476,10 @@ void host_guard_check(void) {
     list_missed_accesses();
     if (!is_set(&watches_pages)) return;
     enter();
+    bool stays_fresh = host_trap_is_on() && page_watch_is_idle() && !openings;
     page_watch_compare();
     leave();
-    set_flag(&is_stale, true);
+    if (!stays_fresh) set_flag(&is_stale, true);
 }
 
 bool host_guard_watches_queue(void) {
@@ -455,6 +502,7 @@ bool host_guard_await_queue(void) {
 }
 
 void host_guard_work_begins(void) {
+    host_guard_update();
     if (work_is_running || !(is_set(&watches_pages) || is_set(&has_registered) || host_guard_is_watching())) return;
     enter();
     work_is_running = true;
@@ -463,6 +511,23 @@ void host_guard_work_begins(void) {
         if (is_registered(watched[i]) || protection_of(watched[i]) == PROTECT_BY_PAGE)
             set_protection(watched[i], PROTECT_NOTHING);
     set_flag(&watches_pages, false);
+    leave();
+}
+
+void host_guard_copy_begins(Allocation *to, Allocation *from) {
+    if (!host_trap_is_on() || work_is_running) {
+        host_guard_work_begins();
+        return;
+    }
+    enter();
+    work_is_running = true;
+    if (!page_watch_is_idle()) host_guard_update();
+    page_watch_compare();
+    Allocation *sides[] = {to, from};
+    for (size_t i = 0; i < COUNT_OF(sides); i++) {
+        if (sides[i] && is_registered(sides[i])) set_protection(sides[i], PROTECT_NOTHING);
+        host_guard_update_for(sides[i]);
+    }
     leave();
 }
 

@@ -18,9 +18,11 @@ typedef struct GuardedQueue {
 // Call it after all constructors, so that at a fork the guard's lock is taken before those that it reports under.
 MUST_CHECK bool host_guard_start(const GuardedQueue *queue);
 
-// The next four are called under the driver's lock. This one says that work was queued, has ended or was seen to end,
-// or that there is new memory to look after.
+// The next five are called under the driver's lock. This one says that work was queued, has ended or was seen to end.
 void host_guard_update(void);
+// The same, where only this allocation can need other protection, if it is new or a copy has used it. With NULL, that
+// is so of none, unless the queue now holds work that it did not, or the other way round.
+void host_guard_update_for(Allocation *allocation);
 // Brings protections up to date, before the program's code goes on.
 void host_guard_refresh(void);
 // Looks for writes that no fault has shown. Call it before the host sees work end, and at exit.
@@ -34,6 +36,8 @@ void host_guard_forget(const Allocation *allocation); // what the host has writt
 
 // Brackets the time in which work may touch memory. Neither nests.
 void host_guard_work_begins(void);
+// In place of the first, for a copy that touches only these two. Either may be NULL.
+void host_guard_copy_begins(Allocation *to, Allocation *from);
 void host_guard_work_ends(void);
 // `may_protect` says that its pages are writable, and hold nothing that the process needs meanwhile, such as a stack.
 void host_guard_add_registered(Allocation *allocation, bool may_protect);

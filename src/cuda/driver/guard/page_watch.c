@@ -91,6 +91,8 @@ void page_watch_discard(void) {
     misses_reads = misses_all = false;
 }
 
+bool page_watch_is_idle(void) { return !runs.count && !copies.count; }
+
 void page_watch_apply(bool (*protect)(Allocation *allocation, Range pages, bool against_reads)) {
     ARRAY_EACH (copy, &copies)
         if (!fetch(copy, copy->bytes)) copy->allocation = NULL;

@@ -10,6 +10,7 @@
 // Notes what to do about some of an allocation's addresses. Gives false if the plan is void and must be begun again.
 MUST_CHECK bool page_watch_add(Allocation *allocation, Range addresses, bool may_protect);
 void page_watch_discard(void);
+bool page_watch_is_idle(void); // nothing is noted
 // Protects what was noted, through the guard.
 void page_watch_apply(bool (*protect)(Allocation *allocation, Range pages, bool against_reads));
 

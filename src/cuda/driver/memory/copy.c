@@ -100,6 +100,12 @@ static bool move_row(const CopyOperation *copy, RowEnd to, RowEnd from) {
     return true;
 }
 
+// Pageable memory may begin before a registered range and run into it.
+static bool strays_into_guarded(CopyRegion region, Extent extent) {
+    uint64_t reach = region_offset(region, extent.height - 1, extent.depth - 1) + extent.width;
+    return region.pageable && host_guard_first_within(region.address, reach);
+}
+
 static CUresult run_copy(Operation *operation, const Work *work) {
     CopyOperation *copy = (CopyOperation *)operation;
     Extent extent = copy->extent;
@@ -111,6 +117,10 @@ static CUresult run_copy(Operation *operation, const Work *work) {
         define_destination(&(Copy){.to.allocation = to});
         return CUDA_SUCCESS;
     }
+    if (strays_into_guarded(copy->to, extent) || strays_into_guarded(copy->from, extent))
+        host_guard_work_begins();
+    else
+        host_guard_copy_begins(to, from);
     if (from) region_touch(copy->from, extent, from, work, false);
     if (to) region_touch(copy->to, extent, to, work, true);
     for (uint64_t z = 0; z < extent.depth; z++) {

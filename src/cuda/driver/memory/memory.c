@@ -89,7 +89,7 @@ CUresult memory_allocate(const Allocation *wanted, const Memory *how, void *out,
     full.memory->charged = charged;
     if (is_on_card || full.kind == ALLOCATION_MANAGED) defined_begin(*allocation);
     redzone_mark(*allocation);
-    if (allocation_on_host(*allocation)) host_guard_update();
+    if (allocation_on_host(*allocation)) host_guard_update_for(*allocation);
     if (out) check_not_device_variable(out);
     if (out) memcpy(out, &(*allocation)->address, sizeof(CUdeviceptr));
     return CUDA_SUCCESS;
