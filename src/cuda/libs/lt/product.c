@@ -135,10 +135,15 @@ static void multiply(const ProductRun *run, GemmFactor a, GemmFactor b, GemmFact
 
 // cuBLASLt's GELU is the approximation by tanh, which is the logistic function of this.
 static const double gelu_slope = 1.5957691216057308, gelu_cubic = 0.044715;
-static double gelu_gate(double x) { return 1 / (1 + exp(-gelu_slope * x * (1 + gelu_cubic * x * x))); }
 
-static double gelu_derivative(double x) {
-    double gate = gelu_gate(x);
+static double gelu_gate(const ProductRun *run, double x) {
+    double power = -gelu_slope * x * (1 + gelu_cubic * x * x);
+    if (power < -40) return 1; // to the last bit, and exp is slow where it underflows
+    return 1 / (1 + (run->type->id == CUDA_R_32F ? expf((float)power) : exp(power)));
+}
+
+static double gelu_derivative(const ProductRun *run, double x) {
+    double gate = gelu_gate(run, x);
     return gate + x * gate * (1 - gate) * gelu_slope * (1 + 3 * gelu_cubic * x * x);
 }
 
@@ -161,7 +166,7 @@ static void activate_column(ProductRun *run, int64_t column) {
         for (int i = 0; stored && i < m; i++) stored[i / 8] = (i % 8 ? stored[i / 8] : 0) | (line[i] > 0) << i % 8;
         for (int i = 0; i < m; i++) line[i] = line[i] < 0 ? 0 : line[i];
     } else if (epilogue & EPILOGUE_GELU) {
-        for (int i = 0; i < m; i++) run->aux[i] = line[i], line[i] *= gelu_gate(line[i]);
+        for (int i = 0; i < m; i++) run->aux[i] = line[i], line[i] *= gelu_gate(run, line[i]);
         if (!stored) return;
         run->aux_amax = largest_in(run->aux, m, run->aux_amax);
         scale_line(run->aux, m, scale_of(run, SCALE_AUX));
@@ -170,7 +175,7 @@ static void activate_column(ProductRun *run, int64_t column) {
         for (int i = 0; i < m; i++) line[i] = stored[i / 8] >> i % 8 & 1 ? line[i] : 0;
     } else if (stored) {
         element_convert(wide, run->aux, aux->type, stored, m);
-        for (int i = 0; i < m; i++) line[i] *= gelu_derivative(run->aux[i] * scale_of(run, SCALE_AUX));
+        for (int i = 0; i < m; i++) line[i] *= gelu_derivative(run, run->aux[i] * scale_of(run, SCALE_AUX));
     }
 }
 
