@@ -8,3 +8,6 @@ void crash_claim_if_ours(int number, const siginfo_t *info, const void *context)
 
 // Installs such a handler for each signal of a crash that has none. The channel does so when it joins the run.
 void crash_watch(void);
+
+// Has this called if the program aborts of its own accord. A later call replaces it.
+void crash_before_abort(void (*last_words)(void));

@@ -13,6 +13,13 @@ typedef struct IrArguments {
     bool scales_by_argument;
 } IrArguments;
 
-// For an address that is the sum of these values, in the engine's form of a kernel. It needs definitions. Gives false
-// if the pointer may come from anywhere else.
-bool ir_find_arguments(const IrFunction *function, const IrValue *terms, size_t count, IrArguments *found);
+// A function in the engine's form, with definitions. In a chain of calls, the next is its caller, and the last a
+// kernel.
+typedef struct IrActivation {
+    const IrFunction *function;
+    const IrInstruction *call; // in the next
+} IrActivation;
+
+// For an address that is the sum of these values of the chain's first function. Gives false if the pointer may come
+// from anywhere else.
+bool ir_find_arguments(const IrActivation *chain, const IrValue *terms, size_t count, IrArguments *found);

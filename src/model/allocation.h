@@ -95,6 +95,12 @@ bool allocation_any_exposed(void);
 // to some limit. Gives UINT64_MAX if that cannot be told.
 uint64_t allocation_host_touched(uint64_t address);
 
+// Visits each of these pages that it has read or written, or may have.
+void allocation_each_host_touched(uint64_t address, uint64_t pages, void (*visit)(void *context, uint64_t page),
+                                  void *context);
+// From now on, the page counts as untouched. It keeps its contents.
+void allocation_forget_host_touch(uint64_t page);
+
 // Stores the oldest live allocations that the host reaches, and gives how many there are in all.
 size_t allocation_list_on_host(Allocation **list, size_t most);
 

@@ -1,9 +1,11 @@
 #include "ptx/subscripts.h"
 
+#include "base/file.h"
 #include "base/text.h"
 #include "ptx/depot.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 enum { MAX_DEPTH = 24 };
 
@@ -92,8 +94,8 @@ static bool add_index(const PtxSubscriptFinder *finder, TypedPlace *place, const
         // An array of one element stands for a longer one.
         bool is_flat = !place->is_chosen || (is_at_start && !is_row && counts_up_to(finder->body, whole / size));
         const char *name = arena_string(finder->names, text_string(&place->name), place->name.length);
-        if (place->is_part && !is_flat && place->type->count > 1 && name)
-            place->subscripts[place->count++] = (PtxSubscript){bytes, place->type->count, size, name, is_row};
+        if (place->is_part && place->type->count > 1 && name)
+            place->subscripts[place->count++] = (PtxSubscript){bytes, place->type->count, size, name, is_row, is_flat};
         place->type = place->type->target;
     }
     text_printf(&place->name, "[]");
@@ -194,4 +196,32 @@ size_t ptx_find_subscripts(const PtxSubscriptFinder *finder, const PtxOperand *a
     text_free(&place.name);
     memcpy(subscripts, place.subscripts, sizeof place.subscripts);
     return is_matched ? place.count : 0;
+}
+
+// Leaves out the spaces.
+static void read_line(const SourcePoint *point, Text *line) {
+    enum { LARGEST_SOURCE = 16 << 20 };
+    struct stat status;
+    Text file = {0};
+    if (point->file && !stat(point->file, &status) && S_ISREG(status.st_mode) &&
+        file_read_within(point->file, LARGEST_SOURCE, &file))
+        for (size_t at = 0, number = 1; at < file.length && number <= point->line; number += file.bytes[at++] == '\n')
+            if (number == point->line && (uint8_t)file.bytes[at] > ' ') text_printf(line, "%c", file.bytes[at]);
+    text_free(&file);
+}
+
+bool ptx_subscript_is_spelled(const PtxSubscript *subscript, const PtxInstruction *access) {
+    const char *member = subscript->array;
+    for (const char *at = member; *at; at++)
+        if (*at == '.' || *at == '>') member = at;
+    Text line = {0}, wanted = {0};
+    text_printf(&wanted, "%s[", subscript->is_row ? "[0]" : member);
+    if (access->source) read_line(&access->source->point, &line);
+    const char *text = text_string(&line), *found = strstr(text, text_string(&wanted));
+    bool is_spelled = found && !strstr(text, "*)") && !strstr(text, "*>");
+    for (; found; found = strstr(found + 1, text_string(&wanted)))
+        is_spelled &= strncmp(found + wanted.length, "0]", 2) != 0 || found[wanted.length + 2] == '[';
+    text_free(&line);
+    text_free(&wanted);
+    return is_spelled;
 }

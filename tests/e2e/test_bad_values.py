@@ -7,6 +7,7 @@ from harness import DEFAULT_FLAGS, PROGRAMS, build, check
 
 FLAGS = {"bad_values.cu": f"{DEFAULT_FLAGS} -std=c++17 -lcublas", "inner_bounds.cu": "-g -G -arch=sm_90 -std=c++17"}
 PIECES = {"first_piece", "piece_before", "loaded_index", "wrong_pitch", "moving_pointer"}
+PIECES |= {"atomic_in_piece", "piece_in_function"}
 
 
 def marks(source):

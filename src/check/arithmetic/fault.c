@@ -70,12 +70,14 @@ static uint32_t number_locked(const Birth *birth, uint64_t key, FaultLine **foun
     return line->example;
 }
 
+static uint64_t call_key(const Birth *birth) { return hash_string(birth->shape.stack, birth->shape.kernel); }
+
 Taint fault_intern(const Birth *birth) {
     static _Thread_local struct {
         uint64_t key;
         FaultLine *line;
     } recent[16];
-    uint64_t key = hash_mix(birth->site, birth->class);
+    uint64_t key = hash_mix(birth->site ?: call_key(birth), birth->class);
     __auto_type cached = &recent[key % COUNT_OF(recent)];
     if (cached->key != key) cached->line = NULL;
     if (cached->line && is_spent(cached->line)) return 0;
@@ -144,11 +146,10 @@ Taint fault_turned_nan(Taint taint, Site site) {
     return take_step(with_class(taint, FAULT_NAN), (FaultStep){.site = site}, "it turns into a NaN", NULL);
 }
 
-Taint fault_through_call(Taint taint, bool is_nan, const char *call, HostStack stack) {
+Taint fault_through_call(Taint taint, FaultClass class, const char *call, HostStack stack) {
     Text words = {0};
     text_printf(&words, "it goes through %s", call);
-    taint = take_step(with_class(taint, is_nan ? FAULT_NAN : FAULT_INFINITY), (FaultStep){.stack = stack},
-                      text_string(&words), NULL);
+    taint = take_step(with_class(taint, class), (FaultStep){.stack = stack}, text_string(&words), NULL);
     text_free(&words);
     return taint;
 }
@@ -182,11 +183,19 @@ static void add_way(Finding *finding, uint32_t way) {
         finding_at_host(finding, ROLE_CALL, step->stack, "%s", step->label);
 }
 
+static void describe_maker(Text *text, const KeptBirth *kept) {
+    const Birth *birth = &kept->birth;
+    text_printf(text, ", in ");
+    describe_launch(text, &birth->shape);
+    text_printf(text, kept->is_example ? "\none of many is made in " : "\nmade in ");
+    describe_thread(text, &birth->shape, birth->block, birth->thread);
+}
+
 void fault_report(Taint taint, const Use *use) {
     const KeptBirth *kept = birth_of(taint);
     const Birth *birth = &kept->birth;
     const char *effect = effect_of(birth->class, use->kind);
-    uint64_t key = site_line_key(birth->site);
+    uint64_t key = birth->site ? site_line_key(birth->site) : call_key(birth);
     if (!effect || finding_repeat(KIND_ARITHMETIC_FAULT, key, use->count)) return;
     if (known_cause_holds(birth->shape.kernel, KNOWN_RACY_READ, 0)) return;
 
@@ -194,24 +203,26 @@ void fault_report(Taint taint, const Use *use) {
     birth_describe_value(&finding.message, birth);
     text_printf(&finding.message, " %s", effect);
     birth_describe_operation(&finding.details, birth);
-    text_printf(&finding.details, ", in ");
-    describe_launch(&finding.details, &birth->shape);
-    text_printf(&finding.details, kept->is_example ? "\none of many is made in " : "\nmade in ");
-    describe_thread(&finding.details, &birth->shape, birth->block, birth->thread);
+    if (birth->site) describe_maker(&finding.details, kept);
     text_printf(&finding.details, "\n");
     text_printf(&finding.hint, "%s", birth_hint(birth));
 
-    finding_at_site(&finding, ROLE_ACCESS, birth->site, "%s", "");
+    if (birth->site)
+        finding_at_site(&finding, ROLE_ACCESS, birth->site, "%s", "");
+    else
+        finding_at_host(&finding, ROLE_CALL, birth->shape.stack, "%s", "");
     if (birth->writer) finding_at_site(&finding, ROLE_ORIGIN, birth->writer, "the bytes were written here");
     add_way(&finding, way_of(taint));
     if (use->site && site_line_key(use->site) != key)
         finding_at_site(&finding, ROLE_OTHER_ACCESS, use->site, "the value is used here");
-    if (use->call) {
+    if (use->call && !use->fetched)
+        finding_at_host(&finding, ROLE_CALL, use->stack, "%s returns it to the host", use->call);
+    if (use->fetched) {
         Text fetched = {0};
         allocation_describe(&fetched, use->fetched);
         finding_at_host(&finding, ROLE_CALL, use->stack, "%s fetches it from %s", use->call, text_string(&fetched));
         text_free(&fetched);
     }
-    finding_at_host(&finding, ROLE_LAUNCH, birth->shape.stack, "launched here");
+    if (birth->site) finding_at_host(&finding, ROLE_LAUNCH, birth->shape.stack, "launched here");
     finding_send(&finding);
 }

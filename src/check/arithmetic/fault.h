@@ -25,6 +25,8 @@ static inline bool byte_may_lead_nonfinite(uint8_t byte) { return (byte & 0x7c) 
 
 enum { FAULT_OPERANDS = 3 };
 
+// One in a library's routine or an operator has no site. Its shape holds only the call's name and stack, and it counts
+// an operand if one was infinite.
 typedef struct Birth {
     FaultClass class;
     Site site;
@@ -48,7 +50,7 @@ bool fault_spend(Taint taint);
 // Each gives the taint of a value that has gone one step further.
 Taint fault_stored(Taint taint, Site site, const Allocation *allocation);
 Taint fault_turned_nan(Taint taint, Site site);
-Taint fault_through_call(Taint taint, bool is_nan, const char *call, HostStack stack);
+Taint fault_through_call(Taint taint, FaultClass class, const char *call, HostStack stack);
 
 // What origin_describe and origin_report do for such a taint.
 bool fault_describe(Taint taint, Text *words, OriginPlace *place);

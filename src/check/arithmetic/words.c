@@ -25,7 +25,9 @@ void birth_describe_value(Text *text, const Birth *birth) {
                                          [FAULT_QUOTIENT] = "the result of an integer division by zero",
                                          [FAULT_INDEX] = "a 32-bit index that has wrapped"};
     text_printf(text, "%s", values[birth->class]);
-    if (birth->writer)
+    if (!birth->site)
+        text_printf(text, " that %s makes", birth->shape.kernel);
+    else if (birth->writer)
         text_printf(text, " from bytes that were written as %s", type_words(birth->written_as));
     else if (birth->operation == PTX_OP_CVT)
         text_printf(text, " from a narrowing to %s", ptx_type_name(birth->type));
@@ -52,7 +54,10 @@ void birth_describe_operation(Text *text, const Birth *birth) {
         [PTX_OP_ADD] = {" + "}, [PTX_OP_SUB] = {" - "},  [PTX_OP_MUL] = {" * "},        [PTX_OP_DIV] = {" / "},
         [PTX_OP_REM] = {" % "}, [PTX_OP_SHL] = {" << "}, [PTX_OP_FMA] = {" * ", " + "}, [PTX_OP_MAD] = {" * ", " + "}};
     static const char *const commas[] = {", ", ", "};
-    if (birth->writer) {
+    if (!birth->site) {
+        text_printf(text, "%s, on operands that %s,", birth->shape.kernel,
+                    birth->operand_count ? "hold an infinity or a mask but no NaN" : "are all finite");
+    } else if (birth->writer) {
         text_printf(text, "0x%llx, read as %s,", (unsigned long long)birth->operands[0], ptx_type_name(birth->type));
     } else if (is_product_of_matrices(birth)) {
         text_printf(text, "a product of matrices, summed in %s,", ptx_type_name(birth->type));
@@ -76,11 +81,14 @@ void birth_describe_operation(Text *text, const Birth *birth) {
     // The compiler may have folded a sign or a factor into the constant.
     text_printf(text, is_chosen_constant(birth) ? " leads to " : " gives ");
     print_number(text, birth, birth->result);
+    if (!birth->site && birth->type) text_printf(text, " in %s", ptx_type_name(birth->type));
 }
 
 const char *birth_hint(const Birth *birth) {
     if (birth->class == FAULT_INDEX) return "widen an operand before the arithmetic, as in (size_t)row * width";
     if (birth->class == FAULT_QUOTIENT) return "a GPU does not trap on this, and gives garbage; test the divisor first";
+    if (!birth->site && !birth->operand_count)
+        return "look for a zero divisor, an argument outside the domain, or a result that is too large for its type";
     if (birth->writer)
         return "the buffer still holds the earlier data; write it anew, or read it as the type that it has";
     if (birth->operation == PTX_OP_CVT || is_product_of_matrices(birth))

@@ -2,6 +2,7 @@
 
 #include "base/ranges.h"
 #include "check/arithmetic/fault.h"
+#include "check/arithmetic/host_reads.h"
 #include "check/uninit/definedness.h"
 #include "finding/settings.h"
 
@@ -26,7 +27,8 @@ void defined_begin(Allocation *allocation) {
 
 Definedness *defined_make_shadow(Allocation *allocation) {
     Definedness *shadow = __atomic_load_n(&allocation->definedness, __ATOMIC_ACQUIRE), *other = NULL;
-    if (shadow || allocation->kind != ALLOCATION_VARIABLE || !(shadow = malloc(sizeof *shadow))) return shadow;
+    bool may_have_one = allocation->kind == ALLOCATION_VARIABLE || allocation_on_host(allocation);
+    if (shadow || !may_have_one || !(shadow = malloc(sizeof *shadow))) return shadow;
     bool is_ready = definedness_init(shadow, allocation->size);
     shadow->whole = true;
     if (is_ready && __atomic_compare_exchange_n(&allocation->definedness, &other, shadow, false, __ATOMIC_ACQ_REL,
@@ -42,6 +44,7 @@ void defined_note_ones(const Allocation *allocation) {
 }
 
 void defined_release(Allocation *allocation) {
+    host_reads_end(allocation);
     if (allocation->definedness) definedness_free(allocation->definedness);
     free(allocation->definedness);
     allocation->definedness = NULL;
@@ -130,6 +133,19 @@ static bool is_still_nonfinite(const Allocation *allocation, uint64_t first, uin
     uint64_t last = min_u64(round_up(first + 1, WORD_BYTES), end) - 1;
     while (last > first && definedness_test(allocation->definedness, last, 1)) last--;
     return byte_may_lead_nonfinite(allocation->data[last]);
+}
+
+Taint defined_next_fault(const Allocation *allocation, Range *bytes) {
+    const Definedness *shadow = allocation->definedness;
+    if (!shadow->has_faults || bytes->low >= bytes->high ||
+        definedness_test_range(shadow, bytes->low, bytes->high - bytes->low))
+        return 0;
+    for (; bytes->low < bytes->high; bytes->low += WORD_BYTES) {
+        Taint taint = definedness_fault_at(shadow, bytes->low);
+        if (taint && (!taint_is_nonfinite(taint) || is_still_nonfinite(allocation, bytes->low, bytes->high)))
+            return taint;
+    }
+    return 0;
 }
 
 static void report_computed(const Allocation *allocation, uint64_t offset, uint64_t size, bool with_faults, Use use) {

@@ -1,13 +1,15 @@
 // Which bits of memory were never written: the part that copies and fills use.
 #pragma once
 
+#include "base/ranges.h"
 #include "model/allocation.h"
 
 // Starts a new allocation as never written. Without this call, or with the check off, it counts as defined.
 void defined_begin(Allocation *allocation);
 void defined_release(Allocation *allocation);
 
-// Its shadow. A module's variable has none until a bad value is stored there. Thread-safe; NULL if there can be none.
+// Its shadow. A module's variable or pinned memory has none until a bad value is stored there. Thread-safe; NULL if
+// there can be none.
 struct Definedness *defined_make_shadow(Allocation *allocation);
 
 // A fill may have put NaNs in it on purpose, as one that sets every bit does.
@@ -31,6 +33,9 @@ void defined_fetch(const Allocation *allocation, uint64_t offset, uint64_t size,
 
 // The same for an operator that computes on the host. Bad values go on through it, so they are not reported.
 void defined_operate(const Allocation *allocation, uint64_t offset, uint64_t size, const char *call, HostStack stack);
+
+// The Taint of the first bad value in these bytes, or 0. Moves their start up to its word.
+uint32_t defined_next_fault(const Allocation *allocation, Range *bytes);
 
 // Whether any of these bytes is not wholly defined; if so, *first is its offset.
 bool defined_find_gap(const Allocation *allocation, uint64_t offset, uint64_t size, uint64_t *first);

@@ -45,22 +45,36 @@ bool definedness_test_range(const Definedness *shadow, uint64_t offset, uint64_t
     return edges && (!count || (words[0] == WORD_DEFINED && memcmp(words, words + 1, count - 1) == 0));
 }
 
-// The host's stores go unseen, so they are caught up with whenever managed memory seems never written.
-static void learn_host_writes(Definedness *shadow, uint64_t offset, size_t size) {
+// A kernel stored each bad value, so that the host has touched its page tells nothing of it.
+static void set_all_but_faults(Definedness *shadow, uint64_t offset, uint64_t size) {
+    for (uint64_t at = offset, step; at < offset + size; at += step) {
+        step = shadow->has_faults ? min_u64(WORD_BYTES, offset + size - at) : offset + size - at;
+        if (!shadow->has_faults || !definedness_fault_at(shadow, at)) definedness_set_range(shadow, at, step);
+    }
+}
+
+static bool holds_fault(const Definedness *shadow, uint64_t offset, size_t size) {
+    for (uint64_t at = offset; shadow->has_faults && at < offset + size; at += WORD_BYTES)
+        if (definedness_fault_at(shadow, at)) return true;
+    return false;
+}
+
+void definedness_learn_host_writes(Definedness *shadow, uint64_t offset, size_t size) {
+    if (!shadow->host_view || definedness_test_range(shadow, offset, size)) return;
     enum { PAGE = 4096, MAX_FRUITLESS_QUERIES = 4096 };
     for (uint64_t page = offset - offset % PAGE; page < offset + size; page += PAGE) {
         bool gives_up = __atomic_load_n(&shadow->host_queries, __ATOMIC_RELAXED) > MAX_FRUITLESS_QUERIES;
         uint64_t touched = gives_up ? PAGE : allocation_host_touched(shadow->host_view + page);
         if (touched)
-            definedness_set_range(shadow, page, min_u64(touched, shadow->size - page));
+            set_all_but_faults(shadow, page, min_u64(touched, shadow->size - page));
         else
             __atomic_fetch_add(&shadow->host_queries, 1, __ATOMIC_RELAXED);
     }
 }
 
 Taint definedness_get(const Definedness *shadow, uint64_t offset, size_t size, uint8_t *undefined) {
-    if (shadow->host_view && !definedness_test_range(shadow, offset, size))
-        learn_host_writes((Definedness *)shadow, offset, size);
+    if (shadow->host_view && !shadow->whole && !holds_fault(shadow, offset, size))
+        definedness_learn_host_writes((Definedness *)shadow, offset, size);
     const uint8_t *bits = __atomic_load_n(&shadow->bits, __ATOMIC_ACQUIRE);
     Taint taint = 0;
     for (size_t i = 0; i < size; i++) {

@@ -20,9 +20,10 @@ typedef struct Definedness {
     uint64_t host_view; // of managed memory, else 0. A page that the host has touched there counts as written.
     uint32_t host_queries;
     bool whole;
-    bool has_computed; // some undefined bits have been through arithmetic
-    bool has_faults;   // some are a bad value's
-    bool was_fetched;  // the host has fetched some of it
+    bool has_computed;   // some undefined bits have been through arithmetic
+    bool has_faults;     // some are a bad value's
+    bool has_new_faults; // belongs to check/arithmetic/host_reads.h
+    bool was_fetched;    // the host has fetched some of it
     bool was_filled_with_ones;
 
     // The latest write, if it was a kernel's and all of one type; see check/arithmetic/writers.h.
@@ -43,6 +44,15 @@ bool definedness_test_range(const Definedness *shadow, uint64_t offset, uint64_t
 // Gives each byte's undefined bits, and the taint of the first that has any.
 Taint definedness_get(const Definedness *shadow, uint64_t offset, size_t size, uint8_t *undefined);
 void definedness_put(Definedness *shadow, uint64_t offset, size_t size, const uint8_t *undefined, Taint taint);
+
+// The host's stores to managed memory go unseen. Catches up with those to these bytes' pages.
+void definedness_learn_host_writes(Definedness *shadow, uint64_t offset, size_t size);
+
+// The taint of the bad value in the word that holds this byte, or 0. The shadow must have faults, and not be whole.
+static inline Taint definedness_fault_at(const Definedness *shadow, uint64_t offset) {
+    Taint taint = shadow->words[offset / WORD_BYTES] == WORD_DEFINED ? 0 : shadow->taints[offset / WORD_BYTES];
+    return taint_is_fault(taint) ? taint : 0;
+}
 
 // The next two are for an aligned access of 1 or 2 bytes, or for whole words.
 static ALWAYS_INLINE bool definedness_test(const Definedness *shadow, uint64_t offset, size_t size) {

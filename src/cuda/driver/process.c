@@ -2,6 +2,7 @@
 #include "cuda/driver/driver.h"
 
 #include "base/spare_stack.h"
+#include "check/arithmetic/host_reads.h"
 #include "check/uninit/defined.h"
 #include "cuda/driver/guard/guard.h"
 #include "cuda/driver/memory/memory.h"
@@ -64,6 +65,7 @@ static void check_redzone_at_exit(Allocation *allocation, UNUSED void *unused) {
 
 static void check_unfetched_at_exit(Allocation *allocation, UNUSED void *unused) {
     defined_check_unfetched(allocation);
+    host_reads_end(allocation);
 }
 
 static void check_what_is_left(UNUSED void *unused) {

@@ -156,7 +156,7 @@ void argument_take_input(LibraryWork *work, const LibraryArgument *argument) {
     Access read = access_of(work, argument, ACCESS_READ);
     if (!argument->reads || !read.allocation) return;
     if (!argument->writes) touch(work, read);
-    call_faults_read(&work->faults, read.allocation, read.origin, read.box);
+    call_faults_read(&work->faults, &(CallOperand){read.allocation, read.origin, *read.box, argument->real_type});
     GapSearch search = {read.allocation};
     if (read.allocation->definedness && !argument->only_moves &&
         !box_each_range(read.box, read.origin, EVERY_BYTE, range_is_defined, &search))
@@ -167,7 +167,7 @@ void argument_take_output(LibraryWork *work, const LibraryArgument *argument) {
     Access write = access_of(work, argument, ACCESS_WRITE);
     if (!argument->writes || !write.allocation) return;
     touch(work, write);
-    call_faults_write(&work->faults, write.allocation, write.origin, write.box);
+    call_faults_write(&work->faults, &(CallOperand){write.allocation, write.origin, *write.box, argument->real_type});
     box_each_range(write.box, write.origin, EVERY_BYTE, define_range, write.allocation);
 }
 

@@ -11,6 +11,7 @@ typedef struct LibraryArgument {
     bool reads, writes;
     bool only_moves;    // what it reads is not computed with, so need not have been written
     char *host_pointer; // see describe_host_pointer; borrowed
+    PtxType real_type;  // as in a CallOperand
 } LibraryArgument;
 
 // Words for an address outside the device, or NULL. Ask during the call, while the host's variables can be named.

@@ -2,6 +2,7 @@
 #include "cuda/libs/call_run.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -80,6 +81,7 @@ static LibraryArgument argument_at(const LibraryOperand *operand, uint64_t addre
     LibraryArgument argument = operand->argument;
     argument.name = operand->name;
     argument.address = address;
+    argument.real_type = operand->type->real_type;
     argument.reads = usage & READS;
     argument.writes = usage & WRITES;
     argument.only_moves = (usage & MOVES) == MOVES;
@@ -94,6 +96,9 @@ static bool take_input(LibraryWork *work, const LibraryArgument *argument) {
 
 // Scalars decide which operands are used, and arrays of pointers where they are, so both are read first.
 static bool take_scalar(LibraryWork *work, LibraryOperand *operand) {
+    if (operand->is_on_host && operand->usage & READS)
+        work->faults.given =
+            max_u64(work->faults.given, call_worst_number(creal(operand->value) + cimag(operand->value)));
     if (!operand->is_scalar || !(library_usage(work->call, operand) & READS)) return true;
     LibraryArgument argument = argument_at(operand, operand->address, READS);
     if (!take_input(work, &argument)) return false;
@@ -151,6 +156,16 @@ static void compute(void *argument) {
     if (!call->methods->compute(call)) finding_our_failure("no memory to serve %s", call->operation.call);
 }
 
+static void give_scalar(LibraryWork *work, const LibraryOperand *operand) {
+    if (library_usage(work->call, operand) & WRITES)
+        element_store(operand->type, device_bytes(operand->address), 0, operand->value);
+    if (!operand->is_on_host || !(operand->usage & WRITES)) return;
+    Number rounded;
+    element_store(operand->type, &rounded, 0, operand->value);
+    rounded = element_load(operand->type, &rounded, 0);
+    call_faults_return(&work->faults, work->work, isfinite(creal(rounded)) ? cimag(rounded) : creal(rounded));
+}
+
 static bool check_and_compute(LibraryCall *call, LibraryWork *work) {
     if (!pass_all(work, CHECK)) return false;
     pass_all(work, TAKE_INPUT);
@@ -158,8 +173,7 @@ static bool check_and_compute(LibraryCall *call, LibraryWork *work) {
     pass_all(work, TAKE_OUTPUT);
     if (!call->is_empty) device_compute(compute, call);
     for (const LibraryOperand *operand = call->operands; operand < call->operands + call->operand_count; operand++)
-        if (operand->is_scalar && library_usage(call, operand) & WRITES)
-            element_store(operand->type, device_bytes(operand->address), 0, operand->value);
+        if (operand->is_scalar) give_scalar(work, operand);
     if (!call->is_empty && call->methods->finish) call->methods->finish(call);
     return true;
 }

@@ -8,14 +8,14 @@
 #define TYPE(id, ...) \
     { id, #id, __VA_ARGS__ }
 static const ElementType types[] = {
-    TYPE(CUDA_R_32F, 'S', 4),
-    TYPE(CUDA_R_64F, 'D', 8),
-    TYPE(CUDA_C_32F, 'C', 8, true),
-    TYPE(CUDA_C_64F, 'Z', 16, true),
-    TYPE(CUDA_R_16F, 'H', 2),
-    TYPE(CUDA_R_16BF, 'T', 2),
-    TYPE(CUDA_R_8F_E4M3, 'E', 1),
-    TYPE(CUDA_R_8F_E5M2, 'F', 1),
+    TYPE(CUDA_R_32F, 'S', 4, PTX_F32),
+    TYPE(CUDA_R_64F, 'D', 8, PTX_F64),
+    TYPE(CUDA_C_32F, 'C', 8, PTX_F32, true),
+    TYPE(CUDA_C_64F, 'Z', 16, PTX_F64, true),
+    TYPE(CUDA_R_16F, 'H', 2, PTX_F16),
+    TYPE(CUDA_R_16BF, 'T', 2, PTX_BF16),
+    TYPE(CUDA_R_8F_E4M3, 'E', 1, PTX_E4M3),
+    TYPE(CUDA_R_8F_E5M2, 'F', 1, PTX_E5M2),
     TYPE(CUDA_R_8F_UE8M0, 'X', 1),
     TYPE(CUDA_R_8I, 'B', 1, .is_integer = true),
     TYPE(CUDA_R_8U, 'U', 1, .is_integer = true),

@@ -1,7 +1,7 @@
 // The types of the elements of vectors and matrices.
 #pragma once
 
-#include "base/base.h"
+#include "ptx/syntax.h"
 
 #include <complex.h>
 #include <library_types.h>
@@ -13,6 +13,7 @@ typedef struct ElementType {
     const char *name;
     char letter; // in the names of routines, and in tables of types
     unsigned size;
+    PtxType real_type; // of its parts, if they can be NaNs
     bool is_complex, is_integer;
 } ElementType;
 

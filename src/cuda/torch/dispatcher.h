@@ -22,7 +22,7 @@ typedef struct TorchTensor {
 
 typedef TorchTensor **TensorHandle; // at::Tensor *
 
-enum { TAG_NONE, TAG_TENSOR };
+enum { TAG_NONE, TAG_TENSOR, TAG_STORAGE, TAG_DOUBLE, TAG_COMPLEX };
 
 // c10::IValue
 typedef struct TorchValue {
@@ -30,6 +30,7 @@ typedef struct TorchValue {
         TorchTensor *tensor;
         struct TorchList *list;
         int64_t integer;
+        double real;
         bool flag;
     };
     uint32_t tag;

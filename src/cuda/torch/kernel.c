@@ -3,6 +3,7 @@
 
 #include "base/map.h"
 #include "base/pages.h"
+#include "check/arithmetic/calls.h"
 #include "cuda/torch/allocator.h"
 #include "cuda/torch/call.h"
 #include "cuda/torch/dispatcher.h"
@@ -41,6 +42,7 @@ typedef struct TorchCall {
     ARRAY(TorchList *) lists; // retained
     TensorBoxes boxes;
     uint64_t types;
+    Finiteness given;
     bool is_seeded, is_entered;
 } TorchCall;
 
@@ -75,15 +77,20 @@ static void call_clean_up(TorchCall *call) {
 
 // ---- Arguments. Each of these gives false if the call is Python's.
 
+static bool read_host_number(TorchCall *call, TorchValue *value) {
+    StridedTensor layout;
+    int32_t type;
+    if (!call->traits->takes_host_numbers || !torch_tensor_layout(&value->tensor, &layout, &type) || layout.rank)
+        return false;
+    call->given = max_u64(call->given, tensor_worst_number(&layout, type));
+    return true;
+}
+
 static bool read_tensor(TorchCall *call, TorchValue *value, TensorUse use, ParameterKind kind) {
     if (value->tag != TAG_TENSOR) return value->tag == TAG_NONE;
     TensorClass class = torch_tensor_class(&value->tensor);
     if (class == CLASS_UNDEFINED || class == CLASS_OTHER) return class == CLASS_UNDEFINED;
-    if (class == CLASS_PLAIN_CPU) {
-        int64_t rank;
-        return call->traits->takes_host_numbers && !(use & TENSOR_WRITTEN) && !aoti.get_dim(&value->tensor, &rank) &&
-               !rank;
-    }
+    if (class == CLASS_PLAIN_CPU) return !(use & TENSOR_WRITTEN) && read_host_number(call, value);
     TorchOperand operand = {value, .use = use, .is_in_list = kind != PARAMETER_TENSOR};
     int32_t device;
     if (!torch_tensor_layout(&value->tensor, &operand.layout, &operand.type) || operand.type >= TYPE_BITS ||
@@ -95,7 +102,7 @@ static bool read_tensor(TorchCall *call, TorchValue *value, TensorUse use, Param
     operand.reach = tensor_reach_bytes(&operand.layout);
     operand.bytes = operand.reach ? tensor_bytes(operand.layout.address, operand.reach) : NULL;
     return (operand.bytes || !operand.reach) && ARRAY_PUSH(&call->operands, operand) &&
-           tensor_boxes_add(&call->boxes, &operand.layout, use);
+           tensor_boxes_add(&call->boxes, &operand.layout, operand.type, use);
 }
 
 static bool read_list(TorchCall *call, TorchValue *value, TensorUse use, ParameterKind kind) {
@@ -118,6 +125,8 @@ static bool read_argument(TorchCall *call, TorchValue *arguments, unsigned index
     KernelParameter parameter = call->traits->parameters[index];
     TorchValue *value = &arguments[index];
     if (parameter.written_in_training && is_training(call->traits, arguments)) parameter.use |= TENSOR_WRITTEN;
+    if (value->tag == TAG_DOUBLE) call->given = max_u64(call->given, call_worst_number(value->real));
+    if (value->tag == TAG_COMPLEX) call->given = IS_NAN; // for all that we know
     switch ((ParameterKind)parameter.kind) {
     case PARAMETER_TENSOR: return read_tensor(call, value, parameter.use, parameter.kind);
     case PARAMETER_TENSORS:
@@ -230,7 +239,8 @@ static void move_to_device(TorchCall *call, TorchValue *value) {
         free((void *)made);
     else
         aoti.delete_tensor_object((void *)made);
-    if (!is_read || !tensor_boxes_add(&call->boxes, &layout, TENSOR_WRITTEN)) libtorch_throw(false, "out of memory");
+    if (!is_read || !tensor_boxes_add(&call->boxes, &layout, type, TENSOR_WRITTEN))
+        libtorch_throw(false, "out of memory");
 }
 
 static void give_back(TorchCall *call, TorchValue *value) {
@@ -263,6 +273,7 @@ static bool run(TorchKernel *kernel, const KernelTraits *traits, const void *han
     *types = call.types;
     if (call.types & ~__atomic_load_n(&kernel->proven_types, __ATOMIC_RELAXED) || !is_our_turn(&call)) return false;
 
+    call.given = max_u64(call.given, tensor_boxes_worst_updated(&call.boxes));
     put_aliases(&call);
     call.is_seeded = traits->seed;
     if (call.is_seeded) traits->seed(call.place.device, true);
@@ -274,7 +285,7 @@ static bool run(TorchKernel *kernel, const KernelTraits *traits, const void *han
     call_enter(traits->name);
     call.is_entered = true;
     give_back_results(&call, stack->begin + first);
-    if (operator_submit_boxes(&call.place, &call.boxes)) libtorch_throw(false, "CUDA error in an operator");
+    if (operator_submit_boxes(&call.place, &call.boxes, call.given)) libtorch_throw(false, "CUDA error in an operator");
     return true;
 }
 

@@ -23,8 +23,8 @@ static void accesses_free(OperatorAccesses *accesses) {
     ARRAY_FREE(&accesses->moves.runs);
 }
 
-static void accesses_touch(const OperatorAccesses *accesses, const Work *work) {
-    tensor_boxes_touch(&accesses->boxes, work);
+static void accesses_touch(const OperatorAccesses *accesses, Finiteness given, const Work *work) {
+    tensor_boxes_touch(&accesses->boxes, given, work);
     if (accesses->moves.runs.count) moves_touch(&accesses->moves, work);
 }
 
@@ -44,8 +44,9 @@ static CUresult report_failed_replay(const Work *work, const char *why) {
 
 static CUresult run_replay(const TorchOperation *torch, const Work *work) {
     OperatorRun run = {torch};
+    Finiteness given = max_u64(torch->accesses.given, tensor_boxes_worst_updated(&torch->accesses.boxes));
     device_compute(compute, &run);
-    accesses_touch(run.refined.boxes.count ? &run.refined : &torch->accesses, work);
+    accesses_touch(run.refined.boxes.count ? &run.refined : &torch->accesses, given, work);
     accesses_free(&run.refined);
     return *run.why ? report_failed_replay(work, run.why) : CUDA_SUCCESS;
 }
@@ -54,7 +55,7 @@ static CUresult run_operator(Operation *operation, const Work *work) {
     const TorchOperation *torch = (TorchOperation *)operation;
     if (!tensor_boxes_check(&torch->accesses.boxes, work)) return CUDA_SUCCESS;
     if (torch->replay) return run_replay(torch, work);
-    accesses_touch(&torch->accesses, work);
+    accesses_touch(&torch->accesses, torch->accesses.given, work);
     return CUDA_SUCCESS;
 }
 
@@ -105,7 +106,15 @@ bool warpcheck_operator_needs_moves(const uint64_t *words, size_t count, bool pi
     return needs;
 }
 
+Finiteness warpcheck_operator_worst_updated(const uint64_t *words, size_t count) {
+    TensorBoxes boxes = {0};
+    Finiteness worst = tensor_boxes_add_words(&boxes, words, count) ? tensor_boxes_worst_updated(&boxes) : IS_NAN;
+    ARRAY_FREE(&boxes);
+    return worst;
+}
+
 bool warpcheck_operator_refine(OperatorAccesses *refined, const AccessWords *accesses) {
+    refined->given = accesses->given;
     refined->moves.are_picked = accesses->are_picked;
     if (tensor_boxes_add_words(&refined->boxes, accesses->words, accesses->word_count) &&
         moves_add(&refined->moves, accesses->to, accesses->from, accesses->move_count))
@@ -137,8 +146,8 @@ static CUresult submit(const OperatorPlace *place, TorchOperation *wanted, bool 
     return torch_call_leave(result);
 }
 
-CUresult operator_submit_boxes(const OperatorPlace *place, TensorBoxes *boxes) {
-    TorchOperation wanted = {.accesses.boxes = *boxes};
+CUresult operator_submit_boxes(const OperatorPlace *place, TensorBoxes *boxes, Finiteness given) {
+    TorchOperation wanted = {.accesses = {*boxes, .given = given}};
     *boxes = (TensorBoxes){0};
     return submit(place, &wanted, true);
 }

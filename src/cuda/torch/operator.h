@@ -22,13 +22,14 @@ typedef struct OperatorPlace {
 typedef struct OperatorAccesses {
     TensorBoxes boxes;
     ElementMoves moves;
+    Finiteness given; // the worst of its numbers, and of what was in the tensors that it has changed in place
 } OperatorAccesses;
 
 // Whether an operator that moves elements must tell which, since its boxes would give the checks a wrong picture.
 bool operator_needs_moves(const TensorBoxes *boxes, bool picks);
 
 // Submits an operator that has been computed, and takes over the boxes.
-CUresult operator_submit_boxes(const OperatorPlace *place, TensorBoxes *boxes);
+CUresult operator_submit_boxes(const OperatorPlace *place, TensorBoxes *boxes, Finiteness given);
 
 #pragma GCC visibility push(default)
 
@@ -41,6 +42,7 @@ CUresult warpcheck_operator_wait(const OperatorPlace *place, OperatorTurn *turn)
 
 void *warpcheck_operator_bytes(uint64_t address, uint64_t size); // tensor_bytes
 bool warpcheck_operator_needs_moves(const uint64_t *words, size_t count, bool picks);
+Finiteness warpcheck_operator_worst_updated(const uint64_t *words, size_t count);
 
 // As tensor.h and moves.h have them.
 typedef struct AccessWords {
@@ -49,6 +51,7 @@ typedef struct AccessWords {
     const uint64_t *to, *from;
     size_t move_count;
     bool are_picked;
+    Finiteness given;
 } AccessWords;
 
 // Computes the operator with this number, and may tell by warpcheck_operator_refine what it touched this time. If it

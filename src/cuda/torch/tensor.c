@@ -11,11 +11,18 @@
 #include <inttypes.h>
 
 typedef struct TensorWords {
-    uint64_t address, use, element_size, rank;
+    uint64_t address, use, element_size, dtype, rank;
     int64_t dimensions[]; // sizes, then strides
 } TensorWords;
 
 enum { HEADER_WORDS = sizeof(TensorWords) / sizeof(uint64_t), MAX_AXES = 64 }; // each axis at least doubles the size
+
+// From c10::ScalarType.
+static PtxType real_type_of(int32_t dtype) {
+    static const PtxType types[] = {[5] = PTX_F16,  [6] = PTX_F32,   [7] = PTX_F64,   [8] = PTX_F16,  [9] = PTX_F32,
+                                    [10] = PTX_F64, [15] = PTX_BF16, [23] = PTX_E5M2, [24] = PTX_E4M3};
+    return (size_t)dtype < COUNT_OF(types) ? types[dtype] : PTX_NONE;
+}
 
 // Repeats the box along these axes. Where it has no room for one, there is a box for each step.
 static bool add_repeated(TensorBoxes *boxes, TensorBox tensor, const BoxAxis *axes, size_t count) {
@@ -28,7 +35,7 @@ static bool add_repeated(TensorBoxes *boxes, TensorBox tensor, const BoxAxis *ax
 }
 
 // The axes go in the order of their strides, so that any dense layout becomes one run.
-bool tensor_boxes_add(TensorBoxes *boxes, const StridedTensor *tensor, TensorUse use) {
+bool tensor_boxes_add(TensorBoxes *boxes, const StridedTensor *tensor, int32_t dtype, TensorUse use) {
     BoxAxis axes[MAX_AXES];
     size_t count = 0;
     for (size_t i = 0; i < tensor->rank; i++) {
@@ -40,7 +47,8 @@ bool tensor_boxes_add(TensorBoxes *boxes, const StridedTensor *tensor, TensorUse
         for (; at && axes[at - 1].stride > axis.stride; at--) axes[at] = axes[at - 1];
         axes[at] = axis;
     }
-    return add_repeated(boxes, (TensorBox){tensor->address, use, {tensor->element_size, 1}}, axes, count);
+    return add_repeated(boxes, (TensorBox){tensor->address, use, {tensor->element_size, 1}, real_type_of(dtype)}, axes,
+                        count);
 }
 
 bool tensor_boxes_add_words(TensorBoxes *boxes, const uint64_t *words, size_t count) {
@@ -50,7 +58,7 @@ bool tensor_boxes_add_words(TensorBoxes *boxes, const uint64_t *words, size_t co
         ASSERT(at <= count);
         StridedTensor layout = {tensor->address, tensor->element_size, tensor->rank, tensor->dimensions,
                                 tensor->dimensions + tensor->rank};
-        if (!tensor_boxes_add(boxes, &layout, tensor->use)) return false;
+        if (!tensor_boxes_add(boxes, &layout, (int32_t)tensor->dtype, tensor->use)) return false;
     }
     return true;
 }
@@ -124,6 +132,24 @@ bool tensor_boxes_are_defined(const TensorBoxes *boxes) {
     return true;
 }
 
+static bool is_updated(const TensorBox *tensor) { return tensor->use & TENSOR_READ && tensor->use & TENSOR_WRITTEN; }
+
+Finiteness tensor_boxes_worst_updated(const TensorBoxes *boxes) {
+    Finiteness worst = IS_FINITE;
+    ARRAY_EACH (tensor, boxes) {
+        if (!is_updated(tensor) || !tensor_bytes(tensor->address, box_reach_bytes(&tensor->box))) continue;
+        Allocation *allocation = allocation_holding(tensor->address);
+        CallOperand input = {allocation, tensor->address - allocation->address, tensor->box, tensor->real_type};
+        worst = max_u64(worst, call_worst_input(&input));
+    }
+    return worst;
+}
+
+Finiteness tensor_worst_number(const StridedTensor *tensor, int32_t dtype) {
+    Allocation bytes = {.data = (uint8_t *)tensor->address};
+    return call_worst_input(&(CallOperand){&bytes, 0, {tensor->element_size, 1}, real_type_of(dtype)});
+}
+
 static void touch(const TensorBox *tensor, const Work *work, AccessKind kind, CallFaults *faults) {
     TensorWalk walk = {allocation_holding(tensor->address), work};
     if (!walk.allocation) return;
@@ -132,14 +158,15 @@ static void touch(const TensorBox *tensor, const Work *work, AccessKind kind, Ca
         race_stream_access(access_of_box(work, kind, walk.allocation, origin, &tensor->box));
     const Definedness *shadow = walk.allocation->definedness;
     if (!shadow || tensor->use & TENSOR_MOVED) return;
-    if (kind == ACCESS_READ) call_faults_read(faults, walk.allocation, origin, &tensor->box);
-    if (kind == ACCESS_WRITE) call_faults_write(faults, walk.allocation, origin, &tensor->box);
+    bool is_gone = kind == ACCESS_READ && is_updated(tensor);
+    CallOperand operand = {walk.allocation, origin, tensor->box, is_gone ? PTX_NONE : tensor->real_type};
+    (kind == ACCESS_READ ? call_faults_read : call_faults_write)(faults, &operand);
     if (kind == ACCESS_WRITE ? !shadow->whole || shadow->writer : shadow->has_computed)
         box_each_range(&tensor->box, origin, EVERY_BYTE, kind == ACCESS_WRITE ? define_range : fetch_range, &walk);
 }
 
-void tensor_boxes_touch(const TensorBoxes *boxes, const Work *work) {
-    CallFaults faults = {0};
+void tensor_boxes_touch(const TensorBoxes *boxes, Finiteness given, const Work *work) {
+    CallFaults faults = {.given = given};
     ARRAY_EACH (tensor, boxes)
         if (tensor->use & TENSOR_READ) touch(tensor, work, ACCESS_READ, &faults);
     ARRAY_EACH (tensor, boxes)

@@ -1,6 +1,7 @@
 // The bytes of a strided tensor, and what the checks make of an operator's use of them.
 #pragma once
 
+#include "check/arithmetic/nonfinite.h"
 #include "check/box.h"
 #include "model/work.h"
 
@@ -16,13 +17,14 @@ typedef struct TensorBox {
     uint64_t address;
     TensorUse use;
     Box box;
+    PtxType real_type; // as in a CallOperand
 } TensorBox;
 
 typedef ARRAY(TensorBox) TensorBoxes;
 
-// Each gives false when memory runs out. For each tensor, `words` has its address, TensorUse, element size and rank;
-// then its sizes; then its strides.
-MUST_CHECK bool tensor_boxes_add(TensorBoxes *boxes, const StridedTensor *tensor, TensorUse use);
+// Each gives false when memory runs out. For each tensor, `words` has its address, TensorUse, element size, dtype and
+// rank; then its sizes; then its strides.
+MUST_CHECK bool tensor_boxes_add(TensorBoxes *boxes, const StridedTensor *tensor, int32_t dtype, TensorUse use);
 MUST_CHECK bool tensor_boxes_add_words(TensorBoxes *boxes, const uint64_t *words, size_t count);
 
 // From its first element to the end of its last; 0 if it has none.
@@ -37,5 +39,10 @@ bool tensor_boxes_check(const TensorBoxes *boxes, const Work *work);
 // Whether all that they read is defined.
 bool tensor_boxes_are_defined(const TensorBoxes *boxes);
 
-// For boxes that passed: judges the reads, and then the writes.
-void tensor_boxes_touch(const TensorBoxes *boxes, const Work *work);
+// The worst number in those that are changed in place. Ask before they are.
+Finiteness tensor_boxes_worst_updated(const TensorBoxes *boxes);
+// The same for a tensor of the host that has one element.
+Finiteness tensor_worst_number(const StridedTensor *tensor, int32_t dtype);
+
+// For boxes that passed: judges the reads, and then the writes. `given` is the worst of the operator's other inputs.
+void tensor_boxes_touch(const TensorBoxes *boxes, Finiteness given, const Work *work);

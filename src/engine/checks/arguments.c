@@ -4,12 +4,25 @@
 
 #include <string.h>
 
-bool access_find_arguments(const Code *code, const Op *op, IrArguments *arguments) {
+static bool find_arguments(const IrActivation *chain, const Op *op, IrArguments *arguments) {
     const IrInstruction *access = op->info->ir;
-    if (!code->function->is_kernel || !ir_has(access, IR_ACCESSES) || traits_of(op).mode == ADDRESS_SHARED)
-        return false;
+    if (!ir_has(access, IR_ACCESSES) || traits_of(op).mode == ADDRESS_SHARED) return false;
     IrValue terms[] = {ir_input(access, 0), access->operands[access->count - 1]};
-    return ir_find_arguments(&code->ir, terms, 1 + (traits_of(op).mode == ADDRESS_INDEXED), arguments);
+    return ir_find_arguments(chain, terms, 1 + (traits_of(op).mode == ADDRESS_INDEXED), arguments);
+}
+
+bool access_find_arguments(const Code *code, const Op *op, IrArguments *arguments) {
+    return code->function->is_kernel && find_arguments(&(IrActivation){&code->ir}, op, arguments);
+}
+
+bool frame_find_arguments(const Frame *frame, const Op *op, IrArguments *arguments) {
+    enum { DEEPEST = 16 };
+    IrActivation chain[DEEPEST];
+    for (size_t depth = 0; depth < DEEPEST; depth++, frame = frame->parent) {
+        chain[depth] = (IrActivation){&frame->code->ir, frame->parent ? frame->call->info->ir : NULL};
+        if (!frame->parent) return find_arguments(chain, op, arguments);
+    }
+    return false;
 }
 
 bool launch_has_huge_argument(const Launch *launch) {

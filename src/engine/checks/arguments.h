@@ -6,6 +6,8 @@
 
 // For a load, store or atomic of a kernel's own code.
 bool access_find_arguments(const Code *code, const Op *op, IrArguments *arguments);
+// The same for one in any function, as it has been called this time.
+bool frame_find_arguments(const Frame *frame, const Op *op, IrArguments *arguments);
 
 // A 32-bit index does not reach all of a larger buffer.
 #define HUGE_BUFFER ((uint64_t)1 << 31)

@@ -1,7 +1,7 @@
 #include "engine/checks/writers.h"
 
+#include "check/arithmetic/nonfinite.h"
 #include "engine/checks/arguments.h"
-#include "engine/checks/nonfinite.h"
 #include "engine/traits.h"
 #include "ir/definitions.h"
 

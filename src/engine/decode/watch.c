@@ -1,7 +1,7 @@
 // Chooses the ops that are watched for bad values.
 #include "engine/instructions/watch.h"
+#include "check/arithmetic/nonfinite.h"
 #include "engine/checks/arguments.h"
-#include "engine/checks/nonfinite.h"
 #include "engine/checks/writers.h"
 #include "engine/decode/decode.h"
 #include "engine/instructions/alu/float_format.h"

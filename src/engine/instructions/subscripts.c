@@ -12,6 +12,20 @@
 
 enum { BYTES_OPERAND, ADDRESS_OPERAND };
 
+typedef struct SubscriptTest {
+    PtxSubscript subscript;
+    enum { UNASKED, IS_SUBSCRIPT, IS_FLAT_WALK } verdict; // the source is read only once an index is outside
+} SubscriptTest;
+
+static NOINLINE bool is_flat_walk(SubscriptTest *test, const Op *op) {
+    if (!test->subscript.may_be_flat) return false;
+    if (__atomic_load_n(&test->verdict, __ATOMIC_RELAXED) == UNASKED)
+        __atomic_store_n(&test->verdict,
+                         ptx_subscript_is_spelled(&test->subscript, op->info->written) ? IS_SUBSCRIPT : IS_FLAT_WALK,
+                         __ATOMIC_RELAXED);
+    return __atomic_load_n(&test->verdict, __ATOMIC_RELAXED) == IS_FLAT_WALK;
+}
+
 // A lane that leaves the whole object, or whose address is undefined, draws an error from the access itself.
 static NOINLINE void report_lanes(const Op *op, Warp *warp, LaneMask lanes, const PtxSubscript *subscript) {
     lanes &= ~frame_tainted(warp->frame, op->operands[ADDRESS_OPERAND]);
@@ -39,7 +53,8 @@ static NOINLINE void report_lanes(const Op *op, Warp *warp, LaneMask lanes, cons
 }
 
 static const Op *run_subscript_test(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
-    const PtxSubscript *subscript = (const PtxSubscript *)op->detail;
+    SubscriptTest *test = (SubscriptTest *)op->detail;
+    const PtxSubscript *subscript = &test->subscript;
     const uint64_t *bytes = op_input(op, registers, BYTES_OPERAND), size = subscript->length * subscript->element_size;
     // One glance at the whole row is much quicker than a test of each lane.
     uint64_t signs = 0;
@@ -47,7 +62,7 @@ static const Op *run_subscript_test(const Op *op, Warp *warp, uint8_t *registers
     if (LIKELY((int64_t)signs >= 0)) return op + 1;
     LaneMask outside = 0;
     FOR_EACH_LANE (lane) outside |= (LaneMask)(bytes[lane] >= size) << lane;
-    if (UNLIKELY(outside & mask)) report_lanes(op, warp, outside & mask, subscript);
+    if (UNLIKELY(outside & mask) && !is_flat_walk(test, op)) report_lanes(op, warp, outside & mask, subscript);
     return op + 1;
 }
 
@@ -82,7 +97,7 @@ void lower_subscript_tests(Builder *builder, const PtxInstruction *instruction) 
     PtxSubscript subscripts[PTX_MAX_SUBSCRIPTS];
     size_t count = ptx_find_subscripts(&finder, address, subscripts);
     for (size_t i = 0; i < count; i++) {
-        const PtxSubscript *kept = arena_copy(builder->arena, &subscripts[i], sizeof *kept);
+        const SubscriptTest *kept = arena_copy(builder->arena, &(SubscriptTest){subscripts[i]}, sizeof *kept);
         builder->ir.failed |= !kept;
         Term terms[] = {lower_input(builder, subscripts[i].bytes, PTX_U64),
                         lower_generic_address(builder, address, is_call ? PTX_SPACE_GENERIC : ptx_space(instruction))};

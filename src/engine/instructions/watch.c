@@ -2,8 +2,8 @@
 // operands have a taint makes nothing: its result has that taint.
 #include "engine/instructions/watch.h"
 
+#include "check/arithmetic/nonfinite.h"
 #include "engine/checks/bad_values.h"
-#include "engine/checks/nonfinite.h"
 #include "engine/checks/taint.h"
 #include "engine/checks/writers.h"
 #include "engine/instructions/alu/float_format.h"

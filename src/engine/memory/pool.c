@@ -1,23 +1,22 @@
 #include "engine/memory/pool.h"
 
+#include "base/map.h"
 #include "engine/checks/arguments.h"
 #include "model/piece.h"
 
 typedef struct MeantPiece {
-    const Op *op;
-    uint64_t launch;
+    uint64_t key;     // of the launch, the op and the calls that lead to it
     uint64_t pointer; // 0 if the op is not held to a piece
     Range piece;
 } MeantPiece;
 
 // Reaching one buffer from another by an offset is legal. From the start of a pool, any number that the kernel is given
 // may be such an offset; from another piece, only one that is added as it is.
-static MeantPiece find_meant(const Warp *warp, const Op *op) {
+static MeantPiece find_meant(const Warp *warp, const Op *op, uint64_t key) {
     const Launch *launch = warp_launch(warp);
-    MeantPiece meant = {op, launch->serial};
+    MeantPiece meant = {key};
     IrArguments arguments;
-    if (!access_find_arguments(warp->frame->code, op, &arguments) || arguments.count > 1 ||
-        arguments.adds_narrow_argument)
+    if (!frame_find_arguments(warp->frame, op, &arguments) || arguments.count > 1 || arguments.adds_narrow_argument)
         return meant;
     uint64_t pointer = launch_pointer_among(launch, &arguments);
     PieceView view = piece_at(pointer);
@@ -31,9 +30,12 @@ static MeantPiece find_meant(const Warp *warp, const Op *op) {
 }
 
 static const MeantPiece *meant_piece(const Warp *warp, const Op *op) {
-    static _Thread_local MeantPiece recent[16];
-    MeantPiece *cached = &recent[(uintptr_t)op / sizeof *op % COUNT_OF(recent)];
-    if (cached->op != op || cached->launch != warp_launch(warp)->serial) *cached = find_meant(warp, op);
+    static _Thread_local MeantPiece recent[64];
+    uint64_t key = hash_mix(hash_mix(0, warp_launch(warp)->serial), (uintptr_t)op);
+    for (const Frame *frame = warp->frame; frame->parent; frame = frame->parent)
+        key = hash_mix(key, (uintptr_t)frame->call);
+    MeantPiece *cached = &recent[key % COUNT_OF(recent)];
+    if (cached->key != key) *cached = find_meant(warp, op, key);
     return cached;
 }
 

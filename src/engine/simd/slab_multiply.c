@@ -4,7 +4,7 @@
 // two multiplications, a conversion and an integer addition, and its exponent half an operation more, since exponents
 // are compared as bytes. That holds for ordinary numbers, whose products are exact as floats. All else takes a slower
 // way, in doubles.
-#include "engine/checks/nonfinite.h"
+#include "check/arithmetic/nonfinite.h"
 #include "engine/instructions/async_matrix/slab.h"
 #include "engine/simd/alu_lane.h"
 #include "host/x86_64/float_mode.h"

@@ -46,8 +46,21 @@ void crash_claim_if_ours(int number, const siginfo_t *info, const void *context)
     channel_report_failure(words);
 }
 
+static void (*before_abort)(void);
+
+void crash_before_abort(void (*last_words)(void)) { __atomic_store_n(&before_abort, last_words, __ATOMIC_RELEASE); }
+
+// Neither we nor the allocator may be in the middle of anything.
+static bool program_aborts(int number, const siginfo_t *info, const void *context) {
+    const void *address =
+        number == SIGABRT && info->si_pid == getpid() ? crashing_frame(host_interrupted_at(context)) : NULL;
+    return address && place_of(address).dli_fbase != place_of(crash_claim_if_ours).dli_fbase;
+}
+
 static void on_fatal_signal(int number, siginfo_t *info, void *context) {
     if (info && context) crash_claim_if_ours(number, info, context);
+    void (*last_words)(void) = __atomic_load_n(&before_abort, __ATOMIC_ACQUIRE);
+    if (last_words && info && context && program_aborts(number, info, context)) last_words();
     signal(number, SIG_DFL);
     raise(number);
 }

@@ -146,6 +146,7 @@ SCENARIO(narrowed_to_float) {
     cudaMallocManaged(&out, n * sizeof *out);
     toFloats<<<1, n>>>(x, out);
     cudaDeviceSynchronize();
+    printf("%g\n", out[0]);
     cudaFree(out);
 }
 
@@ -195,6 +196,59 @@ SCENARIO(through_tensor_cores) {
     reciprocals<<<1, 256>>>(x);
     square<<<1, 32>>>(x.data, out.data);
     out.fetch();
+}
+
+// Made in a library
+
+struct Blas {
+    cublasHandle_t handle;
+    Blas() { cublasCreate(&handle); }
+    ~Blas() { cublasDestroy(handle); }
+    operator cublasHandle_t() const { return handle; }
+};
+
+SCENARIO(library_overflows) {
+    Buffer<__half> a(n, fixed ? 10.f : 100.f), c(n), doubled(n);
+    __half one = 1.f, zero = 0.f;
+    const cublasOperation_t N = CUBLAS_OP_N;
+    cublasHgemm(Blas(), N, N, 8, 8, 8, &one, a, 8, a, 8, &zero, c, 8); // <-- library_overflows: gives inf in f16
+    c.fetch();
+}
+
+SCENARIO(library_in_place) {
+    Buffer<double> x(n, 1, INFINITY);
+    double factor = fixed ? 2 : 0, minus = -1;
+    Buffer<double> y(n, 1, factor ? 1 : INFINITY);
+    cublasDaxpy(Blas(), n, &minus, x, 1, y, 1); // <-- library_in_place: a NaN that cublasDaxpy makes
+    y.fetch();
+}
+
+SCENARIO(library_scalar) {
+    Buffer<float> x(n, fixed ? 1e10f : 1e20f);
+    float dot;
+    cublasSdot(Blas(), n, x, 1, x, 1, &dot); // <-- library_scalar: cublasSdot returns it to the host
+}
+
+__global__ void averages(const int *counts, float *out) {
+    out[I] = 12 / counts[I]; // <-- quotient_through_library: cublasSasum returns it to the host
+}
+SCENARIO(quotient_through_library) {
+    Buffer<float> out(n);
+    averages<<<1, n>>>(Buffer<int>(n, 3, fixed), out);
+    float sum;
+    cublasSasum(Blas(), n, out, 1, &sum);
+}
+
+SCENARIO(library_passes_masks) {
+    Blas blas;
+    Buffer<float> masks(n, 0, -INFINITY), lowest(n, -FLT_MAX), fills(n, 1, NAN), x(n, 1), y(n, 1), spare(n, 1, 1e30f);
+    float two = 2, infinity = INFINITY, large = 1e30f;
+    cublasSaxpy(blas, n, &two, masks, 1, x, 1);
+    cublasSscal(blas, n, &two, lowest, 1);
+    cublasSscal(blas, n, &two, fills, 1);
+    cublasSscal(blas, n, &infinity, y, 1);
+    cublasSscal(blas, n, &large, spare, 1);
+    x.fetch(), lowest.fetch(), fills.fetch(), y.fetch(), spare.fetch(n - 1);
 }
 
 // Bytes of another type

@@ -59,6 +59,16 @@ __global__ void tally(Job job, int bin) {
 }
 SCENARIO(loaded_pointer) { tally<<<1, 1>>>({0, Buffer<Tables>(1, {})}, fixed ? 3 : 4); }
 
+__global__ void shove(Particle *one, int axis) {
+    one->position[axis] = 1; // <-- first_through_pointer: the member 'one->position'
+}
+SCENARIO(first_through_pointer) { shove<<<1, 1>>>(Buffer<Particle>(1, {}), fixed ? 2 : 3); }
+
+__global__ void topRow() {
+    board[0][0][threadIdx.x] = 1; // <-- first_row: the index is 5, and it has 5
+}
+SCENARIO(first_row) { topRow<<<1, fixed ? 5 : 6>>>(); }
+
 struct Message {
     int length, words[1];
 };
@@ -70,6 +80,8 @@ __global__ void flatWalks(Particle *all, Message *message, float *out, int row) 
     for (int i = 0; i < 32; i++) flat[i] = (&tile[0][0])[i] = ((float *)tile)[i] = i;
     for (int i = 0; i < sizeof one / sizeof(float); i++) ((float *)&one)[i] = ((float *)&all[row])[i];
     for (int i = 0; i < 14; i++) ((float *)some)[i] = ((float *)all)[i];
+    for (int i = 0; i < 32; i++) ((float *)tile)[i] = tile[0][i % 8];
+    for (int i = row; i < 6 + row; i++) (&all->position[0])[i] = all->position[i % 3];
     *out = sum(tile[row], 12) + *(one.velocity + (row + 3) - 1) + message->words[row + 3];
 }
 SCENARIO(flat_walks) { flatWalks<<<1, 1>>>(Buffer<Particle>(2, {}), Buffer<Message>(4, {}), Buffer<float>(1), 0); }
@@ -122,9 +134,28 @@ __global__ void walk(int *at, int count) {
 }
 SCENARIO(moving_pointer) { walk<<<1, 1>>>(Pool().piece(1) + 60, fixed ? 4 : 5); }
 
+__global__ void countKeys(int *bins) {
+    atomicAdd(&bins[threadIdx.x], 1); // <-- atomic_in_piece: past the end
+}
+SCENARIO(atomic_in_piece) { countKeys<<<1, fixed ? 64 : 65>>>(Pool().piece(1)); }
+
+__device__ void put(int *to, int index, int value) {
+    to[index] = value; // <-- piece_in_function: write past the end
+}
+__global__ void putBoth(int *a, int *b) {
+    if (threadIdx.x < 64) put(a, threadIdx.x, 1);
+    put(b, threadIdx.x, 2);
+}
+SCENARIO(piece_in_function) {
+    Pool pool;
+    putBoth<<<1, fixed ? 64 : 80>>>(pool.piece(0), pool.piece(1));
+}
+
+__device__ int get(const int *base, int offset) { return base[offset + threadIdx.x]; }
 __global__ void byOffsets(int *base, int *end, int words, size_t bytes, const int *starts) {
     int i = threadIdx.x;
     base[words + i] = ((int *)((char *)base + bytes))[i] + base[starts[0] + i] + end[-1 - i];
+    end[i] = get(base, words) + get(base, starts[0] - 64);
 }
 SCENARIO(offsets_between_pieces) {
     Pool pool;

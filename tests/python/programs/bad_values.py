@@ -40,3 +40,23 @@ print((weights.t().contiguous() @ torch.ones(2, 4, device="cuda")).sum().item())
 halves = torch.empty(64, device="cuda", dtype=torch.float16)
 square_to_half[(1,)](ramp * 5, halves, 64)
 print((halves.float() * 2).cpu()[-1].item())
+
+# The first call with each type is Python's, and the later ones are C's.
+for _ in range(2):
+    scores = ramp.masked_fill(ramp > 9, -float("inf")) + torch.finfo(torch.float32).min
+    scores.mul_(2).add_(torch.tensor(-float("inf")))
+    kept = [scores, ramp + float("inf"), ramp * float("nan"), torch.full_like(ramp, float("nan")).add_(1)]
+    kept += [torch.where(ramp > 0, ramp.log(), 0), ramp.log().exp(), (ramp / ramp)[1:], ramp.log().softmax(0)]
+    for each in kept:
+        each.cpu()
+
+shares = ramp / ramp  # <-- here
+print((shares * 2).sum().item())
+
+moments = ramp - 1
+moments.clone().sqrt_()
+moments.sqrt_()  # <-- here
+print(moments.cpu()[0].item())
+
+narrow = (ramp * 2000).half()  # <-- here
+print(narrow.max().item())

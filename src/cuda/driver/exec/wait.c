@@ -1,13 +1,17 @@
 // The host waits for a point, or asks after it.
 #include "cuda/driver/exec/tasks.h"
 
+#include "check/arithmetic/host_reads.h"
 #include "cuda/driver/guard/guard.h"
 
 #define MIN_LATENCY MILLISECONDS // a program cannot count on hardware to end its work sooner
 
 void host_sees(const Clock *clock) {
     host_guard_check();
-    if (work_host_sees(clock)) scheduler.memory->host_advanced();
+    if (work_host_sees(clock)) {
+        host_reads_update();
+        scheduler.memory->host_advanced();
+    }
     virtual_flush_output();
 }
 

@@ -54,6 +54,8 @@ static LibraryArgument argument_of(const FftExecution *execution, bool is_output
                                 {transform_complex_size(transform) >> is_real, 1},
                                 .reads = !is_output,
                                 .writes = is_output};
+    size_t part_size = transform_complex_size(transform) / 2;
+    argument.real_type = part_size == sizeof(double) ? PTX_F64 : part_size == sizeof(float) ? PTX_F32 : PTX_NONE;
     uint64_t stride = transform->has_layouts ? layout->stride : 1;
     for (int i = transform->rank - 1; i >= 0; i--) {
         uint64_t length = length_of(transform, i, is_real), room = length;

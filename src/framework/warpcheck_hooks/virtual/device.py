@@ -7,6 +7,7 @@ from ctypes import POINTER, c_bool, c_char_p, c_int, c_size_t, c_uint, c_uint8, 
 from ..library import function
 
 READ, WRITTEN, MOVED = 1, 2, 4
+FINITE, INFINITE, NAN = range(3)
 NOW, CAPTURED, HELD_UP = range(3)
 Replay = ctypes.CFUNCTYPE(None, c_uint64, c_void_p, c_void_p, c_size_t)
 Seed = ctypes.CFUNCTYPE(None, c_int, c_bool)
@@ -24,6 +25,7 @@ class AccessWords(ctypes.Structure):
     _fields_ = (
         *(("words", c_void_p), ("word_count", c_size_t)),
         *(("to", c_void_p), ("source", c_void_p), ("move_count", c_size_t), ("are_picked", c_bool)),
+        ("given", c_int),
     )
 
 
@@ -43,6 +45,7 @@ keep_name = function("operator_name", c_void_p, c_char_p)
 wait = function("operator_wait", c_int, POINTER(Place), POINTER(c_int))
 find_bytes = function("operator_bytes", c_void_p, c_uint64, c_uint64)
 needs_moves = function("operator_needs_moves", c_bool, c_void_p, c_size_t, c_bool)
+worst_updated = function("operator_worst_updated", c_int, c_void_p, c_size_t)
 refine = function("operator_refine", c_bool, c_void_p, POINTER(AccessWords))
 submit = function("operator_submit", c_int, POINTER(Place), POINTER(AccessWords), c_void_p, c_uint64)
 unsupported = function("operator_unsupported", None, c_void_p, c_char_p)

@@ -3,6 +3,7 @@
 This has the rules for every call. cuda/torch/kernel.c serves the common ones by itself.
 """
 
+import cmath
 import ctypes
 import itertools
 from array import array
@@ -34,6 +35,15 @@ SYNCHRONIZING = {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output
 
 def is_on_device(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and value.is_cuda
+
+
+def finiteness(value: Any) -> int:
+    """Of a number or a tensor of the host. A tensor with dimensions may hold anything."""
+    if isinstance(value, torch.Tensor) and (value.is_floating_point() or value.is_complex()):
+        return device.NAN if value.dim() or not value.is_cpu else finiteness(value.item())
+    if not isinstance(value, float | complex) or cmath.isfinite(value):
+        return device.FINITE
+    return device.NAN if cmath.isnan(value) else device.INFINITE
 
 
 class Operator:
@@ -151,6 +161,14 @@ class Operator:
                 words.extend(view.words(alter(name, use) if alter else use))
         return words
 
+    def worst_given(self, views: Arguments, is_later: bool) -> int:
+        """The worst of the inputs that the device cannot look at once the operator has run."""
+        worst = max(map(finiteness, leaves([*views.values()])), default=device.FINITE)
+        if is_later or not (self.written or self.statistics):
+            return worst
+        words = self.words(views, [])
+        return max(worst, int(device.worst_updated(*words.buffer_info())))
+
     def accesses(self, views: Arguments, made: list[View], arguments: Arguments | None) -> device.AccessWords:
         """With the `arguments` that it has computed with, it can tell of single elements."""
         words, mover, traced = self.words(views, made), self.mover, None
@@ -228,6 +246,7 @@ class Operator:
         is_later, seed = turn.value != device.NOW, self.seed_source(given, index, turn.value)
 
         views = self.describe(given, is_later)
+        worst = self.worst_given(views, is_later)
         try:
             arguments, result = self.compute_or_refuse(views, 0 if is_later else seed(), is_later)
         except OutsideMemoryError:
@@ -267,6 +286,7 @@ class Operator:
         result = mapped(to_device, result)
         sparse = [(tensor, to_device(computed.clone())) for tensor, computed in sparse]
         accesses = self.accesses(views, [*made.values()], None if is_later else arguments)
+        accesses.given = worst
         number = self.put_off(views, made, seed, turn.value == device.CAPTURED) if is_later else 0
         self.require(device.submit(place, accesses, graphs.call_back if is_later else None, number))
         for tensor, computed in sparse:

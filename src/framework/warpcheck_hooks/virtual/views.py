@@ -8,6 +8,11 @@ import torch
 from . import device
 
 CPU = torch.device("cpu")
+# Their numbers in c10::ScalarType. The device need not tell the other types apart.
+FLOATS = {
+    **{torch.float16: 5, torch.float32: 6, torch.float64: 7, torch.complex32: 8, torch.complex64: 9},
+    **{torch.complex128: 10, torch.bfloat16: 15, torch.float8_e5m2: 23, torch.float8_e4m3fn: 24},
+}
 
 
 class View(NamedTuple):
@@ -23,8 +28,8 @@ class View(NamedTuple):
     is_neg: bool
 
     def words(self, use: int) -> tuple[int, ...]:
-        size = self.dtype.itemsize
-        return self.storage + self.offset * size, use, size, len(self.shape), *self.shape, *self.strides
+        size, number = self.dtype.itemsize, FLOATS.get(self.dtype, 0)
+        return self.storage + self.offset * size, use, size, number, len(self.shape), *self.shape, *self.strides
 
 
 def view_of(tensor: torch.Tensor) -> View:
