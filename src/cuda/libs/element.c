@@ -90,6 +90,10 @@ void element_convert(const ElementType *to_type, void *restrict to, const Elemen
         CONVERT(float, uint16_t, f16_to_f32);
     } else if (widens && from_type->id == CUDA_R_16BF) {
         CONVERT(float, uint16_t, bf16_to_f32);
+    } else if (widens && from_type->id == CUDA_R_64F) {
+        CONVERT(float, double, (float));
+    } else if (narrows && to_type->id == CUDA_R_64F) {
+        CONVERT(double, float, (double));
     } else if (narrows && to_type->id == CUDA_R_16F) {
         CONVERT(uint16_t, float, f32_to_f16);
     } else if (narrows && to_type->id == CUDA_R_16BF) {

@@ -4,12 +4,9 @@
 
 #include "check/arithmetic/nonfinite.h"
 #include "engine/checks/taint.h"
-#include "engine/instructions/alu/float_format.h"
 #include "engine/rows.h"
 #include "engine/state/warp.h"
 #include "engine/traits.h"
-
-#include <string.h>
 
 Taint bad_value_intern(Warp *warp, const Op *op, unsigned lane, Birth birth) {
     const Launch *launch = warp_launch(warp);
@@ -101,48 +98,5 @@ void bad_index_mend(Warp *warp, unsigned lane) {
         Taint taint = pending->undefined.taint;
         if (pending->lane == lane && taint_is_fault(taint) && fault_class(taint) == FAULT_INDEX)
             pending->undefined.bits = 0;
-    }
-}
-
-static NOINLINE void judge_sum(Transfer *transfer, PtxType type, size_t element, unsigned lane, uint64_t old,
-                               uint64_t added) {
-    const FloatLayout *layout = float_layout_of(type);
-    for (unsigned part = 0, size = layout->bits / 8; part < layout->count; part++) {
-        uint64_t a = float_element(layout, old, part), b = float_element(layout, added, part);
-        double first = float_decode(layout->element, a), second = float_decode(layout->element, b);
-        uint64_t sum = float_encode(layout->element, first + second, ROUND_NEAREST, false);
-        uint64_t magnitude = float_element_mask(layout) >> 1;
-        bool has_mask = size >= sizeof(float) && max_u64(a & magnitude, b & magnitude) == layout->largest;
-        Finiteness made = finiteness_of(layout, sum);
-        uint8_t undefined[MAX_PAYLOAD_BYTES] = {0};
-        if (made <= max_u64(finiteness_of(layout, a), finiteness_of(layout, b)) || has_mask) continue;
-        // Bytes with a taint keep it; in a pair or a vector, that of a neighbour serves.
-        Taint taint = transfer_get_undefined(transfer, lane, undefined)
-                          ?: bad_value_intern(transfer->warp, transfer->op, lane,
-                                              (Birth){made == IS_NAN ? FAULT_NAN : FAULT_INFINITY,
-                                                      .operation = PTX_OP_ADD,
-                                                      layout->element,
-                                                      2,
-                                                      {first, second},
-                                                      float_decode(layout->element, sum)});
-        memset(undefined + (element * layout->count + part) * size, UINT8_MAX, size);
-        if (taint) transfer_put_undefined(transfer, lane, undefined, taint);
-    }
-}
-
-// A sum can fail to be finite only if a term lies in the upper half of its type's range.
-void bad_sums_find(Transfer *transfer, PtxType type, size_t element, const uint64_t *olds) {
-    const FloatLayout *layout = float_layout_of(type);
-    if (!layout->count) return;
-    const Op *op = transfer->op;
-    const void *row = op_row(op, transfer->warp->registers, op->info->outputs + 1 + element);
-    uint64_t ones = layout->count > 1 ? 1 | (uint64_t)1 << layout->bits : 1;
-    uint64_t signs = ones << (layout->bits - 1u) % 64, magnitudes = signs - ones;
-    uint64_t half_of_range = layout->infinity - (layout->infinity & -layout->infinity);
-    uint64_t gaps = signs - ones * half_of_range;
-    FOR_EACH_BIT (lane, transfer->access.mask) {
-        uint64_t added = row_read(row, layout->bits == 64 ? ROW_64 : ROW_32, lane);
-        if (UNLIKELY((((olds[lane] & magnitudes) + gaps) | ((added & magnitudes) + gaps)) & signs))
-            judge_sum(transfer, type, element, lane, olds[lane], added);
     }
 }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "check/arithmetic/fault.h"
-#include "engine/memory/region.h"
 #include "engine/state/state.h"
 
 // Fills in where and by whom the value is made, and gives its taint, or 0.
@@ -19,6 +18,3 @@ bool bad_value_use(Warp *warp, const Op *op, unsigned lane, Taint taint, UseKind
 
 // The running op's result in this lane is no wrapped index, though an operand is.
 void bad_index_mend(Warp *warp, unsigned lane);
-
-// An atomic has added to this element of each lane's bytes. `olds` is what was there.
-void bad_sums_find(Transfer *transfer, PtxType type, size_t element, const uint64_t *olds);

@@ -1,0 +1,7 @@
+// Finds the NaNs and infinities that atomic sums make.
+#pragma once
+
+#include "engine/memory/region.h"
+
+// An atomic has added to this element of each lane's bytes. `olds` is what was there.
+void atomic_sums_watch(Transfer *transfer, PtxType type, size_t element, const uint64_t *olds);
