@@ -28,6 +28,7 @@ RECIPES = {
     ],
     "gemm": [*NVCC, "gemm.cpp", "-lcublas", "-ldl"],
     "libraries": [*NVCC, "libraries.cpp", "-lcublas", "-lcublasLt", "-lcusolver", "-lcurand", "-ldl"],
+    "sparse": [*NVCC, "sparse.cpp", "-lcusparse"],
 }
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from harness import Harness, Table
 
-PROGRAMS = ["libraries"]
+PROGRAMS = ["libraries", "sparse"]
 
 
 def libraries(bench: Harness, _: Callable[[Sequence[str]], list[str]]) -> None:

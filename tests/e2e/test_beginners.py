@@ -92,7 +92,9 @@ def test_statuses_have_their_headers_numbers():
     rows = re.findall(r"^\| `(\w+)` \| (\d+) \|", (ROOT / "docs/messages.md").read_text(), re.M)
     claims = "".join(f"static_assert({name} == {number});\n" for name, number in rows)
     assert len(rows) > 20
-    build_text(f"#include <cublas_v2.h>\n#include <cufft.h>\n{claims}", "-c", file="statuses.cpp")
+    build_text(
+        f"#include <cublas_v2.h>\n#include <cufft.h>\n#include <cusparse.h>\n{claims}", "-c", file="statuses.cpp"
+    )
 
 
 @pytest.mark.parametrize(

@@ -31,8 +31,9 @@ typedef struct LibraryOperand {
     bool is_scalar;          // its `value` is read before the call computes, or is stored afterwards
     bool is_on_host;         // only for a scalar
     Number value;
-    const char *hint;         // for when it is too short; may be NULL
-    LibraryArgument argument; // of one member, with no address yet
+    const char *hint;               // for when it is too short; may be NULL
+    const DriverObject *descriptor; // a copy of the one that gave the address; may be NULL
+    LibraryArgument argument;       // of one member, with no address yet
 } LibraryOperand;
 
 typedef struct LibraryCall LibraryCall;

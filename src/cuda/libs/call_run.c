@@ -33,6 +33,9 @@ static void explain(const LibraryWork *work, const LibraryArgument *argument, Fi
     size_t length = strcspn(argument->name, "[");
     const LibraryOperand *operand = operand_named(call, argument->name, length);
     const CallMethods *methods = call->methods;
+    const DriverObject *descriptor = operand->descriptor;
+    if (descriptor)
+        finding_at_host(finding, ROLE_ORIGIN, descriptor->created_at, "described by %s", descriptor->created_by);
     if (operand->is_scalar && !operand->hint) {
         if (!methods->pointer_mode) return;
         text_printf(&finding->details, "%s_DEVICE\n", methods->pointer_mode);

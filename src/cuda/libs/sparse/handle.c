@@ -1,34 +1,47 @@
 // cuSPARSE's handle, version and statuses.
-#include "cuda/libs/handle.h"
+#include "cuda/libs/sparse/sparse.h"
 
-#include <cusparse.h>
+#include <string.h>
 
 enum { VERSION = 120908 };
 
-static const ObjectType handle_type = {"cuSPARSE handle", FAILED_HANDLE};
-
-static cusparseStatus_t status_of(CUresult result) { return library_status(&cusparse_library, result); }
+const ObjectType sparse_handle_type = {"cuSPARSE handle", CUDA_ERROR_INVALID_VALUE};
 
 cusparseStatus_t cusparseCreate(cusparseHandle_t *handle) {
-    LibraryHandle *made;
-    return status_of(HANDLE_CREATE(&handle_type, handle, &made));
+    SparseHandle *made;
+    return sparse_status(HANDLE_CREATE(&sparse_handle_type, handle, &made));
 }
 
-cusparseStatus_t cusparseDestroy(cusparseHandle_t handle) { return status_of(handle_destroy(&handle_type, handle)); }
+cusparseStatus_t cusparseDestroy(cusparseHandle_t handle) {
+    return sparse_status(handle_destroy(&sparse_handle_type, handle));
+}
 cusparseStatus_t cusparseSetStream(cusparseHandle_t handle, cudaStream_t stream) {
-    return status_of(handle_set_stream(&handle_type, handle, stream));
+    return sparse_status(handle_set_stream(&sparse_handle_type, handle, stream));
 }
 cusparseStatus_t cusparseGetStream(cusparseHandle_t handle, cudaStream_t *stream) {
-    return status_of(handle_get_stream(&handle_type, handle, stream));
+    return sparse_status(handle_get_stream(&sparse_handle_type, handle, stream));
 }
+
+cusparseStatus_t cusparseSetPointerMode(cusparseHandle_t handle, cusparsePointerMode_t mode) {
+    SparseHandle *found;
+    CUresult result = handle_find(&sparse_handle_type, handle, &found) ?: CHECK_RANGE(mode, 0, 1);
+    if (!result) found->pointer_mode = mode;
+    return sparse_status(result);
+}
+
+cusparseStatus_t cusparseGetPointerMode(cusparseHandle_t handle, cusparsePointerMode_t *mode) {
+    SparseHandle *found;
+    return sparse_status(handle_find(&sparse_handle_type, handle, &found) ?: GIVE(mode, found->pointer_mode));
+}
+
 cusparseStatus_t cusparseGetProperty(libraryPropertyType type, int *value) {
-    return status_of(library_property(VERSION, type, value));
+    return sparse_status(library_property(VERSION, type, value));
 }
 
 cusparseStatus_t cusparseGetVersion(UNUSED cusparseHandle_t handle, int *version) {
     CUresult result = CHECK_OUT(version);
     if (!result) *version = VERSION / 10000 * 1000 + VERSION % 10000;
-    return status_of(result);
+    return sparse_status(result);
 }
 
 const char *cusparseGetErrorName(cusparseStatus_t status) {
@@ -47,7 +60,24 @@ static const LibraryStatus statuses[] = {
     STATUS(CUDA_ERROR_OUT_OF_MEMORY, ALLOC_FAILED, "out of memory"),
     STATUS(CUDA_ERROR_INVALID_VALUE, INVALID_VALUE, "invalid value"),
     STATUS(CUDA_ERROR_NOT_SUPPORTED, NOT_SUPPORTED, "operation not supported"),
+    STATUS(FAILED_PIVOT, ZERO_PIVOT, "zero pivot"),
+    STATUS(FAILED_WORK_AREA, INSUFFICIENT_RESOURCES, "insufficient resources"),
+    STATUS(FAILED_TYPE, MATRIX_TYPE_NOT_SUPPORTED, "matrix type not supported"),
+    STATUS(FAILED_INSIDE, INTERNAL_ERROR, "internal error"),
     STATUS(FAILED_OTHERWISE, EXECUTION_FAILED, "kernel launch failure"),
 };
 
-const CudaLibrary cusparse_library = {statuses};
+static bool call_routine(const char *name, va_list arguments, CUresult *result) {
+    *result = CUDA_SUCCESS;
+    if (strstr(name, "Logger")) return true; // it takes its settings, and logs nothing
+    name += strlen("cusparse");
+    if (!strchr("SDCZ", *name)) return false;
+    const ElementType *type = element_type_lettered(*name++);
+    if (strcmp(name, "nnz") != 0)
+        return sparse_banded_routine(name, type, arguments, result) ||
+               sparse_factor_routine(name, type, arguments, result);
+    *result = sparse_count_nonzeros(type, arguments);
+    return true;
+}
+
+const CudaLibrary cusparse_library = {statuses, call_routine};

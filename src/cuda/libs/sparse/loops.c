@@ -1,0 +1,28 @@
+// The arithmetic, made from typed_loops.h for each of the four types.
+#include "cuda/libs/sparse/sparse.h"
+
+#include <math.h>
+
+#define AT(view, i, j) ((Value *)(view).data)[(i) * (view).row_step + (j) * (view).column_step]
+
+#define Value float
+#define TYPED(name) name##_s
+#include "cuda/libs/sparse/typed_loops.h"
+#define Value double
+#define TYPED(name) name##_d
+#include "cuda/libs/sparse/typed_loops.h"
+#define Value float complex
+#define TYPED(name) name##_c
+#include "cuda/libs/sparse/typed_loops.h"
+#define Value double complex
+#define TYPED(name) name##_z
+#include "cuda/libs/sparse/typed_loops.h"
+
+const SparseLoops *sparse_loops(const SparseCall *call) {
+    switch (call->arithmetic->id) {
+    case CUDA_R_32F: return &loops_s;
+    case CUDA_R_64F: return &loops_d;
+    case CUDA_C_32F: return &loops_c;
+    default: return &loops_z;
+    }
+}

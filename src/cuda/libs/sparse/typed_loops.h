@@ -1,0 +1,153 @@
+// The members of SparseLoops for the type `Value`. TYPED gives their names a suffix.
+
+// With a factor of 0, what was there does not count, even a NaN.
+static ALWAYS_INLINE Value TYPED(scaled)(Value factor, Value value) { return factor == 0 ? 0 : factor * value; }
+
+static ALWAYS_INLINE bool TYPED(dot_rows)(const Lines a, const Value *x, uint64_t length, Value *y, Value alpha,
+                                          Value beta) {
+    const Value *values = a.values;
+    for (int64_t i = 0, at = 0; i < a.count; i++) {
+        Value sum = 0;
+        for (int64_t end = line_start(&a, i + 1); at < end; at++) {
+            uint64_t k = line_index(&a, at);
+            if (UNLIKELY(k >= length)) return false;
+            sum += values[at] * x[k];
+        }
+        y[i] = alpha * sum + TYPED(scaled)(beta, y[i]);
+    }
+    return true;
+}
+
+// c += alpha a b, an entry of `a` at a time.
+static ALWAYS_INLINE bool TYPED(add_rows)(const Lines a, DenseView b, DenseView c, Value alpha) {
+    const Value *values = a.values;
+    for (int64_t line = 0, at = 0; line < a.count; line++)
+        for (int64_t end = line_start(&a, line + 1); at < end; at++) {
+            int64_t i = a.are_columns ? line_index(&a, at) : line, k = a.are_columns ? line : line_index(&a, at);
+            if (UNLIKELY((uint64_t)i >= (uint64_t)c.rows || (uint64_t)k >= (uint64_t)b.rows)) return false;
+            Value factor = alpha * values[at];
+            for (int64_t j = 0; j < c.columns; j++) AT(c, i, j) += factor * AT(b, k, j);
+        }
+    return true;
+}
+
+static bool TYPED(multiply)(const Lines *a, DenseView b, DenseView c, Number alpha, Number beta) {
+    bool by_columns = b.row_step == 1 && c.row_step == 1, in_range = true;
+    if (by_columns && !a->are_columns) {
+        // The commonest case gets a loop in which the kind of index is a constant.
+        const Lines plain = {a->count, a->offsets, a->indices, .values = a->values};
+        for (int64_t j = 0; in_range && j < c.columns; j++)
+            in_range = a->is_wide || a->base ? TYPED(dot_rows)(*a, &AT(b, 0, j), b.rows, &AT(c, 0, j), alpha, beta)
+                                             : TYPED(dot_rows)(plain, &AT(b, 0, j), b.rows, &AT(c, 0, j), alpha, beta);
+        return in_range;
+    }
+    DenseView stored = c.row_step == 1 ? (DenseView){c.data, c.columns, c.rows, c.column_step, 1} : c;
+    for (int64_t i = 0; i < stored.rows; i++)
+        for (int64_t j = 0; j < stored.columns; j++) AT(stored, i, j) = TYPED(scaled)(beta, AT(stored, i, j));
+    if (!by_columns) return TYPED(add_rows)(*a, b, c, alpha);
+    for (int64_t j = 0; in_range && j < c.columns; j++)
+        in_range = TYPED(add_rows)(*a, (DenseView){&AT(b, 0, j), b.rows, 1, 1}, (DenseView){&AT(c, 0, j), c.rows, 1, 1},
+                                   alpha);
+    return in_range;
+}
+
+// Four sums, so that each addition need not wait for the last.
+static ALWAYS_INLINE Value TYPED(dot)(const Value *x, int64_t x_step, const Value *y, int64_t y_step, int64_t length) {
+    Value sums[4] = {0};
+    int64_t k = 0;
+    for (; k + 4 <= length; k += 4)
+        for (int part = 0; part < 4; part++) sums[part] += x[(k + part) * x_step] * y[(k + part) * y_step];
+    for (; k < length; k++) sums[0] += x[k * x_step] * y[k * y_step];
+    return (sums[0] + sums[2]) + (sums[1] + sums[3]);
+}
+
+static void TYPED(sample)(DenseView a, DenseView b, const Lines *lines, Number alpha, Number beta) {
+    const Lines c = *lines;
+    Value *values = c.values;
+    for (int64_t i = 0, at = 0; i < c.count; i++)
+        for (int64_t end = line_start(&c, i + 1); at < end; at++) {
+            Value sum = TYPED(dot)(&AT(a, i, 0), a.column_step, &AT(b, 0, line_index(&c, at)), b.row_step, a.columns);
+            values[at] = (Value)alpha * sum + TYPED(scaled)(beta, values[at]);
+        }
+}
+
+static void TYPED(solve)(const Lines *lines, const void *diagonal, bool is_upper, DenseView b, DenseView c,
+                         Number alpha) {
+    const Lines a = *lines;
+    const Value *values = a.values;
+    for (int64_t j = 0; j < c.columns; j++)
+        for (int64_t done = 0; done < a.count; done++) {
+            int64_t i = is_upper ? a.count - 1 - done : done;
+            Value sum = (Value)alpha * AT(b, i, j);
+            for (int64_t at = line_start(&a, i), end = line_start(&a, i + 1); at < end; at++)
+                sum -= values[at] * AT(c, line_index(&a, at), j);
+            AT(c, i, j) = diagonal ? sum / ((const Value *)diagonal)[i] : sum;
+        }
+}
+
+static void TYPED(multiply_sparse)(const Lines *left, const Lines *right, const Lines *result, void *row) {
+    const Lines a = *left, b = *right, c = *result;
+    Value *sums = row;
+    for (int64_t i = 0; i < a.count; i++) {
+        for (int64_t at = line_start(&a, i); at < line_start(&a, i + 1); at++) {
+            int64_t k = line_index(&a, at);
+            Value factor = ((const Value *)a.values)[at];
+            for (int64_t in = line_start(&b, k), end = line_start(&b, k + 1); in < end; in++)
+                sums[line_index(&b, in)] += factor * ((const Value *)b.values)[in];
+        }
+        for (int64_t at = line_start(&c, i); at < line_start(&c, i + 1); at++) {
+            ((Value *)c.values)[at] = sums[line_index(&c, at)];
+            sums[line_index(&c, at)] = 0;
+        }
+    }
+}
+
+static ALWAYS_INLINE double TYPED(magnitude)(Value value) { return fabs(creal(value)) + fabs(cimag(value)); }
+
+static ALWAYS_INLINE void TYPED(swap)(Value *one, Value *other) {
+    Value kept = *one;
+    *one = *other;
+    *other = kept;
+}
+
+// Gaussian elimination with row exchanges, which widen the upper band to 2 `side`.
+static ALWAYS_INLINE void TYPED(eliminate)(int side, const void *const diagonals[], int64_t step, DenseView x,
+                                           Value *room) {
+    const DenseView a = {room + side, .row_step = 3 * side, 1};
+    int64_t n = x.rows;
+    for (int64_t i = 0; i < n; i++)
+        for (int d = -side; d <= 2 * side; d++)
+            AT(a, i, i + d) = d <= side && i + d >= 0 && i + d < n ? ((const Value *)diagonals[side + d])[i * step] : 0;
+    for (int64_t k = 0; k < n; k++) {
+        int64_t pivot = k, last = k + side < n ? k + side : n - 1;
+        for (int64_t i = k + 1; i <= last; i++)
+            if (TYPED(magnitude)(AT(a, i, k)) > TYPED(magnitude)(AT(a, pivot, k))) pivot = i;
+        for (int d = 0; pivot != k && d <= 2 * side; d++) TYPED(swap)(&AT(a, k, k + d), &AT(a, pivot, k + d));
+        for (int64_t j = 0; pivot != k && j < x.columns; j++) TYPED(swap)(&AT(x, k, j), &AT(x, pivot, j));
+        for (int64_t i = k + 1; i <= last; i++) {
+            Value factor = AT(a, i, k) / AT(a, k, k);
+            for (int d = 1; d <= 2 * side; d++) AT(a, i, k + d) -= factor * AT(a, k, k + d);
+            for (int64_t j = 0; j < x.columns; j++) AT(x, i, j) -= factor * AT(x, k, j);
+        }
+    }
+    for (int64_t j = 0; j < x.columns; j++)
+        for (int64_t i = n - 1; i >= 0; i--) {
+            Value sum = AT(x, i, j);
+            for (int d = 2 * side; d > 0; d--)
+                if (i + d < n) sum -= AT(a, i, i + d) * AT(x, i + d, j);
+            AT(x, i, j) = sum / AT(a, i, i);
+        }
+}
+
+static void TYPED(solve_banded)(int side, const void *const diagonals[], int64_t step, DenseView x, void *room) {
+    if (side == 1)
+        TYPED(eliminate)(1, diagonals, step, x, room);
+    else
+        TYPED(eliminate)(MAX_BAND, diagonals, step, x, room);
+}
+
+static const SparseLoops TYPED(loops) = {TYPED(multiply), TYPED(sample), TYPED(solve), TYPED(multiply_sparse),
+                                         TYPED(solve_banded)};
+
+#undef Value
+#undef TYPED
