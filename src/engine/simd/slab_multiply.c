@@ -3,40 +3,26 @@
 // matrix_multiply.c tells how a tensor core adds: each term is cut at a fixed place below the largest. So a term takes
 // two multiplications, a conversion and an integer addition, and its exponent half an operation more, since exponents
 // are compared as bytes. That holds for ordinary numbers, whose products are exact as floats. All else takes a slower
-// way, in doubles.
+// way, in doubles. Where nothing can be cut, slab_fixed_point.c has a quicker one.
+#include "base/invariant.h"
 #include "check/arithmetic/nonfinite.h"
-#include "engine/instructions/async_matrix/slab.h"
-#include "engine/simd/alu_lane.h"
+#include "engine/simd/slab_chunks.h"
+#include "engine/simd/slab_fixed_point.h"
 #include "host/x86_64/float_mode.h"
 
 #include <pthread.h>
 
-typedef float FloatChunk __attribute__((vector_size(CHUNK_BYTES), may_alias));
-typedef int32_t SignedChunk __attribute__((vector_size(CHUNK_BYTES), may_alias));
-
-#if defined(__AVX512F__)
-#define BYTEWISE(operation, x, y) (Chunk) _mm512_##operation##_epu8((__m512i)(x), (__m512i)(y))
-#define FLOAT_MAX(x, y) (Chunk) _mm512_max_ps((__m512)(x), (__m512)(y))
-#elif defined(__AVX2__)
-#define BYTEWISE(operation, x, y) (Chunk) _mm256_##operation##_epu8((__m256i)(x), (__m256i)(y))
-#define FLOAT_MAX(x, y) (Chunk) _mm256_max_ps((__m256)(x), (__m256)(y))
-#else
-#define BYTEWISE(operation, x, y) (Chunk) _mm_##operation##_epu8((__m128i)(x), (__m128i)(y))
-#define FLOAT_MAX(x, y) (Chunk) _mm_max_ps((__m128)(x), (__m128)(y))
-#endif
-
-enum { SLAB_CHUNKS = SLAB_ROWS / CHUNK_LANES, BIAS = 127, FRACTION_BITS = 23, WORD_TERMS = 4 };
+enum { WORD_TERMS = 4 };
 // Enough sums to keep the processor busy, and few enough for its registers.
-enum { COLUMNS_AT_ONCE = SLAB_CHUNKS > 2 ? 1 : 2, COLUMNS_IN_BATCH = 8 };
+enum { COLUMNS_AT_ONCE = SLAB_CHUNKS > 2 ? 1 : 2 };
 
-// The exponents of ordinary numbers other than zero.
+// The exponents of ordinary numbers other than zero. The least power of two itself is left out.
 enum { LEAST_FACTOR = -50, MOST_FACTOR = 60, LEAST_SUM = 2 * LEAST_FACTOR, MOST_SUM = 2 * MOST_FACTOR };
 
 // A's byte is A_ZERO + e, and B's is B_ZERO - e. Their saturating difference is the product's biased exponent. For a
 // zero they are 0 and 255, which give 0.
 enum { B_ZERO = 63, A_ZERO = BIAS + B_ZERO };
 
-#define UNROLLED _Pragma("GCC unroll 16")
 #define FOR_EACH_ROW(row) _Pragma("GCC unroll 1") for (size_t row = 0; row < SLAB_ROWS; row++)
 
 static const PtxType byte_types[] = {PTX_E4M3, PTX_E5M2, PTX_E2M3, PTX_E3M2, PTX_E2M1};
@@ -63,7 +49,8 @@ static void decode_small_floats(const uint8_t *bytes, size_t size, ElementFormat
 
 static void decode_halves(const uint16_t *restrict halves, size_t count, float *restrict values) {
 #if defined(__F16C__)
-    for (size_t i = 0; i < count; i += 8) *(__m256 *)(values + i) = _mm256_cvtph_ps(*(const __m128i *)(halves + i));
+    UNROLLED_SOME for (size_t i = 0; i < count; i += 8) * (__m256 *)(values + i) =
+        _mm256_cvtph_ps(*(const __m128i *)(halves + i));
 #else
     for (size_t i = 0; i < count; i++) values[i] = f16_to_f32(halves[i]);
 #endif
@@ -93,16 +80,22 @@ static void decode(const PackedLines *packed, ElementFormat format, float *restr
     }
 }
 
-// Whether each is zero, or has an exponent within these bounds.
+// Whether each is zero, or has an exponent within these bounds. Only the high halves of the words are compared.
 static ALWAYS_INLINE bool are_ordinary(const uint32_t *numbers, size_t count, int least, int most) {
-    uint32_t below_lowest = UINT32_MAX, highest = 0;
-    for (size_t i = 0; i < count; i++) {
-        uint32_t magnitude = numbers[i] & ~F32_SIGN;
-        below_lowest = magnitude - 1 < below_lowest ? magnitude - 1 : below_lowest;
-        highest = magnitude > highest ? magnitude : highest;
+    enum { CHUNKS_AT_ONCE = 4 };
+    ASSERT(count % ((size_t)CHUNKS_AT_ONCE * CHUNK_LANES) == 0);
+    const Chunk *chunks = (const Chunk *)numbers;
+    // Adding INT32_MAX takes one off, and puts zero last in the signed order.
+    Chunk lowest = (Chunk){0} + INT32_MAX, highest = {0};
+    for (size_t i = 0; i < count / CHUNK_LANES; i += CHUNKS_AT_ONCE) {
+        UNROLLED for (size_t j = 0; j < CHUNKS_AT_ONCE; j++) {
+            Chunk magnitude = chunks[i + j] & ~F32_SIGN;
+            lowest = INTEGERS(min_epi16, lowest, magnitude + INT32_MAX);
+            highest = INTEGERS(max_epi16, highest, magnitude);
+        }
     }
-    return below_lowest >= ((uint32_t)(least + BIAS) << FRACTION_BITS) - 1 && highest < (uint32_t)(most + 1 + BIAS)
-                                                                                            << FRACTION_BITS;
+    int32_t floor = INT32_MIN + ((least + BIAS) << FRACTION_BITS), ceiling = (most + 1 + BIAS) << FRACTION_BITS;
+    return !chunk_any((Chunk)(((SignedChunk)lowest < floor) | ((SignedChunk)highest >= ceiling)));
 }
 
 // Gives whether all are ordinary; otherwise the bytes mean nothing.
@@ -117,7 +110,10 @@ static ALWAYS_INLINE bool find_exponents(const Factors *factors, bool is_a, uint
     return are_ordinary(numbers, count, LEAST_FACTOR, MOST_FACTOR);
 }
 
-static void prepare_b(Factors *b) { b->is_ordinary = find_exponents(b, false, b->exponents); }
+static void prepare_b(Factors *b) {
+    b->fixed_point = FOR_ISA(fixed_point_of)(b, b->integers);
+    b->has_exponents = false;
+}
 
 // A slab of A by columns. A word of `exponents` has four terms' bytes.
 typedef struct SlabFactors {
@@ -154,10 +150,10 @@ static bool totals_fit(const SlabFactors *a, size_t first, size_t end) {
 
 // 2^exponent of the largest term of each of some sums, the old sum included.
 static ALWAYS_INLINE Chunk largest_term(Chunk exponents, Chunk sum, bool in_halves) {
-    exponents = BYTEWISE(max, exponents, exponents << 16);
-    exponents = BYTEWISE(max, exponents, exponents << 8);
+    exponents = INTEGERS(max_epu8, exponents, exponents << 16);
+    exponents = INTEGERS(max_epu8, exponents, exponents << 8);
     Chunk of_sum = sum & F32_INFINITY;
-    if (in_halves) of_sum = FLOAT_MAX(of_sum, (Chunk)(of_sum != 0) & (BIAS - 14) << FRACTION_BITS);
+    if (in_halves) of_sum = FLOAT_MAX(of_sum, (Chunk)(of_sum != 0) & (BIAS + LEAST_HALF_EXPONENT) << FRACTION_BITS);
     return FLOAT_MAX(exponents >> 1 & F32_INFINITY, of_sum);
 }
 
@@ -181,7 +177,7 @@ static ALWAYS_INLINE void find_scales(OrdinaryPass pass, size_t count, bool in_h
         UNROLLED for (size_t word = 0; word < count / WORD_TERMS; word++) {
             Chunk of_b = (Chunk){0} + pass.b_exponents[word];
             UNROLLED for (size_t i = 0; i < SLAB_CHUNKS; i++) largest[i] =
-                BYTEWISE(max, largest[i], BYTEWISE(subs, pass.a_exponents[word * SLAB_CHUNKS + i], of_b));
+                INTEGERS(max_epu8, largest[i], INTEGERS(subs_epu8, pass.a_exponents[word * SLAB_CHUNKS + i], of_b));
         }
         UNROLLED for (size_t i = 0; i < SLAB_CHUNKS; i++) *scales++ =
             (FloatChunk)(inverse - largest_term(largest[i], *pass.sums++, in_halves));
@@ -189,7 +185,6 @@ static ALWAYS_INLINE void find_scales(OrdinaryPass pass, size_t count, bool in_h
     }
 }
 
-// The processor must be rounding toward zero. A sum that is to become a half is rounded to odd.
 static ALWAYS_INLINE void add_scaled(OrdinaryPass pass, size_t count, bool in_halves, const FloatChunk *scales) {
     enum { SUMS = COLUMNS_AT_ONCE * SLAB_CHUNKS };
     SignedChunk totals[SUMS];
@@ -203,13 +198,8 @@ static ALWAYS_INLINE void add_scaled(OrdinaryPass pass, size_t count, bool in_ha
             __asm__("" : "+v"(totals[i])); // or GCC reorders the additions, and runs out of registers
         }
     }
-    uint32_t result_bits = UINT32_MAX << (FRACTION_BITS - min_u64(pass.kept_bits, FRACTION_BITS));
-    UNROLLED for (size_t i = 0; i < SUMS; i++) {
-        FloatChunk cut = __builtin_convertvector(totals[i], FloatChunk);
-        Chunk bits = in_halves ? (Chunk)cut | (Chunk)(__builtin_convertvector(cut, SignedChunk) != totals[i]) >> 31
-                               : (Chunk)cut & result_bits;
-        pass.sums[i] = (Chunk)((FloatChunk)bits * (FloatChunk)((2u * BIAS << FRACTION_BITS) - (Chunk)scales[i]));
-    }
+    UNROLLED for (size_t i = 0; i < SUMS; i++) pass.sums[i] = sums_of_totals(
+        totals[i], (FloatChunk)((2u * BIAS << FRACTION_BITS) - (Chunk)scales[i]), pass.kept_bits, in_halves);
 }
 
 static ALWAYS_INLINE void add_columns(OrdinaryPass pass, size_t columns, size_t count, bool in_halves) {
@@ -260,7 +250,7 @@ static void add_any_column(const SlabProduct *product, const SlabFactors *a, siz
     int32_t largest[SLAB_ROWS], kept = (int32_t)product->kept_bits, least_of_a = product->a->least_exponent;
     double scales[SLAB_ROWS], totals[SLAB_ROWS];
     bool in_halves = product->type == PTX_F16;
-    FOR_EACH_ROW(row) largest[row] = exponent_of(sums[row], in_halves ? -14 : 1 - BIAS);
+    FOR_EACH_ROW(row) largest[row] = exponent_of(sums[row], in_halves ? LEAST_HALF_EXPONENT : 1 - BIAS);
     for (size_t term = first; term < end; term++) {
         int32_t of_b = exponent_of(b[term], product->b->least_exponent);
         FOR_EACH_ROW(row) {
@@ -326,28 +316,58 @@ static void find_faults(SlabProduct *product, const uint8_t *before) {
     }
 }
 
-static void multiply_floats(SlabProduct *product, SlabFactors *a) {
-    uint8_t before[MAX_COLUMNS * SLAB_ROWS];
-    bool may_fault = false;
+// Gives whether both operands are ordinary.
+static bool prepare_alignment(const SlabProduct *product, SlabFactors *a) {
     _Alignas(64) uint8_t exponents[SLAB_ROWS * MAX_TERMS];
+    Factors *b = product->b;
+    if (!b->has_exponents) b->is_ordinary = find_exponents(b, false, b->exponents);
+    b->has_exponents = true;
+    bool is_ordinary = find_exponents(product->a, true, exponents) && b->is_ordinary;
+    transpose_words(product->a->values, product->a->terms, a->values);
+    transpose_words(exponents, product->a->terms / WORD_TERMS, a->exponents);
+    return is_ordinary;
+}
+
+// Gives the columns that are left for a way that aligns.
+static SlabProduct add_uncut(const SlabProduct *product, FixedPoint point, const SlabColumn *pairs, size_t first,
+                             size_t count) {
+    SlabProduct rest = *product;
+    if (!FOR_ISA(fixed_point_suits)(product, point, count)) return rest;
+    HostFloatMode mode = host_enter_rounding(ROUND_TO_ZERO);
+    size_t done = FOR_ISA(fixed_point_add)(product, point, pairs, first, count);
+    host_set_float_mode(mode);
+    rest.first_column += done, rest.sums += done, rest.columns -= done;
+    return rest;
+}
+
+static void multiply_floats(SlabProduct *product) {
+    uint8_t before[MAX_COLUMNS * SLAB_ROWS];
+    bool may_fault = false, is_prepared = false, is_ordinary = false;
     size_t terms = product->a->terms, count = (size_t)product->columns * SLAB_ROWS;
     uint32_t *sums = *product->sums;
-    bool is_ordinary = find_exponents(product->a, true, exponents) && product->b->is_ordinary;
-    transpose_words(exponents, terms / WORD_TERMS, a->exponents);
+    SlabFactors a;
+    _Alignas(64) int16_t integers[SLAB_ROWS * MAX_TERMS];
+    _Alignas(64) SlabColumn pairs[MAX_TERMS / 2];
+    FixedPoint point = product->b->fixed_point.fits ? FOR_ISA(fixed_point_of)(product->a, integers) : (FixedPoint){0};
+    if (point.fits) transpose_words(integers, terms / 2, pairs);
     for (size_t first = 0, end; first < terms; first = end) {
         end = min_u64(first + product->terms_at_once, terms);
         if (product->type == PTX_F16)
             for (size_t i = 0; i < count; i++) sums[i] = f32_bits(f16_to_f32(sums[i]));
-        bool is_quick = is_ordinary && are_ordinary(sums, count, LEAST_SUM, MOST_SUM) &&
-                        (product->kept_bits < USUAL_KEPT_BITS || totals_fit(a, first, end));
+        SlabProduct rest = add_uncut(product, point, pairs, first, end - first);
+        if (rest.columns && !is_prepared) is_ordinary = prepare_alignment(product, &a), is_prepared = true;
+        bool is_quick =
+            !rest.columns ||
+            (is_ordinary && are_ordinary(*rest.sums, (size_t)rest.columns * SLAB_ROWS, LEAST_SUM, MOST_SUM) &&
+             (product->kept_bits < USUAL_KEPT_BITS || totals_fit(&a, first, end)));
         if (!may_fault && (may_fault = !is_quick || product->type == PTX_F16))
             for (size_t i = 0; i < count; i++) before[i] = finiteness_of_float(f32_from_bits(sums[i]));
-        if (is_quick) {
+        if (!is_quick) {
+            for (size_t column = 0; column < rest.columns; column++) add_any_column(&rest, &a, column, first, end);
+        } else if (rest.columns) {
             HostFloatMode mode = host_enter_rounding(ROUND_TO_ZERO);
-            add_ordinary_pass(product, a, first, end - first);
+            add_ordinary_pass(&rest, &a, first, end - first);
             host_set_float_mode(mode);
-        } else {
-            for (size_t column = 0; column < product->columns; column++) add_any_column(product, a, column, first, end);
         }
         if (product->type != PTX_F16) continue;
         for (size_t i = 0; i < count; i++) {
@@ -359,14 +379,16 @@ static void multiply_floats(SlabProduct *product, SlabFactors *a) {
 }
 
 // One instruction's total is below 2^24, so floats add it exactly.
-static void multiply_integers(const SlabProduct *product, const SlabFactors *a) {
+static void multiply_integers(const SlabProduct *product) {
     size_t terms = product->b->terms;
+    SlabFactors a;
+    transpose_words(product->a->values, terms, a.values);
     for (size_t column = 0; column < product->columns; column += 2) {
         const float *b = product->b->values + (product->first_column + column) * terms;
         FloatChunk totals[2 * SLAB_CHUNKS] = {0};
         for (size_t term = 0; term < terms; term++)
             UNROLLED for (size_t i = 0; i < COUNT_OF(totals); i++) totals[i] +=
-                ((const FloatChunk *)a->values[term])[i % SLAB_CHUNKS] * b[i / SLAB_CHUNKS * terms + term];
+                ((const FloatChunk *)a.values[term])[i % SLAB_CHUNKS] * b[i / SLAB_CHUNKS * terms + term];
         UNROLLED for (size_t i = 0; i < COUNT_OF(totals); i++) {
             Chunk *place = (Chunk *)product->sums[column] + i, old = *place;
             Chunk added = (Chunk) __builtin_convertvector(totals[i], SignedChunk), sum = old + added;
@@ -377,12 +399,10 @@ static void multiply_integers(const SlabProduct *product, const SlabFactors *a) 
 }
 
 static void multiply(SlabProduct *product) {
-    SlabFactors a;
-    transpose_words(product->a->values, product->a->terms, a.values);
     if (product->type == PTX_S32)
-        multiply_integers(product, &a);
+        multiply_integers(product);
     else
-        multiply_floats(product, &a);
+        multiply_floats(product);
 }
 
 // A register has eight rows of four columns, which are two apart. In a slab, each of those columns is eight words.

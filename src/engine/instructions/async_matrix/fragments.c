@@ -106,19 +106,32 @@ static NOINLINE void spread_taints(Warp *warp, const Op *op, unsigned first_of_c
     }
 }
 
-void fragment_multiply(Warp *warp, const Op *op, unsigned first_of_c, SlabProduct *product) {
-    product->sums = warp->block->tensor_cores->scratch.sums;
+static void multiply(Warp *warp, const Op *op, unsigned first_of_c, SlabProduct *product, bool loads, bool stores) {
     product->faults = warp->block->tensor_cores->scratch.faults;
-    if (first_of_c)
-        load_sums(warp, op, first_of_c, product);
-    else
+    if (!first_of_c)
         memset(product->sums, 0, product->columns * sizeof *product->sums);
+    else if (loads)
+        load_sums(warp, op, first_of_c, product);
     warp_launch(warp)->handlers->slab_kernel->multiply(product);
-    store_sums(warp, op, product);
+    if (stores) store_sums(warp, op, product);
     if (UNLIKELY(product->has_faults || product->a->tainted || product->b->tainted ||
                  (first_of_c && has_tainted_sums(warp, op, first_of_c))))
         spread_taints(warp, op, first_of_c, product);
     else
         for (unsigned i = 0; warp->frame->taints.rows && i < op->info->outputs; i++)
             frame_clear_taint(warp, warp->frame, op->info->operands[i], warp->mask);
+}
+
+void fragment_multiply(Warp *warp, const Op *op, unsigned first_of_c, SlabProduct *product) {
+    product->sums = warp->block->tensor_cores->scratch.sums;
+    multiply(warp, op, first_of_c, product, true, true);
+}
+
+void fragment_multiply_in_series(Warp *warp, const Op *op, unsigned first_of_c, SlabProduct *product,
+                                 bool is_continued) {
+    TensorCores *cores = warp->block->tensor_cores;
+    bool was_held = cores->queues[warp->index].holds_sums, is_held = is_continued && warp->mask == ALL_LANES;
+    cores->queues[warp->index].holds_sums = is_held;
+    product->sums = was_held || is_held ? cores->held_sums[warp->index] : cores->scratch.sums;
+    multiply(warp, op, first_of_c, product, !was_held, !is_held);
 }

@@ -15,3 +15,7 @@ void fragment_spread(Warp *warp, const Op *op, unsigned metadata, unsigned selec
 // Carries out a product whose `sums` are not set. D is the op's outputs, and C is the operands from `first_of_c` on, or
 // zero if that is 0. This sets the outputs' taints at once, so the handler must not fall through.
 void fragment_multiply(Warp *warp, const Op *op, unsigned first_of_c, SlabProduct *product);
+// The same for one of a series of products on the same accumulators, which stay in a slab of the warp's own until the
+// last. One that `is_continued` leaves its outputs' values unset.
+void fragment_multiply_in_series(Warp *warp, const Op *op, unsigned first_of_c, SlabProduct *product,
+                                 bool is_continued);

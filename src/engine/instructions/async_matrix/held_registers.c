@@ -160,6 +160,30 @@ bool held_registers_need_fence(Builder *builder, const PtxInstruction *product) 
     return is_used;
 }
 
+static bool have_same_sums(const PtxInstruction *a, const PtxInstruction *b) {
+    const PtxOperand *of_a = a->operands, *of_b = b->operands;
+    bool are_same = a->types[0] == b->types[0] && of_b->kind == PTX_OPERAND_VECTOR && of_a->count == of_b->count;
+    for (size_t i = 0; are_same && i < of_a->count; i++)
+        are_same = of_a->elements[i].kind == PTX_OPERAND_REGISTER && of_b->elements[i].kind == PTX_OPERAND_REGISTER &&
+                   of_a->elements[i].index == of_b->elements[i].index;
+    return are_same;
+}
+
+bool held_registers_pass_on(Builder *builder, const PtxInstruction *product) {
+    const PtxInstruction *next = product + 1, *end = builder->body->instructions + builder->body->instruction_count;
+    uint64_t *set = calloc(set_words(builder->body), sizeof *set);
+    if (!set) return false;
+    set_all(set, &product->operands[0], true);
+    while (next < end && next->operation != PTX_OP_WGMMA &&
+           ptx_operation_family(next->operation) != PTX_FAMILY_CONTROL &&
+           !has_any(set, next->operands, next->operand_count))
+        next++;
+    bool passes = next < end && is_product(next) && !next->guard && have_same_sums(product, next) &&
+                  !has_any(set, next->operands + 1, next->operand_count - 1);
+    free(set);
+    return passes;
+}
+
 static WgmmaQueue *queue_of(const Warp *warp) { return &warp->block->tensor_cores->queues[warp->index]; }
 
 static PendingProduct *pending_run_of(WgmmaQueue *queue, const PtxInstruction *product) {

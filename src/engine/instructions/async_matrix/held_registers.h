@@ -14,6 +14,8 @@ void held_registers_lower_check(Builder *builder, const PtxInstruction *instruct
 
 // Whether other instructions use the product's registers after the product before it.
 bool held_registers_need_fence(Builder *builder, const PtxInstruction *product);
+// Whether the same accumulators go straight on to another product, with no branch, wait or other use in between.
+bool held_registers_pass_on(Builder *builder, const PtxInstruction *product);
 
 // The warp's block has its TensorCores.
 void held_registers_fence(Warp *warp);

@@ -21,24 +21,34 @@ typedef struct ElementFormat {
     uint8_t bits; // that it takes up
 } ElementFormat;
 
+// An operand's numbers as 16-bit integers, in units of 2^unit. None is aligned as if it had a bit above `top_bit`.
+typedef struct FixedPoint {
+    bool fits; // until then, the rest holds nothing
+    int unit, top_bit;
+} FixedPoint;
+
 // Every type's numbers are exact as floats.
 typedef struct Factors {
     unsigned lines, terms;
     int least_exponent; // a subnormal number is aligned as if it had this one
     bool tainted;       // until then, `taints` holds nothing
     bool is_sparse;     // likewise for `is_kept`
-    bool is_ordinary;   // this and `exponents` are for the kernel's own use
     _Alignas(64) float values[MAX_COLUMNS * MAX_TERMS];
-    _Alignas(64) uint8_t exponents[MAX_COLUMNS * MAX_TERMS];
     bool is_kept[SLAB_ROWS * MAX_TERMS];
     Taint taints[MAX_COLUMNS * MAX_TERMS];
+    // The kernel's own forms of B.
+    FixedPoint fixed_point;
+    bool has_exponents, is_ordinary;
+    _Alignas(64) int16_t integers[MAX_COLUMNS * MAX_TERMS];
+    _Alignas(64) uint8_t exponents[MAX_COLUMNS * MAX_TERMS];
 } Factors;
 
 // A column of a slab of D. Each element has a word to itself.
 typedef uint32_t SlabColumn[SLAB_ROWS];
 
 typedef struct SlabProduct {
-    const Factors *a, *b;
+    const Factors *a;
+    Factors *b;
     unsigned first_column, columns; // of B; the count is a multiple of 8
     PtxType type;                   // of D
     // Floating-point terms are added in passes, as simd/matrix_multiply.c tells, and cut this many bits below the

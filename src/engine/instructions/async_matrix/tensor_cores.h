@@ -15,6 +15,7 @@ typedef struct WgmmaQueue {
     ARRAY(PendingProduct) pending;
     uint32_t committed;
     bool has_fenced, is_fenced; // ever, and since the last commit
+    bool holds_sums;            // its next product finds them in `held_sums`, and not in the registers
 } WgmmaQueue;
 
 // Room for one product at a time. Most of it is never touched.
@@ -29,6 +30,7 @@ typedef struct TensorCores {
     WgmmaQueue queues[MAX_WARPS];
     struct Tmem *memory; // made on first use
     ProductScratch scratch;
+    _Alignas(64) SlabColumn held_sums[MAX_WARPS][MAX_COLUMNS];
 } TensorCores;
 
 // NULL when memory runs out, which fails the launch.

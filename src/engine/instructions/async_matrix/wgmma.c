@@ -23,7 +23,8 @@ typedef struct WgmmaMode {
     uint8_t selector;
     uint16_t n;
     bool is_sparse : 1, saturates : 1, negates : 1, transposes_a : 1, transposes_b : 1, has_a_registers : 1;
-    bool needs_fence : 1; // other instructions have used its registers since the product before it
+    bool needs_fence : 1;  // other instructions have used its registers since the product before it
+    bool is_continued : 1; // the next product takes its accumulators, and nothing sees them before that
 } WgmmaMode;
 _Static_assert(sizeof(WgmmaMode) == sizeof(uint64_t), "a mode is an op's detail");
 
@@ -95,7 +96,8 @@ static void multiply(const WarpProduct *part) {
                            .terms_at_once = scratch->b.terms,
                            .kept_bits = ptx_type_bits(mode.a) == 8 ? FP8_KEPT_BITS : USUAL_KEPT_BITS,
                            .saturates = mode.saturates};
-    fragment_multiply(part->warp, part->op, uniform_operand(part, KEEPS_SUMS) ? part->op->info->outputs : 0, &product);
+    fragment_multiply_in_series(part->warp, part->op, uniform_operand(part, KEEPS_SUMS) ? part->op->info->outputs : 0,
+                                &product, mode.is_continued);
 }
 
 static void warn_of_other_descriptor(const WarpProduct *part) {
@@ -229,6 +231,7 @@ void lower_wgmma_product(Builder *builder, const PtxInstruction *instruction) {
     mode.transposes_a = ptx_type_bits(mode.a) == 16 && !mode.has_a_registers && keeps[3].value;
     mode.transposes_b = ptx_type_bits(mode.a) == 16 && end[-1].value;
     mode.needs_fence = held_registers_need_fence(builder, instruction);
+    mode.is_continued = held_registers_pass_on(builder, instruction);
 
     lower_gathering(builder);
     size_t count = operands[0].count;
