@@ -77,7 +77,7 @@ void trace_record(Trace *trace, const TraceStep *step, int64_t *budget) {
     uint32_t number = continues ? count - 1 : max_u64(count, 1);
     trace->state = TRACE_OFF;
     if (number >= MAX_STEPS || (number + 2 > capacity && __atomic_load_n(budget, __ATOMIC_RELAXED) <= 0) ||
-        !ARRAY_RESERVE(&trace->steps, number + 2) ||
+        !ARRAY_RESERVE(&trace->steps, number + 2) || !trace->steps.items ||
         (!continues &&
          !map_put(&trace->branches, branch_key(trace->parent, step, step->optional), (void *)(uintptr_t)number)))
         return;
