@@ -51,6 +51,10 @@ def test_mended_and_correct_scenarios_are_silent(source, compile):
     assert (result.kinds, result.stdout.split()[-1]) == ([], "ok"), result.stderr
 
 
+def test_value_that_the_host_reads_before_it_aborts():
+    assert run("bad_values.cu", "aborts").kinds == ["arithmetic-fault"]
+
+
 @pytest.mark.parametrize("checks, kinds", [("arithmetic", ["arithmetic-fault"]), ("uninit,race", [])])
 def test_the_check_stands_alone(checks, kinds):
     assert run("bad_values.cu", "log_of_zero", options=["--checks", checks]).kinds == kinds

@@ -61,6 +61,8 @@ void birth_describe_operation(Text *text, const Birth *birth) {
         text_printf(text, "0x%llx, read as %s,", (unsigned long long)birth->operands[0], ptx_type_name(birth->type));
     } else if (is_product_of_matrices(birth)) {
         text_printf(text, "a product of matrices, summed in %s,", ptx_type_name(birth->type));
+    } else if (is_chosen_constant(birth) && birth->class == FAULT_NAN && birth->type == PTX_F64) {
+        text_printf(text, "an argument outside the domain of pow or asin");
     } else if (is_chosen_constant(birth)) {
         text_printf(text, birth->class == FAULT_NAN ? "a fractional power of a negative number"
                           : birth->operand_count    ? "the logarithm of 0"

@@ -33,6 +33,14 @@ static bool is_power(const IrFunction *function, const IrInstruction *instructio
            is_immediate(function, ir_input(far, 0), 0) && is_immediate(function, ir_input(far, 1), F32_INFINITY);
 }
 
+// For doubles, pow calls a routine of the library's, and asin takes a root from an approximation.
+static bool is_power_or_arcsine(UNUSED const IrFunction *function, const IrInstruction *instruction) {
+    const PtxInstruction *written = instruction->written;
+    if (written->operation == PTX_OP_RSQRT) return written->types[0] == PTX_F64 && ptx_has(written, PTX_MOD_FTZ);
+    return written->operation == PTX_OP_CALL && written->operands[1].kind == PTX_OPERAND_FUNCTION &&
+           strstr(written->operands[1].function->name, "__internal_accurate_pow");
+}
+
 // The compiler folds what is done to a function's result into both sides of its last selection.
 static bool comes_from(const IrFunction *function, IrValue value, Signature *signature, unsigned depth) {
     for (uint32_t n = 0; depth && n < ir_value(function, value)->definition_count; n++) {
@@ -51,7 +59,8 @@ static bool is_equality(const IrFunction *function, IrValue predicate) {
 
 // The logarithm of 0, a fractional power of a negative number, and a power or an exponential that overflows.
 static bool is_pole(const IrFunction *function, const IrInstruction *instruction, const FloatLayout *layout) {
-    enum { STEPS = 4 };
+    enum { STEPS = 4, STEPS_IN_DOUBLES = 8 };
+    const uint64_t double_nan = 0xfff8000000000000;
     if (instruction->ptx->operation == PTX_OP_ADD)
         return layout->bits == 64 && is_immediate(function, ir_input(instruction, 1), layout->infinity);
     if (instruction->opcode != IR_SELECT && instruction->opcode != IR_MOVE) return false;
@@ -64,9 +73,10 @@ static bool is_pole(const IrFunction *function, const IrInstruction *instruction
     uint64_t bits = ir_value(function, chosen)->bits;
     // Without optimisation the routines are functions, the only ones with no lines, and each constant is moved apart.
     if (function->ptx->module->has_debug_info && !instruction->written->source && instruction->opcode == IR_MOVE)
-        return bits == F32_NAN ? strstr(function->ptx->name, "pow") != NULL
-                               : bits == (layout->infinity | (uint64_t)1 << (layout->bits - 1)) &&
-                                     strstr(function->ptx->name, "log");
+        return bits == F32_NAN || bits == double_nan ? strstr(function->ptx->name, "pow") != NULL
+                                                     : bits == (layout->infinity | (uint64_t)1 << (layout->bits - 1)) &&
+                                                           strstr(function->ptx->name, "log");
+    if (bits == double_nan) return comes_from(function, other, is_power_or_arcsine, STEPS_IN_DOUBLES);
     if (bits == F32_NAN && layout->bits == 32) return comes_from(function, other, is_power, STEPS);
     return instruction->opcode == IR_SELECT && finiteness_of(layout, bits) == IS_INFINITE &&
            is_equality(function, ir_input(instruction, 2)) && comes_from(function, other, is_logarithm, STEPS);

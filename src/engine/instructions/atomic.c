@@ -4,6 +4,7 @@
 #include "check/arithmetic/fault.h"
 #include "engine/checks/faults.h"
 #include "engine/instructions/alu/float_format.h"
+#include "engine/instructions/atomic_sums.h"
 #include "engine/instructions/memory.h"
 #include "engine/memory/region.h"
 #include "engine/options.h"
@@ -132,6 +133,10 @@ static ALWAYS_INLINE bool update_lanes(const Transfer *transfer, Update update, 
 
 static bool adds_words(Update update) {
     return update.operation == PTX_MOD_ADD && (update.type == PTX_U32 || update.type == PTX_S32);
+}
+
+static bool sums_floats(Update update) {
+    return update.operation == PTX_MOD_ADD && !adds_words(update) && engine_checks(CHECK_ARITHMETIC);
 }
 
 // Counting is most of all atomics, and the processor has an instruction for it. Gives whether any word changed.
@@ -323,6 +328,8 @@ static const Op *run_atomic(const Op *op, Warp *warp, uint8_t *registers, LaneMa
         bool changed = update.type == PTX_B128 && update_wide(&transfer, update, olds);
         for (size_t i = 0; i < count && update.type != PTX_B128; i++)
             changed |= update_element(&transfer, update, i, may_wait, olds[i]);
+        for (size_t i = 0; i < count && changed && sums_floats(update); i++)
+            atomic_sums_watch(&transfer, update.type, i, olds[i]);
         if (changed) warp->block->cluster->watching = false;
         if (changed) warp_signal(warp, access);
         if (changed && UNLIKELY(warp_launch(warp)->seed)) schedule_after_signal(warp);

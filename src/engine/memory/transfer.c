@@ -2,6 +2,7 @@
 #include "engine/memory/transfer.h"
 
 #include "check/arithmetic/fault.h"
+#include "check/arithmetic/host_reads.h"
 #include "check/sync.h"
 #include "check/uninit/defined.h"
 #include "engine/checks/faults.h"
@@ -135,7 +136,8 @@ void transfer_put_undefined(Transfer *transfer, unsigned lane, const uint8_t *un
     const Access *access = &transfer->access;
     Definedness *shadow = transfer->region.shadow;
     uint64_t offset = access_offset(access, lane);
-    if (taint & TAINT_COMPUTED && access->allocation && allocation_on_host(access->allocation)) {
+    if (taint & TAINT_COMPUTED && !taint_is_fault(taint) && access->allocation &&
+        allocation_on_host(access->allocation)) {
         // The host reads such memory without a call, so this is the last moment at which we see the value.
         origin_report(taint, &(Use){USE_HOST_MEMORY, access->site, .count = 1});
         taint = 0;
@@ -148,6 +150,7 @@ void transfer_put_undefined(Transfer *transfer, unsigned lane, const uint8_t *un
         definedness_put(shadow, offset, access->size, undefined, taint);
     else if (shadow && !shadow->whole)
         definedness_set(shadow, offset, access->size);
+    if (shadow && taint_is_fault(taint) && access->allocation) host_reads_expect(access->allocation);
 }
 
 // Lanes that each test a word of their own, once, are comparing data.

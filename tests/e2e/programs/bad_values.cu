@@ -61,6 +61,24 @@ SCENARIO(negative_base) {
     cudaMemcpyFromSymbol(got, curve, sizeof got);
 }
 
+__global__ void angles(const double *x, double *out) {
+    out[I] = asin(x[I]); // <-- arcsine: outside the domain
+}
+SCENARIO(arcsine) {
+    Buffer<double> x(n, -1, fixed ? NAN : 1.0001), out(n);
+    angles<<<1, n>>>(x, out);
+    out.fetch();
+}
+
+__global__ void stiffness(const double *x, double *out) {
+    out[I] = pow(x[I], 0.3); // <-- negative_double_base: outside the domain
+}
+SCENARIO(negative_double_base) {
+    Buffer<double> x(n, 0, fixed ? NAN : -2), out(n);
+    stiffness<<<1, n>>>(x, out);
+    out.fetch();
+}
+
 __global__ void decay(const float *x, float *out, float power) {
     out[I] = powf(x[I], power); // <-- power_overflows: a power that is too large
 }
@@ -196,6 +214,93 @@ SCENARIO(through_tensor_cores) {
     reciprocals<<<1, 256>>>(x);
     square<<<1, 32>>>(x.data, out.data);
     out.fetch();
+}
+
+__global__ void gradients(__half2 *sum, float step) {
+    atomicAdd(sum, __floats2half2_rn(1, step)); // <-- atomic_in_half: gives inf
+}
+SCENARIO(atomic_in_half) {
+    Buffer<__half2> sum(1, __half2(0.f, 0.f));
+    gradients<<<2, 32>>>(sum, fixed ? 1000 : 2000);
+    sum.fetch();
+}
+
+__global__ void balance(const float *x, float *out) {
+    __shared__ float sum;
+    if (!threadIdx.x) sum = 0;
+    __syncthreads();
+    atomicAdd(&sum, x[I]); // <-- atomic_of_masks: inf + -inf gives nan
+    __syncthreads();
+    out[I] = sum;
+}
+SCENARIO(atomic_of_masks) {
+    Buffer<float> out(n);
+    balance<<<1, n>>>(Buffer<float>(n, INFINITY, fixed ? 1 : -INFINITY), out);
+    out.fetch();
+}
+
+// Memory that the host reads with no call
+
+__global__ void slopes(float *x) {
+    x[I] = x[I] / x[I]; // <-- read_then_replaced: host-visible memory
+}
+__global__ void zeroNans(float *x) {
+    if (isnan(x[I])) x[I] = 0;
+}
+SCENARIO(read_then_replaced) {
+    float *x;
+    cudaMallocHost(&x, n * sizeof *x);
+    for (int i = 0; i < n; i++) x[i] = i + fixed;
+    slopes<<<1, n>>>(x);
+    cudaDeviceSynchronize();
+    printf("%g\n", x[0]);
+    zeroNans<<<1, n>>>(x);
+    cudaFreeHost(x);
+}
+
+__global__ void logarithms(float *x) {
+    x[I] = __log2f(x[I]); // <-- through_managed: lg2(0) gives -inf
+}
+SCENARIO(through_managed) {
+    float *x;
+    cudaMallocManaged(&x, n * sizeof *x);
+    for (int i = 0; i < n; i++) x[i] = i + fixed;
+    Buffer<float> sum(1, 0);
+    logarithms<<<1, n>>>(x);
+    cudaDeviceSynchronize();
+    total<<<1, n>>>(x, sum);
+    sum.fetch();
+    cudaFree(x);
+}
+
+// The test of aborts runs this one.
+SCENARIO(aborts) {
+    float *x;
+    cudaMallocManaged(&x, n * sizeof *x);
+    for (int i = 0; i < n; i++) x[i] = i + fixed;
+    slopes<<<1, n>>>(x);
+    cudaDeviceSynchronize();
+    if (x[0] != 1) abort();
+    cudaFree(x);
+}
+
+SCENARIO(host_visible_scratch) {
+    for (bool is_managed : {false, true}) {
+        float *scratch, *cleansed;
+        for (float **each : {&scratch, &cleansed}) {
+            is_managed ? cudaMallocManaged(each, 2 * n * sizeof(float)) : cudaMallocHost(each, 2 * n * sizeof(float));
+            for (int i = 0; i < 2 * n; i++) (*each)[i] = i;
+            slopes<<<1, n>>>(*each);
+            cudaDeviceSynchronize();
+        }
+        Buffer<float> sum(1, 0);
+        total<<<1, n>>>(scratch + n, sum);
+        sum.fetch();
+        zeroNans<<<1, n>>>(cleansed);
+        cudaDeviceSynchronize();
+        printf("%g\n", cleansed[0]);
+        for (float *each : {scratch, cleansed}) is_managed ? cudaFree(each) : cudaFreeHost(each);
+    }
 }
 
 // Made in a library
