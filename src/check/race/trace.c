@@ -77,12 +77,13 @@ void trace_record(Trace *trace, const TraceStep *step, int64_t *budget) {
     uint32_t number = continues ? count - 1 : max_u64(count, 1);
     trace->state = TRACE_OFF;
     if (number >= MAX_STEPS || (number + 2 > capacity && __atomic_load_n(budget, __ATOMIC_RELAXED) <= 0) ||
-        !ARRAY_RESERVE(&trace->steps, number + 2) || !trace->steps.items ||
+        !ARRAY_RESERVE(&trace->steps, number + 2) ||
         (!continues &&
          !map_put(&trace->branches, branch_key(trace->parent, step, step->optional), (void *)(uintptr_t)number)))
         return;
     if (trace->steps.capacity > capacity)
         __atomic_sub_fetch(budget, (trace->steps.capacity - capacity) * sizeof *step, __ATOMIC_RELAXED);
+    if (!trace->steps.items) return;
     // An optional step takes the place of the one that was too narrow.
     TraceStep *rival = trace->parent ? &trace->steps.items[trace->parent + 1] : NULL;
     if (rival && step->optional && trace_same_place(rival, step)) *rival = (TraceStep){0};

@@ -267,7 +267,9 @@ static void proofs_change_no_finding(UNUSED void **state) {
         run_apart(seed, false, &both[0]);
         run_apart(seed, true, &both[1]);
         clean += !both->count;
-        if (!memcmp(&both[0], &both[1], sizeof *both)) continue;
+        if (both[0].memory == both[1].memory && both[0].has_stream_race == both[1].has_stream_race &&
+            !memcmp(both[0].findings, both[1].findings, sizeof both->findings))
+            continue;
         print_error("seed %lu: %u findings become %u\n", seed, both[0].count, both[1].count);
         differing++;
     }
