@@ -48,7 +48,7 @@ static void analyse_locked(const PtxFunction *kernel, Dim3 block, unsigned warp,
     IrFunction function = {0};
     IrLaneValues lanes = {0};
     LaneMask *demand =
-        body && ir_translate(&function, kernel, body) && ir_find_lane_values(&lanes, &function, block, warp)
+        body && ir_translate(&function, kernel, body) && ir_find_lane_values(&lanes, &function, block, warp, NULL)
             ? ir_find_demand(&lanes)
             : NULL;
     if (!demand || !note_loads(&lanes, demand, warp_key) || !note_use(hash_mix(warp_key, 0), surely_used))

@@ -62,6 +62,28 @@ static void demand_inputs(Demand *demand, const IrInstruction *instruction, Lane
     if (instruction->opcode == IR_LOAD && is_local(instruction)) add_lanes(demand, &demand->of_local, live);
 }
 
+// The lanes that may give these their results, with themselves. Only the shuffles of reductions are followed.
+static LaneMask shuffle_sources(const IrLaneValues *lanes, const IrInstruction *shuffle, LaneMask takers) {
+    const IrLaneValue *distance = &lanes->values[ir_input(shuffle, 1)];
+    if (!ptx_has(shuffle->ptx, PTX_MOD_BFLY) || takers & ~distance->known) return ALL_LANES;
+    LaneMask sources = takers;
+    FOR_EACH_BIT (lane, takers) sources |= 1u << (lane ^ distance->bits[lane]) % WARP_SIZE;
+    return sources;
+}
+
+// Every lane must come, whichever of them have a value to give.
+static void demand_collective(Demand *demand, const IrInstruction *collective, LaneMask takers) {
+    LaneMask coming = demand->lanes->reaching[collective->block];
+    if (!takers) return;
+    takers &= coming;
+    add_lanes(demand, &demand->live_blocks[collective->block], coming);
+    for (size_t i = 0; collective->outputs + i < collective->count; i++) {
+        bool is_shuffled = !i && collective->ptx->operation == PTX_OP_SHFL && collective->count > collective->outputs + 1;
+        add_lanes(demand, &demand->of_value[ir_input(collective, i)],
+                  coming & (is_shuffled ? shuffle_sources(demand->lanes, collective, takers) : ALL_LANES));
+    }
+}
+
 static void follow_values(Demand *demand) {
     for (size_t i = demand->function->instructions.count; i--;) {
         const IrInstruction *instruction = &demand->function->instructions.items[i];
@@ -69,8 +91,9 @@ static void follow_values(Demand *demand) {
                         : instruction->opcode == IR_STORE ? demand->of_local
                                                           : 0;
         IR_EACH_OUTPUT (output, instruction) live |= demand->of_value[*output];
-        if (live && instruction->opcode == IR_COLLECTIVE) live = ALL_LANES;
-        if ((live &= demand->lanes->reaching[instruction->block])) demand_inputs(demand, instruction, live);
+        if (instruction->opcode == IR_COLLECTIVE)
+            demand_collective(demand, instruction, live);
+        else if ((live &= demand->lanes->reaching[instruction->block])) demand_inputs(demand, instruction, live);
     }
 }
 

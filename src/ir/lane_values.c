@@ -2,6 +2,8 @@
 
 #include "ir/cfg.h"
 
+#include <string.h>
+
 static uint64_t extend(uint64_t bits, unsigned width, bool is_signed) {
     unsigned unused = 64 - (width && width < 64 ? width : 64);
     return is_signed ? (uint64_t)((int64_t)(bits << unused) >> unused) : bits << unused >> unused;
@@ -94,6 +96,31 @@ static void read_coordinate(const IrInstruction *instruction, Dim3 block, unsign
     out->known = ALL_LANES;
 }
 
+static bool read_parameter(const IrFunction *function, const IrInstruction *load, const uint8_t *parameters,
+                           uint64_t *result) {
+    const IrValueInfo *symbol = ir_value(function, ir_input(load, 0));
+    PtxType type = load->ptx->types[0];
+    uint64_t offset = symbol->bits + load->immediate, size = ptx_type_bits(type) / 8;
+    if (size > sizeof *result || offset > symbol->variable->size || size > symbol->variable->size - offset) return false;
+    memcpy(result, parameters + symbol->variable->offset + offset, size);
+    *result = as_type(*result, type);
+    return true;
+}
+
+static bool read_fact(const IrFunction *function, const IrInstruction *read, Dim3 block, const IrBlockFacts *facts,
+                      IrLaneValue *out) {
+    uint64_t bits = 0;
+    if (read->opcode == IR_BLOCK_ID || read->opcode == IR_LAUNCH_SIZE) {
+        Dim3 of = read->opcode == IR_BLOCK_ID ? facts->index : read->immediate < IR_LANE_AXIS ? block : facts->grid;
+        bits = ((uint32_t[]){of.x, of.y, of.z})[read->immediate % IR_LANE_AXIS];
+    } else if (read->opcode != IR_PARAMETER || !read_parameter(function, read, facts->parameters, &bits)) {
+        return false;
+    }
+    out->known = ALL_LANES;
+    FOR_EACH_LANE (lane) out->bits[lane] = bits;
+    return true;
+}
+
 // Gives whether any output is newly found to vary.
 static bool spread_variation(const IrLaneValues *lanes, const IrInstruction *instruction) {
     bool varies = !ir_has(instruction, IR_IS_REMOVABLE) && instruction->opcode != IR_LOAD, changed = false;
@@ -128,7 +155,7 @@ static void find_reaching(IrLaneValues *lanes) {
     }
 }
 
-bool ir_find_lane_values(IrLaneValues *lanes, const IrFunction *function, Dim3 block, unsigned warp) {
+bool ir_find_lane_values(IrLaneValues *lanes, const IrFunction *function, Dim3 block, unsigned warp, const IrBlockFacts *facts) {
     *lanes = (IrLaneValues){function, calloc(function->values.count + 1, sizeof *lanes->values),
                             calloc(function->blocks.count, sizeof *lanes->reaching)};
     if (!lanes->values || !lanes->reaching) return false;
@@ -143,7 +170,7 @@ bool ir_find_lane_values(IrLaneValues *lanes, const IrFunction *function, Dim3 b
         IrLaneValue *out = &lanes->values[*instruction->operands];
         if (instruction->opcode == IR_THREAD_ID)
             read_coordinate(instruction, block, warp, out);
-        else
+        else if (!facts || !read_fact(function, instruction, block, facts, out))
             evaluate(lanes, instruction, out);
     }
     for (bool changed = true; changed;) {

@@ -18,6 +18,7 @@ static IrValue read_special(IrBuilder *builder, const PtxOperand *operand) {
     IrInstruction *read = ir_append(builder, has_axis ? opcodes[operand->index] ?: IR_EFFECT : IR_EFFECT, 1, 1);
     if (read->count) read->operands[0] = value;
     read->immediate = operand->index == PTX_SPECIAL_LANEID ? IR_LANE_AXIS : operand->value;
+    if (operand->index == PTX_SPECIAL_NCTAID) read->immediate += IR_LANE_AXIS; // the grid's axes follow the block's
     return value;
 }
 

@@ -27,7 +27,7 @@ def kernels():
 
 
 def run(name, *arguments, options=(), **env):
-    env = {"KERNELS": str(kernels()), "PYTHONDONTWRITEBYTECODE": "1", **env}
+    env = {"KERNELS": str(kernels()), **env}
     result = check(*options, sys.executable, PROGRAMS / name, *arguments, env=env, timeout=300)
     assert result.stdout.splitlines() == [f"{each} ok" for each in scenarios(name)], result.stdout + result.stderr
     return result

@@ -30,6 +30,8 @@ static struct {
     const BoxedKernel *(*computed)(void *entry, void *dispatcher, uint16_t key);
     void (*update)(void *entry, void *dispatcher, uint16_t key);
     bool (*is_excluded)(uint16_t key);
+    void *(*context)(void);
+    bool (*is_deterministic)(void *context);
 } cxx;
 
 TorchCalls aoti;
@@ -51,6 +53,8 @@ static bool find_functions(void) {
     FIND(cxx.computed, "_ZNK3c104impl13OperatorEntry25computeDispatchTableEntry" DISPATCHER_AND_KEY)
     FIND(cxx.update, "_Z" ENTRY "20updateDispatchTable_" DISPATCHER_AND_KEY)
     FIND(cxx.is_excluded, "_ZN3c104impl28tls_is_dispatch_key_excludedENS_11DispatchKeyE")
+    FIND(cxx.context, "_ZN2at13globalContextEv")
+    FIND(cxx.is_deterministic, "_ZNK2at7Context23deterministicAlgorithmsEv")
 #undef X
 #undef FIND
     return are_found;
@@ -78,6 +82,7 @@ bool torch_tensor_layout(TensorHandle tensor, StridedTensor *layout, int32_t *dt
 }
 
 bool torch_cpu_autocasts(void) { return !cxx.is_excluded(dispatch_keys.autocast_cpu); }
+bool torch_may_fill_new_tensors(void) { return cxx.is_deterministic(cxx.context()); }
 
 void torch_object_retain(TorchObject *object) { __atomic_add_fetch(&object->references, 1, __ATOMIC_RELAXED); }
 

@@ -88,6 +88,7 @@ TensorClass torch_tensor_class(TensorHandle tensor);
 
 MUST_CHECK bool torch_tensor_layout(TensorHandle tensor, StridedTensor *layout, int32_t *dtype);
 bool torch_cpu_autocasts(void); // on this thread
+bool torch_may_fill_new_tensors(void); // with NaN, as it does for deterministic algorithms
 
 void torch_object_retain(TorchObject *object);
 void torch_object_release(TorchObject *object); // not for a tensor or a storage

@@ -13,7 +13,8 @@
 
 #include <string.h>
 
-enum { TYPE_UINT8 = 0, TYPE_BOOL = 11, TYPE_BITS = 64, MAX_COMPARED = 8 };
+enum { TYPE_UINT8 = 0, TYPE_HALF = 5, TYPE_COMPLEX_HALF = 8, TYPE_BOOL = 11, TYPE_BFLOAT16 = 15, TYPE_BITS = 64 };
+enum { NARROW_TYPES = 1 << TYPE_HALF | 1 << TYPE_COMPLEX_HALF | 1 << TYPE_BFLOAT16, MAX_COMPARED = 8 };
 
 struct TorchKernel {
     BoxedKernel python;
@@ -183,7 +184,7 @@ static void put_aliases(TorchCall *call) {
 static bool can_lend(const TorchCall *call, const TorchTensor *result, const uint8_t *bytes, uint64_t size) {
     uintptr_t last = (uintptr_t)bytes + size - 1;
     if (!size || result->object.references != 1 || result->storage->references != 1 ||
-        (uintptr_t)bytes % PAGES_ALIGNMENT || last / HOST_PAGE != (last + PAGES_SLACK) / HOST_PAGE)
+        (uintptr_t)bytes % PAGES_ALIGNMENT || last / HOST_PAGE != (last + PAGES_SLACK) / HOST_PAGE || torch_may_fill_new_tensors())
         return false;
     ARRAY_EACH (operand, &call->operands)
         if (overlap(bytes, size, operand->bytes, operand->reach)) return false;
@@ -270,6 +271,7 @@ static bool run(TorchKernel *kernel, const KernelTraits *traits, const void *han
     __attribute__((cleanup(call_clean_up))) TorchCall call = {traits, {traits->name}};
     ptrdiff_t first = stack->end - stack->begin - traits->parameter_count;
     if (!read_arguments(&call, stack->begin + first)) return false;
+    if (call.types & NARROW_TYPES && __atomic_load_n(&traits->widens, __ATOMIC_RELAXED)) return false;
     *types = call.types;
     if (call.types & ~__atomic_load_n(&kernel->proven_types, __ATOMIC_RELAXED) || !is_our_turn(&call)) return false;
 

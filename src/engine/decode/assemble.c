@@ -1,4 +1,5 @@
 // Turns each instruction of the IR into an op.
+#include "check/quirks.h"
 #include "engine/decode/decode.h"
 #include "engine/decode/instruction_set.h"
 #include "engine/instructions/control.h"
@@ -109,9 +110,12 @@ static const char *source_name(const Code *code, IrValue value) {
 
 // A register that is live on entry is read before it is set, on some path.
 static bool find_unset_reads(Code *code, Arena *arena) {
-    // Triton has no unset variables, but leaves spare lanes unset in each reduction, and following those is slow.
-    if (kernel_is_tritons(code->function->name)) return true;
     const IrBlock *entry = code->ir.blocks.items;
+    // Triton always fixes the block's size. A kernel in C++ that only has such a name does not.
+    if (code->function->required_threads.x && kernel_is_tritons(code->function->name)) {
+        if (entry->live_count) quirk_note(QUIRK_TRITON_UNSET, hash_string(0, code->function->name));
+        return true;
+    }
     code->first_reads = ARENA_NEW(arena, const Op *, entry->live_count);
     code->unset_names = ARENA_NEW(arena, const char *, entry->live_count);
     if (!code->first_reads || !code->unset_names) return false;

@@ -94,7 +94,7 @@ static void count_launch(bool is_checked) {
 }
 
 static CUresult end(const LaunchCall *call, CUresult result) {
-    monitor_expect_requests();
+    if (!call->kernel.is_torchs) monitor_expect_requests();
     if (!result && !call->kernel.is_torchs) count_launch(call->is_checked);
     if (call->serial && !call->kernel.is_torchs) launches_set_stack(call->serial, call_stack());
     if (call->checks_types_later) check_types(call);

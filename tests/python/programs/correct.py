@@ -396,5 +396,48 @@ def try_errors_leave_tensors_whole():
     assert x.is_cuda and x.sum().item() == 6 and torch.cuda.memory_allocated() <= before
 
 
+def try_deterministic_algorithms():
+    torch.use_deterministic_algorithms(True)
+    try:
+        for _ in range(3):
+            same_as_on_cpu(lambda device: (numbers(device, 4, 4) @ numbers(device, 4, 4)).exp().sum(0))
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
+def try_types_that_only_a_card_takes():
+    x = numbers("cuda", 2, 2, 4, 4).half()
+    for _ in range(2):
+        assert_close(F.avg_pool3d(x, 2), F.avg_pool3d(x.float(), 2).half())
+        assert_close(torch.arange(4, device="cuda").histc(2), torch.full((2,), 2, device="cuda"))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of complex halves
+        assert_close(torch.fft.irfft(torch.fft.rfft(x)), x, atol=1e-2, rtol=0)
+
+
+def try_layer_norm_of_halves_has_wide_statistics():
+    x, weight = (numbers("cuda", *shape).bfloat16().requires_grad_() for shape in [(3, 8), (8,)])
+    for _ in range(2):
+        out, mean, scale = torch.native_layer_norm(x, (8,), weight, None, 1e-5)
+        assert (out.dtype, mean.dtype, scale.dtype) == (torch.bfloat16, torch.float32, torch.float32)
+        wanted = F.layer_norm(x.float(), (8,), weight.float())
+        assert_close(*(torch.autograd.grad(each.sum(), [x, weight]) for each in (out, wanted)))
+
+
+def try_graph_of_indices_that_are_computed_in_it():
+    table, lengths, graph = numbers("cuda", 5, 3), torch.tensor([3.0], device="cuda"), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        last = F.embedding(lengths.long() - 1, table)
+    graph.replay()
+    assert_close(last[0], table[2])
+
+
+def try_memory_statistics_of_the_accelerator():
+    held = torch.empty(100, device="cuda")
+    torch.accelerator.empty_cache()
+    torch.accelerator.reset_peak_memory_stats()
+    assert torch.accelerator.max_memory_allocated() == torch.cuda.memory_allocated() >= held.nbytes
+
+
 warnings.filterwarnings("ignore", "Sparse|The AccumulateGrad|The PyTorch API of nested|.*quantize")
 run(globals(), 2)  # an operator's first call is served by Python, and later ones by C

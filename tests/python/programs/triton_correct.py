@@ -30,6 +30,13 @@ def double_rows(x, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
     tl.store(x + i, tl.load(x + i) * 2)
 
 
+@triton.jit
+def add_and_total(x, total, TILE: tl.constexpr):
+    value = tl.load(x + tl.arange(0, TILE)) + 1
+    tl.store(x + tl.arange(0, TILE), value)
+    tl.store(total, tl.sum(value))
+
+
 @triton.autotune([triton.Config({"TILE": tile}) for tile in (32, 64)], key=[], cache_results=True)
 @triton.jit
 def note_tile(out, TILE: tl.constexpr):
@@ -65,6 +72,12 @@ def try_small_matrix_in_place():
     x = torch.ones(4, 8, device="cuda", dtype=torch.float16)
     double_rows[(1,)](x, 4, 8)
     assert x.sum().item() == 64
+
+
+def try_update_before_a_reduction_with_spare_lanes():
+    x, total = torch.ones(8, device="cuda"), torch.empty(1, device="cuda")
+    add_and_total[(1,)](x, total, 8)
+    assert total.item() == x.sum().item() == 16
 
 
 run(globals())

@@ -37,7 +37,7 @@ class KernelTraits(ctypes.Structure):
     _fields_ = (
         *(("name", c_void_p), ("parameters", POINTER(KernelParameter)), ("parameter_count", c_uint)),
         *(("result_count", c_uint), ("list_results", c_uint64), ("moves", c_bool), ("picks", c_bool)),
-        *(("takes_host_numbers", c_bool), ("seed", Seed)),
+        *(("takes_host_numbers", c_bool), ("widens", c_bool), ("seed", Seed)),
     )
 
 

@@ -88,6 +88,10 @@ def rms_norm_backward(
     return grad_input.to(input.dtype) if output_mask[0] else None, grad_weight
 
 
+def histogram(self: Tensor, **rest: Any) -> Any:
+    return aten.histc(self if self.is_floating_point() else self.double(), **rest).to(self.dtype)
+
+
 CPU_FORMS: dict[str, Form] = {
     **attention.FORMS,
     "aten::_softmax": softmax(aten._softmax),
@@ -95,6 +99,7 @@ CPU_FORMS: dict[str, Form] = {
     "aten::_softmax_backward_data": softmax_backward(aten._softmax_backward_data),
     "aten::_log_softmax_backward_data": softmax_backward(aten._log_softmax_backward_data),
     **{f"aten::{name}.dtype": product(getattr(aten, name).default) for name in ("mm", "bmm", "addmm", "baddbmm")},
+    "aten::histc": histogram,
     "aten::_thnn_fused_lstm_cell": lstm_cell,
     "aten::_thnn_fused_lstm_cell_backward_impl": lstm_cell_backward,
     "aten::_thnn_fused_gru_cell": gru_cell,

@@ -67,7 +67,7 @@ def describe(kernel: int, operator: Operator) -> None:
         for each in operator.schema.arguments
     ]
     results = operator.schema.returns
-    described = device.KernelTraits(
+    operator.described = described = device.KernelTraits(
         operator.kept_name,
         (device.KernelParameter * len(parameters))(*parameters),
         len(parameters),
@@ -76,6 +76,7 @@ def describe(kernel: int, operator: Operator) -> None:
         operator.mover is not None,
         operator.mover is not None and operator.mover.picks,
         operator.short_name != "copy_",
+        operator.widens,
         seeds.call_back if operator.is_random else device.Seed(),
     )
     _kept.append(described)

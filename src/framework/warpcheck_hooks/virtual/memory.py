@@ -101,9 +101,10 @@ def plug_in() -> None:
     allocator.set_begin_allocate_to_pool(library.address("tensor_begin_pool"))
     allocator.set_release_pool(library.address("tensor_release_pool"))
     torch._C._cuda_changeCurrentAllocator(allocator)
-    torch._C._cuda_memoryStats = statistics
-    torch._C._cuda_resetPeakMemoryStats = reset_peaks
-    torch._C._cuda_resetAccumulatedMemoryStats = reset_totals
+    torch._C._cuda_memoryStats = torch._C._accelerator_getDeviceStats = statistics
+    torch._C._cuda_resetPeakMemoryStats = torch._C._accelerator_resetPeakStats = reset_peaks
+    torch._C._cuda_resetAccumulatedMemoryStats = torch._C._accelerator_resetAccumulatedStats = reset_totals
+    torch._C._accelerator_isAllocatorInitialized = torch.cuda.is_initialized
     serve_graph_trees()
     torch.cuda.MemPool = torch.cuda.memory.MemPool = MemPool
     torch._C._cuda_memorySnapshot = refusal("torch.cuda.memory_snapshot")

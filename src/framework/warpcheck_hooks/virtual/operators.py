@@ -4,6 +4,7 @@ This has the rules for every call. cuda/torch/kernel.c serves the common ones by
 """
 
 import cmath
+import contextlib
 import ctypes
 import itertools
 from array import array
@@ -12,12 +13,13 @@ from typing import Any, NoReturn
 
 import torch
 
-from . import device, forms, graphs, moves, seeds, traits
+from . import device, forms, graphs, moves, seeds, traits, widening
 from .views import (
     CPU,
     Aliases,
     Compound,
     OutsideMemoryError,
+    PlainAliases,
     View,
     compound_of,
     is_compound,
@@ -29,7 +31,6 @@ from .views import (
 
 Arguments = dict[str, Any]
 NO_AUTOCAST = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastCPU)
-NARROW = {torch.float16, torch.bfloat16, torch.complex32}
 SYNCHRONIZING = {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output}
 
 
@@ -55,6 +56,7 @@ class Operator:
         self.kept_name = device.keep_name(self.name.encode())
         self.form: Any = forms.CPU_FORMS.get(full_name, operator)
         self.has_own_form, self.mover = self.form is not operator, moves.MOVERS.get(name)
+        self.widens, self.described = name in widening.KEPT_WIDE, device.KernelTraits()
         self.statistics = ("running_mean", "running_var") if name in traits.UPDATING else ()
         self.parameters = [each.name for each in parameters]
         self.written = [each.name for each in parameters if each.is_write]
@@ -128,14 +130,28 @@ class Operator:
         arguments = {name: mapped(alias, value) for name, value in views.items()}
         for name in self.written if detached else ():
             arguments[name] = mapped(lambda value: value if value is None else value.clone(), arguments.get(name))
-        if not self.is_random:
-            return arguments, self.form(**arguments)
-        with seeds.seeded(seed):
-            return arguments, self.form(**arguments)
+        with seeds.seeded(seed) if self.is_random else contextlib.nullcontext():
+            return arguments, self.apply_form(arguments)
+
+    def apply_form(self, arguments: Arguments) -> Any:
+        if not self.widens:
+            try:
+                return self.form(**arguments)
+            except RuntimeError as error:
+                if not widening.can_help(self.short_name, error, arguments):
+                    raise
+                self.widens = self.described.widens = True
+        return widening.apply(self.short_name, self.form, arguments, self.written)
+
+    def try_for_shapes(self, views: Arguments) -> tuple[Arguments, Any]:
+        """The tensors' values are yet to come, and those that they hold so far may be refused as indices or weights."""
+        with contextlib.suppress(RuntimeError, IndexError):
+            return self.compute(views, 0, Aliases(copies=True))
+        return self.compute(views, 0, PlainAliases())
 
     def compute_or_refuse(self, views: Arguments, seed: int, is_later: bool) -> tuple[Arguments, Any]:
         try:
-            return self.compute(views, seed, Aliases(is_later))
+            return self.try_for_shapes(views) if is_later else self.compute(views, seed, Aliases())
         except OutsideMemoryError:
             raise
         except (RuntimeError, IndexError) as error:
@@ -145,10 +161,10 @@ class Operator:
             if reason.startswith("Could not run"):
                 self.refuse("PyTorch has no form of this operator for the CPU")
             types = {view.dtype for view in views_in([*views.values()])}
-            if "not implemented for" in reason and types & NARROW:
+            if widening.is_for_want_of_type(error) and types & widening.WIDER.keys():
                 self.refuse(f"PyTorch's form of this operator for the CPU lacks a type: {reason}")
             if is_later:
-                self.refuse(f"it cannot be captured, since it fails on what its tensors hold so far: {reason}")
+                self.refuse(f"it cannot be captured, since its trial fails: {reason}")
             raise
 
     def words(self, views: Arguments, made: list[View], alter: Callable[[str, int], int] | None = None) -> "array[int]":

@@ -126,6 +126,16 @@ class Aliases:
         return alias
 
 
+class PlainAliases(Aliases):
+    """Copies that hold what nearly any operator takes: 0 for an integer, and else 1."""
+
+    def __init__(self) -> None:
+        super().__init__(copies=True)
+
+    def __call__(self, view: View) -> torch.Tensor:
+        return super().__call__(view).fill_(view.dtype.is_floating_point or view.dtype.is_complex)
+
+
 def leaves(value: Any) -> list[Any]:
     return [leaf for item in value for leaf in leaves(item)] if type(value) in (list, tuple) else [value]
 
