@@ -54,6 +54,6 @@ def matches(operator: Any) -> bool | None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    verdicts = [matches(each) for each in op_db if torch.float32 in each.dtypes and not each.has_nondeterministic_output]
+    verdicts = [matches(each) for each in op_db if torch.float32 in each.dtypes and "empty" not in each.name]
     passed, failed = verdicts.count(True), verdicts.count(False)
     print(f"{passed} of {passed + failed} operators match: {passed / (passed + failed):.1%}")

@@ -42,13 +42,16 @@ static void forget_uses(void) {
     arena_free(&arena);
 }
 
-static void analyse_locked(const PtxFunction *kernel, Dim3 block, unsigned warp, uint64_t warp_key) {
+static void analyse_locked(const LoadingLaunch *launch, uint64_t block, unsigned warp, uint64_t warp_key) {
+    const PtxFunction *kernel = launch->kernel;
+    IrBlockFacts facts = {launch->config->grid, dim3_at(launch->config->grid, block), launch->parameters};
     if (uses.count > MAX_KEPT) forget_uses();
     const PtxBody *body = ptx_body(kernel, &(PtxError){0});
     IrFunction function = {0};
     IrLaneValues lanes = {0};
     LaneMask *demand =
-        body && ir_translate(&function, kernel, body) && ir_find_lane_values(&lanes, &function, block, warp, NULL)
+        body && ir_translate(&function, kernel, body) &&
+                ir_find_lane_values(&lanes, &function, launch->config->block, warp, block == ANY_BLOCK ? NULL : &facts)
             ? ir_find_demand(&lanes)
             : NULL;
     if (!demand || !note_loads(&lanes, demand, warp_key) || !note_use(hash_mix(warp_key, 0), surely_used))
@@ -58,17 +61,35 @@ static void analyse_locked(const PtxFunction *kernel, Dim3 block, unsigned warp,
     ir_free(&function);
 }
 
-LoadUse load_use(const PtxFunction *kernel, Dim3 block, uint64_t launch, Site load, unsigned warp) {
+static uint64_t key_of_used(const LoadingLaunch *launch, Site load) { return hash_mix(~launch->key, load); }
+
+static LoadUse find_use_locked(const LoadingLaunch *launch, Site load, uint64_t block, unsigned warp,
+                               uint64_t warp_key) {
+    if (block != ANY_BLOCK && map_get(&uses, key_of_used(launch, load))) return surely_used;
+    if (!map_get(&uses, hash_mix(warp_key, 0))) analyse_locked(launch, block, warp, warp_key);
+    return *((const LoadUse *)map_get(&uses, hash_mix(warp_key, load)) ?: &surely_used);
+}
+
+LoadUse load_use(const LoadingLaunch *launch, Site load, uint64_t block, unsigned warp) {
     // A true race asks the same for each of its elements, on every worker.
-    static _Thread_local uint64_t latest_key;
-    static _Thread_local LoadUse latest;
-    uint64_t warp_key = hash_mix(launch, warp), key = hash_mix(warp_key, load);
-    if (key == latest_key) return latest;
+    static _Thread_local struct {
+        uint64_t key;
+        LoadUse use;
+    } latest_answers[2];
+    __auto_type latest = &latest_answers[block == ANY_BLOCK];
+    uint64_t warp_key = hash_mix(hash_mix(launch->key, block), warp), key = hash_mix(warp_key, load);
+    if (key == latest->key) return latest->use;
     pthread_mutex_lock(&lock);
-    if (!map_get(&uses, hash_mix(warp_key, 0))) analyse_locked(kernel, block, warp, warp_key);
-    const LoadUse *use = map_get(&uses, key);
-    latest = use ? *use : surely_used;
-    latest_key = key;
+    latest->use = find_use_locked(launch, load, block, warp, warp_key);
+    latest->key = key;
     pthread_mutex_unlock(&lock);
-    return latest;
+    return latest->use;
+}
+
+void load_note_used(const LoadingLaunch *launch, Site load) {
+    static _Thread_local uint64_t latest_key;
+    if (key_of_used(launch, load) == latest_key) return;
+    pthread_mutex_lock(&lock);
+    if (note_use(key_of_used(launch, load), surely_used)) latest_key = key_of_used(launch, load);
+    pthread_mutex_unlock(&lock);
 }

@@ -2,6 +2,7 @@
 // tile again, and guards only their stores. Such a load races with nothing.
 #pragma once
 
+#include "model/launch_config.h"
 #include "model/site.h"
 
 typedef struct LoadUse {
@@ -9,6 +10,18 @@ typedef struct LoadUse {
     bool is_uniform; // all the lanes load from one address
 } LoadUse;
 
-// Of the loads at a site in the kernel's own body; any other is taken to be used. Answers are kept by `launch`, which
-// no other launch may share. Thread-safe.
-LoadUse load_use(const PtxFunction *kernel, Dim3 block, uint64_t launch, Site load, unsigned warp);
+typedef struct LoadingLaunch {
+    uint64_t key; // answers are kept by it, so no other launch may share it
+    const PtxFunction *kernel;
+    const LaunchConfig *config;
+    const uint8_t *parameters;
+} LoadingLaunch;
+
+#define ANY_BLOCK UINT64_MAX
+
+// Of the loads at a site in the kernel's own body; any other is taken to be used. Given a block's number, the answer
+// also follows from its coordinates and the kernel's arguments, but takes a new analysis. Thread-safe.
+LoadUse load_use(const LoadingLaunch *launch, Site load, uint64_t block, unsigned warp);
+
+// Notes that a value from this site has raced and was used. Its blocks are then no longer analysed one by one.
+void load_note_used(const LoadingLaunch *launch, Site load);

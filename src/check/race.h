@@ -31,6 +31,7 @@ typedef struct RaceLaunchInfo {
     const Work *work;
     const char *kernel;  // the display name
     LaunchConfig config; // with no clusters, each block is one
+    const uint8_t *parameters;
 
     const SharedVariable *shared;
     size_t shared_count;

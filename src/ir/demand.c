@@ -78,7 +78,8 @@ static void demand_collective(Demand *demand, const IrInstruction *collective, L
     takers &= coming;
     add_lanes(demand, &demand->live_blocks[collective->block], coming);
     for (size_t i = 0; collective->outputs + i < collective->count; i++) {
-        bool is_shuffled = !i && collective->ptx->operation == PTX_OP_SHFL && collective->count > collective->outputs + 1;
+        bool is_shuffled =
+            !i && collective->ptx->operation == PTX_OP_SHFL && collective->count > collective->outputs + 1;
         add_lanes(demand, &demand->of_value[ir_input(collective, i)],
                   coming & (is_shuffled ? shuffle_sources(demand->lanes, collective, takers) : ALL_LANES));
     }
@@ -93,7 +94,8 @@ static void follow_values(Demand *demand) {
         IR_EACH_OUTPUT (output, instruction) live |= demand->of_value[*output];
         if (instruction->opcode == IR_COLLECTIVE)
             demand_collective(demand, instruction, live);
-        else if ((live &= demand->lanes->reaching[instruction->block])) demand_inputs(demand, instruction, live);
+        else if ((live &= demand->lanes->reaching[instruction->block]))
+            demand_inputs(demand, instruction, live);
     }
 }
 

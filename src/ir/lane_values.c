@@ -101,7 +101,8 @@ static bool read_parameter(const IrFunction *function, const IrInstruction *load
     const IrValueInfo *symbol = ir_value(function, ir_input(load, 0));
     PtxType type = load->ptx->types[0];
     uint64_t offset = symbol->bits + load->immediate, size = ptx_type_bits(type) / 8;
-    if (size > sizeof *result || offset > symbol->variable->size || size > symbol->variable->size - offset) return false;
+    if (size > sizeof *result || offset > symbol->variable->size || size > symbol->variable->size - offset)
+        return false;
     memcpy(result, parameters + symbol->variable->offset + offset, size);
     *result = as_type(*result, type);
     return true;
@@ -155,7 +156,8 @@ static void find_reaching(IrLaneValues *lanes) {
     }
 }
 
-bool ir_find_lane_values(IrLaneValues *lanes, const IrFunction *function, Dim3 block, unsigned warp, const IrBlockFacts *facts) {
+bool ir_find_lane_values(IrLaneValues *lanes, const IrFunction *function, Dim3 block, unsigned warp,
+                         const IrBlockFacts *facts) {
     *lanes = (IrLaneValues){function, calloc(function->values.count + 1, sizeof *lanes->values),
                             calloc(function->blocks.count, sizeof *lanes->reaching)};
     if (!lanes->values || !lanes->reaching) return false;

@@ -23,7 +23,8 @@ typedef struct IrBlockFacts {
 } IrBlockFacts;
 
 // Without `facts`, the answers hold for every block. Gives false when memory runs out; either way the caller frees it.
-MUST_CHECK bool ir_find_lane_values(IrLaneValues *lanes, const IrFunction *function, Dim3 block, unsigned warp, const IrBlockFacts *facts);
+MUST_CHECK bool ir_find_lane_values(IrLaneValues *lanes, const IrFunction *function, Dim3 block, unsigned warp,
+                                    const IrBlockFacts *facts);
 void ir_lane_values_free(IrLaneValues *lanes);
 
 // The lanes in which a predicate is sure to have this truth.

@@ -77,6 +77,12 @@ def test_an_isolated_child_that_imports_on_a_thread():
     assert NOTICE in result.stderr
 
 
+def test_torch_kernels_needs_a_build_with_ptx():
+    result = check("--torch-kernels", sys.executable, "-c", "import torch; torch.ones(3, device='cuda').cpu()")
+    assert (result.status, result.kinds) == (98, ["unsupported"]), result.stderr
+    assert "PTX" in result.stderr and NOTICE not in result.stderr
+
+
 def test_the_users_own_allocator_stands_and_is_listed():
     program = "import torch; print(torch.cuda.get_allocator_backend(), torch.ones(3, device='cuda').sum().item())"
     result = check(sys.executable, "-c", program, env={"PYTORCH_CUDA_ALLOC_CONF": "backend:native"})

@@ -15,6 +15,7 @@ def cache(tmp_path_factory):
 def test_spare_threads_race_with_nothing_and_tuning_is_not_stored(tmp_path):
     result = run("triton_correct.py", TRITON_CACHE_DIR=str(tmp_path))
     assert (result.status, result.kinds) == (0, []), result.stderr
+    assert {"triton-lock", "triton-unset"} <= {quirk["name"] for quirk in result.report["quirks"]}
     assert not list(tmp_path.rglob("*.autotune.json"))
     assert not any(b"warpcheck PTX" in path.read_bytes() for path in tmp_path.rglob("*.cubin"))
 
@@ -27,6 +28,7 @@ def test_findings_are_in_tritons_terms(cache):
     assert overflow["locations"][0]["column"] > 1
     assert "torch.zeros" in unwritten["hint"]
     assert all("tl.debug_barrier()" in race["hint"] for race in races)
+    assert [race["severity"] for race in races] == ["error"] * 4 + ["warning"]
     assert result.stderr.count("not checked:") == 1, result.stderr
 
 

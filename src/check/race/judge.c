@@ -68,6 +68,12 @@ static bool is_beside_triton_atomic(const RaceLaunch *launch, const Race *race) 
            (read == a ? b : a)->kind == ACCESS_ATOMIC && kernel_is_tritons(launch->info.kernel);
 }
 
+static bool has_taken_lock(const RaceBlock *block) {
+    for (uint64_t thread = 0; thread < dim3_volume(block->launch->info.config.block); thread += WARP_SIZE)
+        if (block->warps[thread / WARP_SIZE].has_locked) return true;
+    return false;
+}
+
 // With a load, whether it is gathered before the store; with 0, whether the store is a refill.
 static bool ask_of_code(RaceBlock *block, Site load, Site store) {
     const KernelCode *code = &block->launch->info.code;
@@ -153,8 +159,11 @@ static bool find_cause(ConflictQuery *query, AccessRecord old, LaneMask old_lane
     race->cause = !unseen ? CAUSE_NO_ACQUIRE : weaker == STRENGTH_WEAK ? CAUSE_UNORDERED : CAUSE_NARROW_SCOPE;
     if (race->is_silent) race->cause = CAUSE_SILENT_REFILL;
     if (is_beside_matrix(race)) race->cause = CAUSE_BESIDE_MATRIX;
-    if (is_beside_triton_atomic(block->launch, race)) race->cause = CAUSE_TRITON_ATOMIC;
-    return true;
+    if (!is_beside_triton_atomic(block->launch, race)) return true;
+    race->cause = CAUSE_TRITON_ATOMIC;
+    if (block->launch->strict || !has_taken_lock(block)) return true;
+    quirk_note(QUIRK_TRITON_LOCK, access->site);
+    return false;
 }
 
 // Whether a record of other work conflicts with this launch. If so, the block's `unordered_work` is that work.
@@ -191,20 +200,27 @@ static bool is_rolled_back(const RaceLaunch *launch, AccessRecord record) {
     return false;
 }
 
-static LoadUse use_of_load(const RaceLaunch *launch, Site site, unsigned warp) {
-    const RaceLaunchInfo *info = &launch->info;
-    return info->code.entry ? load_use(info->code.entry->ptx, info->config.block, launch->first, site, warp)
-                            : (LoadUse){ALL_LANES};
+// The record of a uniform read stands for any lane, of which only the `ordered` ones are harmless.
+static bool is_used(LoadUse use, const Race *race, LaneMask old_lanes, LaneMask ordered) {
+    if (race->later.kind == ACCESS_READ) return use.lanes >> race->later.thread % WARP_SIZE & 1;
+    return use.lanes & (use.is_uniform ? ~ordered : old_lanes);
 }
 
-// Whether one side is a plain read by lanes that drop the value. The record of a uniform read stands for any lane, of
-// which only the `ordered` ones are harmless.
+// Whether one side is a plain read by lanes that drop the value.
 static bool is_dropped_read(const RaceLaunch *launch, const Race *race, LaneMask old_lanes, LaneMask ordered) {
+    const RaceLaunchInfo *info = &launch->info;
     const RacingAccess *read = race->later.kind == ACCESS_READ ? &race->later : &race->earlier;
-    if (read->kind != ACCESS_READ || read->strength != STRENGTH_WEAK) return false;
-    LoadUse use = use_of_load(launch, read->site, read->thread / WARP_SIZE);
-    if (read == &race->later) return !(use.lanes >> read->thread % WARP_SIZE & 1);
-    return !(use.lanes & (use.is_uniform ? ~ordered : old_lanes));
+    if (read->kind != ACCESS_READ || read->strength != STRENGTH_WEAK || !info->code.entry) return false;
+    LoadingLaunch loading = {launch->first, info->code.entry->ptx, &info->config, info->parameters};
+    uint64_t block = read->agent - launch->first;
+    LoadUse use = load_use(&loading, read->site, ANY_BLOCK, read->thread / WARP_SIZE);
+    if (!is_used(use, race, old_lanes, ordered)) return true;
+    // What all blocks read has no record of most of them, so the few that are on record must not excuse it.
+    if (use.is_uniform || block >= launch->blocks || !info->parameters) return false;
+    if (!is_used(load_use(&loading, read->site, block, read->thread / WARP_SIZE), race, old_lanes, ordered))
+        return true;
+    load_note_used(&loading, read->site);
+    return false;
 }
 
 // Goes through the lanes of the piece, and the elements of `old` that each of them touches.

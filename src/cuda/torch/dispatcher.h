@@ -87,7 +87,7 @@ typedef enum TensorClass { CLASS_UNDEFINED, CLASS_PLAIN_CPU, CLASS_PLAIN_CUDA, C
 TensorClass torch_tensor_class(TensorHandle tensor);
 
 MUST_CHECK bool torch_tensor_layout(TensorHandle tensor, StridedTensor *layout, int32_t *dtype);
-bool torch_cpu_autocasts(void); // on this thread
+bool torch_cpu_autocasts(void);        // on this thread
 bool torch_may_fill_new_tensors(void); // with NaN, as it does for deterministic algorithms
 
 void torch_object_retain(TorchObject *object);

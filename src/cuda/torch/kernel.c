@@ -184,7 +184,8 @@ static void put_aliases(TorchCall *call) {
 static bool can_lend(const TorchCall *call, const TorchTensor *result, const uint8_t *bytes, uint64_t size) {
     uintptr_t last = (uintptr_t)bytes + size - 1;
     if (!size || result->object.references != 1 || result->storage->references != 1 ||
-        (uintptr_t)bytes % PAGES_ALIGNMENT || last / HOST_PAGE != (last + PAGES_SLACK) / HOST_PAGE || torch_may_fill_new_tensors())
+        (uintptr_t)bytes % PAGES_ALIGNMENT || last / HOST_PAGE != (last + PAGES_SLACK) / HOST_PAGE ||
+        torch_may_fill_new_tensors())
         return false;
     ARRAY_EACH (operand, &call->operands)
         if (overlap(bytes, size, operand->bytes, operand->reach)) return false;

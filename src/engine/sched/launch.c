@@ -129,6 +129,7 @@ static Launch *begin(const LaunchRequest *request, uint64_t serial, uint64_t see
                          .kernel = kernel->name,
                          .config = {grid, request->config.block, cluster, .cooperative = request->config.cooperative},
 
+                         .parameters = launch->parameters,
                          .shared = launch->shared,
                          .shared_count = kernel->shared_count,
                          .shared_size = launch->shared_bytes,

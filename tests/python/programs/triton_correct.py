@@ -37,6 +37,26 @@ def add_and_total(x, total, TILE: tl.constexpr):
     tl.store(total, tl.sum(value))
 
 
+@triton.jit
+def double_with_loose_load(x, count, HOW: tl.constexpr, TILE: tl.constexpr):
+    i = tl.program_id(0) * TILE + tl.arange(0, TILE)
+    tl.store(x + i, 2 * tl.load(x + (i % count if HOW == "wraps" else tl.minimum(i, count - 1))), mask=i < count)
+
+
+@triton.jit
+def add_under_lock(lock, has_begun, sums, TILE: tl.constexpr):
+    while tl.atomic_cas(lock, 0, 1) == 1:
+        pass
+    part = tl.full((TILE,), 1, tl.int32)
+    if tl.load(has_begun):
+        part += tl.load(sums + tl.arange(0, TILE))
+    else:
+        tl.atomic_xchg(has_begun, 1)
+    tl.store(sums + tl.arange(0, TILE), part)
+    tl.debug_barrier()
+    tl.atomic_xchg(lock, 0)
+
+
 @triton.autotune([triton.Config({"TILE": tile}) for tile in (32, 64)], key=[], cache_results=True)
 @triton.jit
 def note_tile(out, TILE: tl.constexpr):
@@ -78,6 +98,19 @@ def try_update_before_a_reduction_with_spare_lanes():
     x, total = torch.ones(8, device="cuda"), torch.empty(1, device="cuda")
     add_and_total[(1,)](x, total, 8)
     assert total.item() == x.sum().item() == 16
+
+
+def try_loads_that_only_the_stores_mask_drops():
+    x = torch.ones(300, device="cuda")
+    for how in "wraps", "clamps":
+        double_with_loose_load[(3,)](x, 300, how, 128)
+    assert x.sum().item() == 1200
+
+
+def try_flag_under_a_lock():
+    lock, has_begun, sums = (torch.zeros(size, dtype=torch.int32, device="cuda") for size in (1, 1, 128))
+    add_under_lock[(3,)](lock, has_begun, sums, 128)
+    assert sums.tolist() == [3] * 128
 
 
 run(globals())

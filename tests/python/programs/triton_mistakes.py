@@ -37,6 +37,29 @@ def shift(x, out):
     tl.store(out + i, tl.load(x + i + 1))  # finds data-race
 
 
+@triton.jit
+def double_wrapped(x, count, limit):
+    i = tl.program_id(0) * 128 + tl.arange(0, 128)
+    tl.store(x + i, 2 * tl.load(x + i % count), mask=i < limit)  # finds data-race
+
+
+@triton.jit
+def clear_and_total(x, total, FIXED: tl.constexpr):
+    i = tl.arange(0, 16)
+    value = tl.load(x + i + 1)  # finds data-race
+    if FIXED:
+        tl.debug_barrier()
+    tl.store(x + i, 0)
+    tl.store(total, tl.sum(value))
+
+
+@triton.jit
+def read_and_count(counter, out, FIXED: tl.constexpr):
+    seen = tl.atomic_add(counter, 0) if FIXED else tl.load(counter)  # finds data-race
+    tl.atomic_add(counter, 1)
+    tl.store(out + tl.arange(0, 128), seen)
+
+
 def try_mask_that_is_too_wide():
     out = torch.empty(100, device="cuda")
     fill[(1,)](out, 100 if FIXED else 101, TILE=128)
@@ -57,6 +80,18 @@ def try_scalar_that_every_thread_uses():
 def try_shifting_a_small_tile_in_place():
     x = torch.rand(17, device="cuda")
     shift[(1,)](x, torch.empty_like(x) if FIXED else x)
+
+
+def try_wrapped_load_that_one_element_uses():
+    double_wrapped[(1,)](torch.ones(128, device="cuda"), 100, 100 if FIXED else 101)
+
+
+def try_reduction_of_what_another_lane_clears():
+    clear_and_total[(1,)](torch.rand(17, device="cuda"), torch.empty(1, device="cuda"), FIXED)
+
+
+def try_load_beside_an_atomic_with_no_lock():
+    read_and_count[(1,)](torch.ones(1, device="cuda"), torch.empty(128, device="cuda"), FIXED)
 
 
 run(globals())
