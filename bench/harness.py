@@ -16,6 +16,7 @@ RECIPES = {
     "suite-cuda-debug": [*NVCC, "-G", "suite.cpp", "device_cuda.cu"],
     "suite-opencl": ["c++", "-O2", "-std=c++20", "suite.cpp", "device_opencl.cpp", "-lOpenCL"],
     "scaling": [*NVCC, "-g", "-lineinfo", "scaling.cu"],
+    "repeats": [*NVCC, "-lineinfo", "repeats.cu"],
     "module": [*NVCC, "module.cpp", "-lcuda"],
     "real": [*NVCC, "-lineinfo", "real.cu"],
     "pipeline": [

@@ -16,6 +16,7 @@ from statistics import fmean
 from arithmetic import arithmetic
 from harness import RECIPES, SOURCES, BenchError, Harness, Table, geometric_mean, require_agreement
 from libraries import libraries
+from repeats import BUGS, repeats
 from schedules import schedules
 from triton_speed import triton
 
@@ -43,6 +44,10 @@ SCALED = {
     "allocations": 10_000,
     "copies": 10_000,
     "fences": 20_000,
+    "chain": 4_000,
+    "lock": 5_120,
+    "registered": 1_000,
+    "nodes": 1_000,
 }
 MEMORY_ONLY = ("--checks", "memory")
 MILLISECONDS, RATIO, WHOLE_RATIO, MEGABYTES = "{:.1f}", "{:.2f}x", "{:,.0f}x", "{:.0f}"
@@ -215,13 +220,14 @@ PARTS = {
         debugger,
         triton,
         schedules,
+        repeats,
         arithmetic,
     )
 }
 
 
 def main() -> int:
-    names = [*KERNELS, *REAL_KERNELS, *SCALED]
+    names = [*KERNELS, *REAL_KERNELS, *SCALED, *BUGS]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument(
         "parts",

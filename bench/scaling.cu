@@ -4,6 +4,7 @@
 #include "check.h"
 #include "clocks.h"
 
+#include <cstring>
 #include <map>
 #include <string>
 #include <vector>
@@ -25,6 +26,25 @@ __global__ void hand_over(unsigned *results, unsigned *tickets) {
     if (atomicAdd(tickets, 1) != gridDim.x - 1) return;
     __threadfence();
     for (unsigned block = 1; block < gridDim.x; block++) results[0] += results[block];
+}
+
+// Each block adds one to the sum of the block before it, once that has been made known.
+__global__ void relay(unsigned *sums, unsigned *flags) {
+    if (threadIdx.x != 0) return;
+    unsigned block = blockIdx.x;
+    while (block > 0 && atomicAdd(&flags[block - 1], 0) == 0) continue;
+    __threadfence();
+    sums[gridDim.x - 1 - block] = block > 0 ? sums[gridDim.x - block] + 1 : 1;
+    __threadfence();
+    atomicExch(&flags[block], 1);
+}
+
+__global__ void count_under_lock(unsigned *total, unsigned *lock) {
+    while (atomicCAS(lock, 0, 1) != 0) continue;
+    __threadfence();
+    ++*total;
+    __threadfence();
+    atomicExch(lock, 0);
 }
 
 namespace {
@@ -96,12 +116,64 @@ bool fences(unsigned count) {
     return take(results) == count && take(tickets) == count;
 }
 
+bool chain(unsigned count) {
+    unsigned *sums = zeroed(count), *flags = zeroed(count);
+    relay<<<count, 32>>>(sums, flags);
+    return take(sums) == count && take(flags) == 1;
+}
+
+bool lock(unsigned count) {
+    unsigned *total = zeroed(1), *word = zeroed(1);
+    count_under_lock<<<count / 128, 128>>>(total, word);
+    return take(total) == count && take(word) == 0;
+}
+
+bool registered(unsigned count) {
+    const size_t page = 4096;
+    unsigned *target = zeroed(page / sizeof *target);
+    std::vector<unsigned *> buffers(count);
+    for (unsigned i = 0; i < count; i++) {
+        buffers[i] = static_cast<unsigned *>(memset(aligned_alloc(page, 2 * page), 0, 2 * page));
+        buffers[i][0] = i + 1;
+        CHECK(cudaHostRegister(buffers[i], page, cudaHostRegisterDefault));
+        CHECK(cudaMemcpyAsync(target, buffers[i], page, cudaMemcpyHostToDevice));
+    }
+    bool is_right = take(target) == count;
+    for (unsigned *buffer : buffers) {
+        CHECK(cudaHostUnregister(buffer));
+        free(buffer);
+    }
+    return is_right;
+}
+
+// No node depends on another.
+bool nodes(unsigned count) {
+    unsigned *values = zeroed(count);
+    cudaGraph_t graph;
+    cudaGraphExec_t executable;
+    CHECK(cudaGraphCreate(&graph, 0));
+    for (unsigned i = 0; i < count; i++) {
+        unsigned *own = values + i;
+        size_t one = 1;
+        void *arguments[] = {&own, &one};
+        cudaKernelNodeParams parameters = {reinterpret_cast<void *>(increment), 1, 1, 0, arguments};
+        cudaGraphNode_t node;
+        CHECK(cudaGraphAddKernelNode(&node, graph, nullptr, 0, &parameters));
+    }
+    CHECK(cudaGraphInstantiate(&executable, graph));
+    CHECK(cudaGraphLaunch(executable, nullptr));
+    bool is_right = take(values) == 1;
+    CHECK(cudaGraphExecDestroy(executable));
+    CHECK(cudaGraphDestroy(graph));
+    return is_right;
+}
+
 } // namespace
 
 int main(int argc, char **argv) {
     const std::map<std::string, bool (*)(unsigned)> tasks = {
         {"threads", threads},         {"data", data},     {"pages", pages},  {"launches", launches},
-        {"allocations", allocations}, {"copies", copies}, {"fences", fences}};
+        {"allocations", allocations}, {"copies", copies}, {"fences", fences}, {"chain", chain}, {"lock", lock}, {"registered", registered}, {"nodes", nodes}};
     if (argc != 3 || !tasks.count(argv[1])) return 2;
     unsigned count = strtoul(argv[2], nullptr, 10);
     CHECK(cudaFree(nullptr));

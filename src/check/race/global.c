@@ -44,7 +44,10 @@ static AllocationUse *enter_locked(RaceShadow *shadow, const RaceLaunch *launch,
     shadow->has_unordered_work = returns;
     shadow->has_released = use->has_released;
     shadow->signaller = shadow->releaser = shadow->unordered_writers = 0;
-    ARRAY_EACH (other, &shadow->uses) {
+    for (size_t i = shadow->uses.count; i--;) {
+        const AllocationUse *other = &shadow->uses.items[i];
+        if (i < shadow->flushed.count && shadow->unordered_writers > 1 && i >= shadow->flushed.ends[CLASS_ATOMIC])
+            break;
         AccessClasses writes = (other->recorded | other->deferred) & classes_against(CLASS_READ);
         bool is_news = shadow->unordered_writers < 2 ? writes : writes >> CLASS_ATOMIC & 1;
         if (!is_news || other == use || work_is_before(other->serial, work)) continue;

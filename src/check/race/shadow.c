@@ -166,7 +166,7 @@ void shadow_flush_writes_locked(RaceShadow *shadow, const AllocationUse *use) {
     ARRAY_EACH (retired, &shadow->retired)
         if (retired->serial >= horizon) flush_one(shadow, retired);
     shadow_drop_retired_locked(shadow, 0, shadow->retired.count);
-    for (AllocationUse *earlier = shadow->uses.items; use && earlier < use; earlier++)
+    for (AllocationUse *earlier = shadow->uses.items + shadow->flushed.count; use && earlier < use; earlier++)
         if (use_has_writes(earlier) && earlier->serial >= horizon) flush_one(shadow, earlier);
 }
 
@@ -184,25 +184,47 @@ void shadow_flush_locked(RaceShadow *shadow, AllocationUse *use, const Allocatio
     text_free(&object);
 }
 
+static bool is_unordered(const AllocationUse *use, const Work *work) {
+    return !(work && use->serial == work->serial) && !work_is_before(use->serial, work);
+}
+
 AccessClasses shadow_flush_unordered_locked(RaceShadow *shadow, const Allocation *allocation, const Work *work,
                                             AccessClasses classes, uint64_t lowest, uint64_t highest) {
     AccessClasses recorded = 0;
-    ARRAY_EACH (use, &shadow->uses) {
-        if (!(use->deferred & classes) && !(use->recorded & ~recorded)) continue;
-        if ((work && use->serial == work->serial) || work_is_before(use->serial, work)) continue;
+    for (size_t i = shadow->flushed.count; i < shadow->uses.count; i++) {
+        AllocationUse *use = &shadow->uses.items[i];
+        if ((!(use->deferred & classes) && !(use->recorded & ~recorded)) || !is_unordered(use, work)) continue;
         bool overlaps = !use_is_box(use) || (use->bytes.low <= highest && use->bytes.high > lowest);
         if (use->deferred & classes && overlaps) shadow_flush_locked(shadow, use, allocation);
         recorded |= use->recorded;
+    }
+    for (AccessClass class = 0; class < CLASS_COUNT; class ++) {
+        for (size_t i = shadow->flushed.ends[class]; i-- && !(recorded >> class & 1);) {
+            const AllocationUse *use = &shadow->uses.items[i];
+            if (use->recorded >> class & 1 && is_unordered(use, work)) recorded |= use->recorded;
+        }
     }
     if (recorded & classes) shadow_flush_writes_locked(shadow, NULL);
     return recorded;
 }
 
 AllocationUse *shadow_find_use_locked(RaceShadow *shadow, uint64_t serial) {
-    for (size_t i = shadow->uses.count; i--;)
-        if (shadow->uses.items[i].serial == serial && !use_is_box(&shadow->uses.items[i]))
-            return &shadow->uses.items[i];
+    size_t first = serial > shadow->flushed.latest_serial ? shadow->flushed.count : 0;
+    for (size_t i = shadow->uses.count; i-- > first;) {
+        if (shadow->uses.items[i].serial != serial || use_is_box(&shadow->uses.items[i])) continue;
+        if (i < shadow->flushed.count) shadow->flushed.count = i; // the caller may change it
+        return &shadow->uses.items[i];
+    }
     return NULL;
+}
+
+static void count_flushed(RaceShadow *shadow) {
+    for (; shadow->flushed.count < shadow->uses.count; shadow->flushed.count++) {
+        const AllocationUse *use = &shadow->uses.items[shadow->flushed.count];
+        if (use->deferred) return;
+        shadow->flushed.latest_serial = max_u64(shadow->flushed.latest_serial, use->serial);
+        FOR_EACH_BIT (class, use->recorded) shadow->flushed.ends[class] = shadow->flushed.count + 1;
+    }
 }
 
 // Takes over what the use owns.
@@ -226,10 +248,13 @@ AllocationUse *shadow_add_use_locked(RaceShadow *shadow, UNUSED const Allocation
     static uint64_t numbers;
     AllocationUse fresh = {__atomic_add_fetch(&numbers, 1, __ATOMIC_RELAXED), work->serial};
     // Many uses are left only if they are unordered, as in a wide graph. Those are gone through now and then.
-    if (shadow->uses.count >= MANY_USES && shadow->uses.count < shadow->uses.capacity) {
+    if (shadow->uses.count >= MANY_USES && shadow->uses.count < shadow->uses.capacity &&
+        is_unordered(&shadow->uses.items[shadow->uses.count - 1], work)) {
+        count_flushed(shadow);
         shadow->uses.items[shadow->uses.count] = fresh;
         return &shadow->uses.items[shadow->uses.count++];
     }
+    memset(&shadow->flushed, 0, sizeof shadow->flushed);
     uint64_t horizon = work_horizon();
     size_t kept = 0, spare = shadow->uses.count - min_u64(shadow->uses.count, MAX_ORDERED_USES - 1);
     size_t journal_bytes = 0, over = 0;

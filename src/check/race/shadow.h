@@ -61,6 +61,12 @@ typedef struct RaceShadow {
     ShadowTables tables;
     pthread_mutex_t lock;
     ARRAY(AllocationUse) uses; // grown one at a time, as allocations can be many and most have one or two
+    // Where they are many: the first `count` have deferred nothing, so that most searches can pass over them.
+    struct {
+        size_t count;
+        uint64_t latest_serial;
+        size_t ends[CLASS_COUNT]; // none of them from there on has recorded that class
+    } flushed;
     // Those that a later one stands for, but whose writes are still to enter the tables. Writes take the place of what
     // is there, so they enter in order, and before anything later.
     ARRAY(AllocationUse) retired;

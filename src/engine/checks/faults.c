@@ -45,7 +45,42 @@ static Site misalignment_site(const Frame *frame, const Op *op, uint32_t alignme
     return sum && sum->written->source ? site_within(site_of(frame->code->function, sum->written), frame->site) : 0;
 }
 
+// Those of the lanes that the block has counted in the group before.
+static LaneMask counted_lanes(const Warp *warp, const FaultGroup *group, LaneMask lanes) {
+    ARRAY_EACH (counted, &warp->block->counted)
+        if (counted->group == group) return lanes & counted->lanes[warp->index];
+    return 0;
+}
+
+// Of threads that have been counted, only the lowest and the highest address tell anything new.
+static void add_lanes_locked(Warp *warp, FaultGroup *group, LaneMask lanes, const uint64_t *addresses,
+                             BadAccess *placed) {
+    LaneMask repeats = counted_lanes(warp, group->line, counted_lanes(warp, group, lanes));
+    uint64_t lowest = UINT64_MAX, highest = 0;
+    FOR_EACH_BIT (lane, repeats) {
+        lowest = min_u64(lowest, addresses[lane]);
+        highest = max_u64(highest, addresses[lane]);
+    }
+    FOR_EACH_BIT (lane, repeats)
+        if (addresses[lane] == lowest || addresses[lane] == highest) repeats &= ~(1u << lane);
+    FOR_EACH_BIT (lane, lanes & ~repeats) {
+        placed->address = addresses[lane];
+        count_lane_locked(warp, group->line, lane);
+        fault_group_add_access(group, placed, count_lane_locked(warp, group, lane));
+    }
+    unsigned count = __builtin_popcount(repeats);
+    group->total += count;
+    group->access.thread_set.occurrences += count;
+    group->line->access.thread_set.occurrences += count;
+}
+
 void fault_access(Warp *warp, const Op *op, unsigned lane, const BadAccess *access) {
+    uint64_t addresses[WARP_SIZE];
+    addresses[lane] = access->address;
+    fault_accesses(warp, op, 1u << lane, addresses, access);
+}
+
+void fault_accesses(Warp *warp, const Op *op, LaneMask lanes, const uint64_t *addresses, const BadAccess *access) {
     Launch *launch = warp_launch(warp);
     BadAccess placed = *access;
     placed.site = warp_site(warp, op);
@@ -53,8 +88,7 @@ void fault_access(Warp *warp, const Op *op, unsigned lane, const BadAccess *acce
     bool is_new;
     FaultGroup *group = fault_group_for_access(open_groups_locked(launch), &placed, &is_new);
     if (group) {
-        count_lane_locked(warp, group->line, lane);
-        fault_group_add_access(group, &placed, count_lane_locked(warp, group, lane));
+        add_lanes_locked(warp, group, lanes, addresses, &placed);
         if (is_new && access->kind == KIND_MISALIGNED_ACCESS)
             group->access.origin = misalignment_site(warp->frame, op, access->alignment);
         if (has_run_away(group) && !launch->result) {
@@ -66,7 +100,7 @@ void fault_access(Warp *warp, const Op *op, unsigned lane, const BadAccess *acce
     if (!group) launch_out_of_memory(launch);
     if (is_new && access->direction != ACCESS_READ)
         known_cause_note(launch->shape.kernel, KNOWN_UNFILLED, object_family(&access->object));
-    if (is_new && debugger_hooks) debugger_hooks->fault(warp, 1u << lane);
+    if (is_new && debugger_hooks) debugger_hooks->fault(warp, lanes & -lanes);
 }
 
 // Whether all these lanes have been given zero for a bad read.

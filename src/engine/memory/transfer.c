@@ -33,6 +33,22 @@ static bool lane_fits(const Transfer *transfer, unsigned lane) {
            !(address & (access->size - 1));
 }
 
+enum { SAME_OBJECT = 1 << 16 }; // bad addresses in one stretch of this size are nearest to the same one
+
+// The lanes still to be done that have left the same allocation as this address has, for where there is nothing.
+static LaneMask lanes_straying_with(const Transfer *transfer, const Object *object, uint64_t address) {
+    bool is_past = address >= object->address + object->size;
+    if (!object->allocation || !allocation_space_holds(address) || (!is_past && address >= object->address)) return 0;
+    LaneMask lanes = 0;
+    FOR_EACH_BIT (lane, transfer->rest & ~transfer->quiet) {
+        uint64_t other = transfer->addresses[lane];
+        bool strays = is_past ? other >= object->address + object->size : other < object->address;
+        lanes |= (LaneMask)(strays && other / SAME_OBJECT == address / SAME_OBJECT && !allocation_holding(other))
+                 << lane;
+    }
+    return lanes;
+}
+
 // `meant` points into the object that the lane has left, if that is known.
 static void report_lane(Transfer *transfer, unsigned lane, uint64_t meant) {
     transfer->bad |= 1u << lane;
@@ -42,7 +58,6 @@ static void report_lane(Transfer *transfer, unsigned lane, uint64_t meant) {
     uint64_t address = transfer->addresses[lane];
     // Searching for the nearest allocation is slow, and neighbouring lanes stray together.
     Cluster *cluster = transfer->warp->block->cluster;
-    enum { SAME_OBJECT = 1 << 16 };
     bool is_near_last = cluster->last_bad_access.address / SAME_OBJECT == address / SAME_OBJECT &&
                         cluster->last_bad_access.op == transfer->op;
     Object object = is_near_last && !allocation_at(address) ? cluster->last_bad_access.object
@@ -50,9 +65,12 @@ static void report_lane(Transfer *transfer, unsigned lane, uint64_t meant) {
     cluster->last_bad_access.op = transfer->op;
     cluster->last_bad_access.address = address;
     cluster->last_bad_access.object = object;
-    fault_access(transfer->warp, transfer->op, lane,
-                 &(BadAccess){bad_access_kind(&object, address, access->size, access->kind), 0, access->kind,
-                              access->size, access->size, address, .object = object});
+    LaneMask lanes = 1u << lane | (meant ? 0 : lanes_straying_with(transfer, &object, address));
+    transfer->bad |= lanes;
+    transfer->rest &= ~lanes;
+    fault_accesses(transfer->warp, transfer->op, lanes, transfer->addresses,
+                   &(BadAccess){bad_access_kind(&object, address, access->size, access->kind), 0, access->kind,
+                                access->size, access->size, address, .object = object});
 }
 
 bool transfer_next(Transfer *transfer) {

@@ -193,17 +193,22 @@ static void join_dependencies(Point *point, const GraphNode *node, const Point *
 // Queues the graph behind the point, and moves the point past it.
 static CUresult queue_graph(const CudaGraph *graph, Point *point, const Stream *stream) {
     Point *ends = calloc(graph->nodes.count + 1, sizeof *ends);
-    if (!ends) return CUDA_ERROR_OUT_OF_MEMORY;
-    CUresult result = CUDA_SUCCESS;
+    bool *is_needed = calloc(graph->nodes.count + 1, sizeof *is_needed);
+    CUresult result = ends && is_needed ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+    for (size_t i = 0; !result && i < graph->nodes.count; i++)
+        ARRAY_EACH (edge, &graph->nodes.items[i]->dependencies) is_needed[edge->from->index] = true;
+    Point end = {0};
     for (size_t i = 0; !result && i < graph->nodes.count; i++) {
         const GraphNode *node = graph->nodes.items[i];
         join_dependencies(&ends[i], node, point, ends);
         result = queue_node(node, &ends[i], stream);
+        point_join(&end, &ends[i]);
+        if (!is_needed[i]) point_clear(&ends[i]); // in a wide graph, their clocks are large
     }
-    for (size_t i = 0; i < graph->nodes.count; i++) {
-        point_join(point, &ends[i]);
-        point_clear(&ends[i]);
-    }
+    if (graph->nodes.count) point_join(point, &end);
+    point_clear(&end);
+    for (size_t i = 0; ends && i < graph->nodes.count; i++) point_clear(&ends[i]);
+    free(is_needed);
     free(ends);
     return result;
 }
