@@ -51,6 +51,12 @@ def test_mended_and_correct_scenarios_are_silent(source, compile):
     assert (result.kinds, result.stdout.split()[-1]) == ([], "ok"), result.stderr
 
 
+@pytest.mark.parametrize("name", ["power_overflows", "negative_base", "log_of_zero", "atomic_of_masks", "all"])
+def test_unoptimised_code(name):
+    result = check(build("bad_values.cu", "-g -G -arch=sm_90 -std=c++17 -lcublas"), name)
+    assert result.kinds == ["arithmetic-fault"] * (name != "all"), result.stderr
+
+
 def test_value_that_the_host_reads_before_it_aborts():
     assert run("bad_values.cu", "aborts").kinds == ["arithmetic-fault"]
 

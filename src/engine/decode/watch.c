@@ -72,10 +72,12 @@ static bool is_pole(const IrFunction *function, const IrInstruction *instruction
     if (!ir_is_immediate(function, chosen)) return is_power(function, instruction);
     uint64_t bits = ir_value(function, chosen)->bits;
     // Without optimisation the routines are functions, the only ones with no lines, and each constant is moved apart.
-    if (function->ptx->module->has_debug_info && !instruction->written->source && instruction->opcode == IR_MOVE)
-        return bits == F32_NAN || bits == double_nan ? strstr(function->ptx->name, "pow") != NULL
-                                                     : bits == (layout->infinity | (uint64_t)1 << (layout->bits - 1)) &&
-                                                           strstr(function->ptx->name, "log");
+    if (function->ptx->module->has_debug_info && !instruction->written->source && instruction->opcode == IR_MOVE) {
+        const char *routine = bits == F32_NAN || bits == double_nan || bits == F32_INFINITY    ? "pow"
+                              : bits == (layout->infinity | (uint64_t)1 << (layout->bits - 1)) ? "log"
+                                                                                               : NULL;
+        return routine && strstr(function->ptx->name, routine);
+    }
     if (bits == double_nan) return comes_from(function, other, is_power_or_arcsine, STEPS_IN_DOUBLES);
     if (bits == F32_NAN && layout->bits == 32) return comes_from(function, other, is_power, STEPS);
     return instruction->opcode == IR_SELECT && finiteness_of(layout, bits) == IS_INFINITE &&

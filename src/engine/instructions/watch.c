@@ -109,9 +109,9 @@ static ALWAYS_INLINE Taint judge_element(Warp *warp, const Op *op, const Overwri
                                          unsigned part, uint64_t result) {
     Finiteness finiteness = finiteness_of(float_layout_of(op->info->types[0]), result);
     if (opcode_of(op) == IR_SELECT || opcode_of(op) == IR_MOVE) {
-        // A logarithm's constant comes as it is, and a power's infinity from another selection.
-        bool is_logarithm =
-            finiteness == IS_INFINITE && ir_is_immediate(&warp->frame->code->ir, ir_input(op->info->ir, 0));
+        // A logarithm's constant comes as it is, and a power's infinity from another selection, or a move of its own.
+        bool is_logarithm = finiteness == IS_INFINITE && (opcode_of(op) == IR_SELECT || result != F32_INFINITY) &&
+                            ir_is_immediate(&warp->frame->code->ir, ir_input(op->info->ir, 0));
         return intern_float(warp, op, lane, result, (Birth){.operand_count = is_logarithm});
     }
     FloatOperands operands = operands_of(kept, op, warp->registers, lane, part);
