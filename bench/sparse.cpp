@@ -1,4 +1,5 @@
 // Checked calls of cuSPARSE, each beside a plain loop on the host, and then on tiny inputs.
+#define DISABLE_CUSPARSE_DEPRECATED
 #include "clocks.h"
 
 #include <algorithm>
@@ -8,6 +9,7 @@
 
 enum { LARGE = 1 << 18, TINY = 16, PER_ROW = 9, WIDTH = 16, CALLS = 5, TINY_CALLS = 20000 };
 static std::vector<void *> buffers;
+static volatile int block_side = 3; // so that the plain loop, like a library's, serves any
 
 template <class T> static T *upload(const std::vector<T> &items) {
     cudaMalloc(&buffers.emplace_back(), items.size() * sizeof(T));
@@ -52,6 +54,16 @@ static void compare(cusparseHandle_t h, int n) {
     cusparseCreateDnMat(&my, n, WIDTH, WIDTH, d_y, D, CUSPARSE_ORDER_ROW);
     cusparseCreateDnMat(&turned, WIDTH, n, WIDTH, d_y, D, CUSPARSE_ORDER_COL);
     cusparseSpSV_createDescr(&plan), cusparseSpSV_analysis(h, as_is, &one, csr, vx, vy, D, {}, plan, kept);
+    const int side = block_side;
+    std::vector<double> blocks(values.size() * side * side, 1);
+    std::vector<int> picks(n * side / 2);
+    for (size_t at = 0; at < picks.size(); at++) picks[at] = 2 * at;
+    cusparseSpMatDescr_t bsr;
+    cusparseSpVecDescr_t few;
+    cusparseDnVecDescr_t long_x, long_y;
+    cusparseCreateBsr(&bsr, n, n, columns.size(), side, side, upload(offsets), upload(columns), upload(blocks), I32, I32, {}, D, CUSPARSE_ORDER_ROW);
+    cusparseCreateSpVec(&few, n * side, picks.size(), upload(picks), d_x, I32, {}, D);
+    cusparseCreateDnVec(&long_x, n * side, d_x, D), cusparseCreateDnVec(&long_y, n * side, d_y, D);
 
     auto pair = [&](std::string name, auto call, auto host) {
         if (n == LARGE) measure(name + "-host", CALLS, host);
@@ -67,6 +79,19 @@ static void compare(cusparseHandle_t h, int n) {
     pair("spmv-coo", [&] { cusparseSpMV(h, as_is, &one, coo, vx, &zero, vy, D, {}, work); }, [&] {
         std::fill_n(y.begin(), n, 0);
         for (size_t at = 0; at < rows.size(); at++) y[rows[at]] += values[at] * x[columns[at]];
+    });
+    pair("spmv-bsr", [&] { cusparseSpMV(h, as_is, &one, bsr, long_x, &zero, long_y, D, {}, work); }, [&] {
+        std::fill_n(y.begin(), n * side, 0);
+        for (int i = 0; i < n; i++)
+            for (int at = offsets[i]; at < offsets[i + 1]; at++)
+                for (int r = 0; r < side; r++) {
+                    double sum = 0;
+                    for (int k = 0; k < side; k++) sum += blocks[(at * side + r) * side + k] * x[columns[at] * side + k];
+                    y[i * side + r] += sum;
+                }
+    });
+    pair("axpby", [&] { cusparseAxpby(h, &one, few, &one, long_y); }, [&] {
+        for (size_t at = 0; at < picks.size(); at++) y[picks[at]] += x[at];
     });
     pair("spsv", [&] { cusparseSpSV_solve(h, as_is, &one, csr, vx, vy, D, {}, plan); }, [&] {
         for (int i = 0; i < n; i++) {

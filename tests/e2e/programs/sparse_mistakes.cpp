@@ -83,6 +83,11 @@ static void products() {
     cusparseSpVecDescr_t few;
     cusparseCreateSpVec(&few, 3, 2, upload(Ints{0, wrong ? 3 : 2}), fresh(8), I32, ZERO, F);
     cusparseGather(h, x, few); // invalid-argument: has index 3
+    cusparseScatter(h, few, y);
+    cusparseCreateSpVec(&few, 3, 1, upload(Ints{wrong ? 3 : 2}), upload(VALUES), I32, ZERO, F);
+    cusparseAxpby(h, &one, few, &one, y); // invalid-argument: has index 3
+    cusparseCreateCoo(&other, 3, 3, 2, upload(Ints{0, 1}), upload(Ints{0, wrong ? -1 : 1}), upload(VALUES), I32, ZERO, F);
+    SPMV(other, x, y, ample); // invalid-argument: entry 1 has column -1
     cusparseCreateCsr(&other, 3, 3, 0, nullptr, nullptr, nullptr, I32, I32, ZERO, F);
     if (wrong) cusparseDestroySpMat(other);
     SPMV(other, x, y, nullptr); // invalid-argument: already destroyed

@@ -29,7 +29,7 @@ static bool solve(SparseCall *call) {
     if (!room) return false;
     if (routine->layout != BAND_SIDES) one.columns = 1;
     for (int64_t j = 0; x.data && j < x.columns; j += one.columns) {
-        const void *diagonals[2 * MAX_BAND + 1];
+        const void *diagonals[2 * MAX_BAND + 1] = {0};
         size_t offset = j * x.column_step * size;
         for (int d = 0; d <= 2 * routine->side; d++)
             diagonals[d] = (char *)library_data(&call->base, call->others[d], 0) + offset;
@@ -45,7 +45,7 @@ static CUresult call_solver(const BandRoutine *routine, bool asks_size, const El
     cusparseHandle_t handle = va_arg(arguments, cusparseHandle_t);
     int algo = layout == BAND_INTERLEAVED ? va_arg(arguments, int) : 0, m = va_arg(arguments, int);
     int count = layout == BAND_SIDES ? va_arg(arguments, int) : 0;
-    const void *diagonals[2 * MAX_BAND + 1];
+    const void *diagonals[2 * MAX_BAND + 1] = {0};
     for (int d = 0; d <= 2 * routine->side; d++) diagonals[d] = va_arg(arguments, void *);
     const void *x = va_arg(arguments, void *);
     if (layout != BAND_SIDES) count = va_arg(arguments, int);
@@ -55,8 +55,10 @@ static CUresult call_solver(const BandRoutine *routine, bool asks_size, const El
     bool by_rows = layout == BAND_INTERLEAVED;
     const char *step_name = layout == BAND_SIDES ? "ldb" : by_rows ? "batchCount" : "batchStride";
     SparseCall *call;
-    CUresult result = sparse_begin(&call, handle, solve) ?: CHECK_RANGE(algo, 0, routine->last_algorithm) ?: CHECK_RANGE(m, by_rows ? 0 : 3, INT32_MAX)
-                      ?: sparse_check_range(layout == BAND_SIDES ? "n" : "batchCount", count, 0, INT32_MAX) ?: sparse_check_range(step_name, step, by_rows ? 0 : m, INT32_MAX);
+    CUresult result = sparse_begin(&call, handle, solve) ?: CHECK_RANGE(algo, 0, routine->last_algorithm)
+             ?: CHECK_RANGE(m, by_rows ? 0 : 3, INT32_MAX)
+                      ?: sparse_check_range(layout == BAND_SIDES ? "n" : "batchCount", count, 0, INT32_MAX)
+             ?: sparse_check_range(step_name, step, by_rows ? 0 : m, INT32_MAX);
     if (!result) {
         int inner = by_rows ? count : m, outer = by_rows ? m : count;
         for (int d = 0; d <= 2 * routine->side; d++)

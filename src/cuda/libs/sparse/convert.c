@@ -17,8 +17,9 @@ static bool expand(SparseCall *call) {
     DenseView b = dense_in_place(call, call->dense, 0);
     const void *values = sparse_part(call, a, VALUES, 0);
     SparseEntries entries;
+    if (!b.data) return true;
     if (!sparse_entries(call, a, 0, &entries)) return false;
-    for (int64_t line = 0; b.data && line < stored->columns; line++)
+    for (int64_t line = 0; line < stored->columns; line++)
         memset((char *)b.data + line * stored->step * a->type->size, 0, stored->rows * a->type->size);
     for (const SparseEntry *entry = entries.items; entry < entries.items + entries.count; entry++)
         move(a->type, b.data, place_in(b, entry->row, entry->column), values, entry->place);
@@ -31,8 +32,9 @@ static bool fill_blocks(SparseCall *call) {
     DenseView a = dense_in_place(call, call->dense, 0);
     void *values = sparse_part(call, b, VALUES, 0);
     SparseEntries entries;
+    if (!values) return true;
     if (!sparse_entries(call, b, 0, &entries)) return false;
-    if (values) memset(values, 0, sparse_part_length(b, VALUES) * b->type->size);
+    memset(values, 0, sparse_part_length(b, VALUES) * b->type->size);
     for (const SparseEntry *entry = entries.items; entry < entries.items + entries.count; entry++)
         move(b->type, values, entry->place, a.data, place_in(a, entry->row, entry->column));
     return true;
@@ -91,7 +93,8 @@ static bool compress(SparseCall *call) {
 
 static CUresult check_pair(SparseCall *call, unsigned formats, unsigned alg) {
     const SparseMatrix *sparse = call->sparse;
-    return CHECK_RANGE(alg, 0, 0) ?: sparse_check_alike(SHAPE(sparse, 0), SHAPE(call->dense, 0)) ?: sparse_check_format(sparse, IN(CSR) | IN(CSC) | IN(COO) | formats)
+    return CHECK_RANGE(alg, 0, 0) ?: sparse_check_alike(SHAPE(sparse, 0), SHAPE(call->dense, 0))
+             ?: sparse_check_format(sparse, IN(CSR) | IN(CSC) | IN(COO) | formats)
            ?: CHECK_TYPES(call, SAME_TYPES, sparse->type->id, sparse->type, call->dense->type);
 }
 
@@ -126,7 +129,8 @@ static CUresult begin_compression(SparseCall **made, cusparseHandle_t handle, co
     CUresult result = sparse_begin(made, handle, NULL);
     SparseCall *call = *made;
     result = result ?: dense_take(call, call->dense, &dense_matrix_type, matA, "matA", READS)
-             ?: sparse_take(call, call->sparse, &sparse_matrix_type, matB, NAMES("matB"), 0, 0) ?: check_pair(call, IN(BLOCKED_ELL), alg);
+             ?: sparse_take(call, call->sparse, &sparse_matrix_type, matB, NAMES("matB"), 0, 0)
+             ?: check_pair(call, IN(BLOCKED_ELL), alg);
     if (!result) sparse_workspace(call, "externalBuffer", buffer, call->sparse->format == FORMAT_BLOCKED_ELL ? 0 : 256);
     return result;
 }
@@ -190,8 +194,10 @@ CUresult sparse_count_nonzeros(const ElementType *type, va_list arguments) {
     const void *counts = va_arg(arguments, void *), *total = va_arg(arguments, void *);
     const ElementType *integer = element_type_of(CUDA_R_32I);
     SparseCall *call;
-    CUresult result = sparse_begin(&call, handle, count_nonzeros) ?: CHECK_RANGE(dirA, 0, 1) ?: CHECK_SIZE(m) ?: CHECK_SIZE(n) ?: CHECK_RANGE(lda, m, INT32_MAX)
-                      ?: sparse_legacy_base(descrA, &base) ?: sparse_scalar(call, &call->others[1], "nnzTotalDevHostPtr", total, integer, WRITES);
+    CUresult result = sparse_begin(&call, handle, count_nonzeros) ?: CHECK_RANGE(dirA, 0, 1) ?: CHECK_SIZE(m)
+             ?: CHECK_SIZE(n) ?: CHECK_RANGE(lda, m, INT32_MAX)
+                      ?: sparse_legacy_base(descrA, &base)
+             ?: sparse_scalar(call, &call->others[1], "nnzTotalDevHostPtr", total, integer, WRITES);
     if (result) return sparse_submit(call, result);
     *call->dense =
         (DenseMatrix){{0},
@@ -248,8 +254,12 @@ TRANSPOSE(, void, sparse_submit(call, result))
 
 static bool compress_rows(SparseCall *call) {
     const SparseMatrix *from = call->sparse;
-    offsets_of_rows(sparse_part(call, from, OFFSETS, 0), from->count, from->rows, false, from->base,
-                    sparse_part(call, &call->sparse[1], OFFSETS, 0));
+    const int32_t *rows = sparse_part(call, from, OFFSETS, 0);
+    int32_t *offsets = sparse_part(call, &call->sparse[1], OFFSETS, 0);
+    for (int64_t row = 0, at = 0; row <= from->rows; row++) {
+        while (at < from->count && rows[at] - from->base < row) at++;
+        offsets[row] = at + from->base;
+    }
     return true;
 }
 
@@ -268,7 +278,8 @@ static cusparseStatus_t convert_rows(cusparseHandle_t handle, bool compresses, c
     CUresult result = sparse_begin(&call, handle, compresses ? compress_rows : expand_rows);
     if (!call) return sparse_status(result);
     SparseMatrix *coo = &call->sparse[!compresses], *csr = &call->sparse[compresses];
-    result = result ?: sparse_of_arrays(coo, FORMAT_COO, m, 0, nnz, base, NULL, rows, NULL, NULL) ?: sparse_of_arrays(csr, FORMAT_CSR, m, 0, nnz, base, NULL, offsets, NULL, NULL);
+    result = result ?: sparse_of_arrays(coo, FORMAT_COO, m, 0, nnz, base, NULL, rows, NULL, NULL)
+             ?: sparse_of_arrays(csr, FORMAT_CSR, m, 0, nnz, base, NULL, offsets, NULL, NULL);
     if (result || !m) return sparse_status(sparse_submit(call, result));
     sparse_describe(call, coo, (SparseNames){"cooRowInd", "cooRowInd"}, compresses ? READS : WRITES, 0);
     sparse_describe(call, csr, (SparseNames){"csrRowPtr", "csrRowPtr"}, compresses ? WRITES : READS, 0);

@@ -107,7 +107,8 @@ static CUresult call_step(const ObjectType *info_type, const char *step, const E
 
     SparseCall *call;
     FactorInfo *info;
-    CUresult result = sparse_begin(&call, handle, factor) ?: sparse_legacy_base(descrA, &base) ?: handle_find(info_type, given, &info) ?: CHECK_RANGE(policy, 0, 1)
+    CUresult result = sparse_begin(&call, handle, factor) ?: sparse_legacy_base(descrA, &base)
+             ?: handle_find(info_type, given, &info) ?: CHECK_RANGE(policy, 0, 1)
                       ?: sparse_of_arrays(call->sparse, FORMAT_CSR, m, m, nnz, base, type, offsets, indices, values);
     if (result) return sparse_submit(call, result);
     enum { WORKSPACE_BYTES = 256 };
@@ -152,7 +153,8 @@ static cusparseStatus_t find_zero_pivot(const ObjectType *info_type, cusparseHan
                                         int *position) {
     SparseCall *call;
     FactorInfo *info;
-    CUresult result = sparse_begin(&call, handle, NULL) ?: context_wait(context_current()) ?: handle_find(info_type, given, &info)
+    CUresult result = sparse_begin(&call, handle, NULL) ?: context_wait(context_current())
+             ?: handle_find(info_type, given, &info)
                       ?: sparse_scalar(call, call->others, "position", position, element_type_of(CUDA_R_32I), WRITES);
     if (result) return sparse_status(sparse_submit(call, result));
     int64_t pivot = info->state ? info->state->pivot : -1;

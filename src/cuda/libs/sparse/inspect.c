@@ -12,8 +12,9 @@ static const char *const base_hints[] = {
 bool sparse_report(const SparseCall *call, const SparseMatrix *matrix, Severity severity, const char *hint,
                    const char *text, ...) {
     const Operation *operation = &call->base.operation;
-    Finding finding = {KIND_INVALID_ARGUMENT, severity,
-                       hash_mix(hash_string(operation->stack, matrix->name), severity)};
+    // A faulty matrix is one bug, however many calls use it.
+    HostStack origin = matrix->object.created_at ?: operation->stack;
+    Finding finding = {KIND_INVALID_ARGUMENT, severity, hash_mix(hash_string(origin, text), severity)};
     if (finding_repeat(finding.kind, finding.key, 1)) return severity != SEVERITY_ERROR;
     va_list arguments;
     va_start(arguments, text);

@@ -6,15 +6,19 @@
 #define AT(view, i, j) ((Value *)(view).data)[(i) * (view).row_step + (j) * (view).column_step]
 
 #define Value float
+#define Sum double
 #define TYPED(name) name##_s
 #include "cuda/libs/sparse/typed_loops.h"
 #define Value double
+#define Sum double
 #define TYPED(name) name##_d
 #include "cuda/libs/sparse/typed_loops.h"
 #define Value float complex
+#define Sum double complex
 #define TYPED(name) name##_c
 #include "cuda/libs/sparse/typed_loops.h"
 #define Value double complex
+#define Sum double complex
 #define TYPED(name) name##_z
 #include "cuda/libs/sparse/typed_loops.h"
 

@@ -40,7 +40,8 @@ static CUresult check_dimensions(const SparseMatrix *matrix, cusparseIndexType_t
     int64_t most = (index_type == CUSPARSE_INDEX_64I ? INT64_MAX - 1 : INT32_MAX) - matrix->base;
     int64_t rows = matrix->rows / matrix->block_rows, cols = matrix->columns / matrix->block_columns, room;
     int64_t nnz = matrix->format == FORMAT_SLICED_ELL ? matrix->nonzeros : matrix->count;
-    CUresult result = CHECK_RANGE(rows, 0, most) ?: sparse_check_range(matrix->format ? "cols" : "size", cols, 0, most) ?: CHECK_RANGE(nnz, 0, most);
+    CUresult result = CHECK_RANGE(rows, 0, most)
+             ?: sparse_check_range(matrix->format ? "cols" : "size", cols, 0, most) ?: CHECK_RANGE(nnz, 0, most);
     if (!result && !__builtin_mul_overflow(rows, cols, &room) && nnz > room)
         return FAIL_VALUE("nnz is %" PRId64 ", but %" PRId64 " by %" PRId64 " has room for only %" PRId64 "\n"
                           "hint: check the order of the arguments",
@@ -59,7 +60,8 @@ static cusparseStatus_t create(void *out, SparseMatrix matrix, cusparseIndexType
     matrix.batch = 1;
     if (idxType != CUSPARSE_INDEX_16U)
         matrix.index_type = element_type_of(idxType == CUSPARSE_INDEX_64I ? CUDA_R_64I : CUDA_R_32I);
-    CUresult result = sparse_check_range("idxBase", matrix.base, 0, 1) ?: CHECK_RANGE(idxType, CUSPARSE_INDEX_16U, CUSPARSE_INDEX_64I)
+    CUresult result = sparse_check_range("idxBase", matrix.base, 0, 1)
+             ?: CHECK_RANGE(idxType, CUSPARSE_INDEX_16U, CUSPARSE_INDEX_64I)
                       ?: sparse_value_type(valueType, &matrix.type) ?: check_dimensions(&matrix, idxType);
     if (!result && offsetsType != idxType)
         result = FAIL_LACKING("the offsets and the indices differ in type\nhint: give both 32 bits, or both 64");
@@ -75,8 +77,10 @@ static cusparseStatus_t create(void *out, SparseMatrix matrix, cusparseIndexType
 // `matrix` counts its rows and columns in blocks.
 static cusparseStatus_t create_blocked(void *out, SparseMatrix matrix, cusparseIndexType_t offsetsType,
                                        cusparseIndexType_t idxType, cudaDataType valueType, cusparseOrder_t order) {
-    CUresult result = sparse_check_range("rowBlockSize", matrix.block_rows, 1, INT32_MAX) ?: sparse_check_range("colBlockSize", matrix.block_columns, 1, INT32_MAX)
-                      ?: sparse_check_range("brows", matrix.rows, 0, INT64_MAX / matrix.block_rows) ?: sparse_check_range("bcols", matrix.columns, 0, INT64_MAX / matrix.block_columns)
+    CUresult result = sparse_check_range("rowBlockSize", matrix.block_rows, 1, INT32_MAX)
+             ?: sparse_check_range("colBlockSize", matrix.block_columns, 1, INT32_MAX)
+                      ?: sparse_check_range("brows", matrix.rows, 0, INT64_MAX / matrix.block_rows)
+             ?: sparse_check_range("bcols", matrix.columns, 0, INT64_MAX / matrix.block_columns)
                       ?: CHECK_RANGE(order, CUSPARSE_ORDER_COL, CUSPARSE_ORDER_ROW);
     if (result) return sparse_status(result);
     matrix.rows *= matrix.block_rows;
@@ -86,7 +90,8 @@ static cusparseStatus_t create_blocked(void *out, SparseMatrix matrix, cusparseI
 }
 
 static CUresult check_ell(int64_t rows, int64_t cols, int64_t ellBlockSize, int64_t ellCols) {
-    CUresult result = CHECK_RANGE(ellBlockSize, 1, INT32_MAX) ?: CHECK_RANGE(rows, 0, INT32_MAX) ?: CHECK_RANGE(cols, 0, INT32_MAX) ?: CHECK_RANGE(ellCols, 0, cols);
+    CUresult result = CHECK_RANGE(ellBlockSize, 1, INT32_MAX) ?: CHECK_RANGE(rows, 0, INT32_MAX)
+             ?: CHECK_RANGE(cols, 0, INT32_MAX) ?: CHECK_RANGE(ellCols, 0, cols);
     if (result || !(rows % ellBlockSize || cols % ellBlockSize || ellCols % ellBlockSize)) return result;
     return FAIL_VALUE("rows (%" PRId64 "), cols (%" PRId64 ") and ellCols (%" PRId64
                       ") must be multiples of ellBlockSize (%" PRId64 ")",
@@ -119,7 +124,8 @@ static CUresult give_arrays(const SparseMatrix *matrix, const void **indices, co
     cusparseIndexType_t type = !matrix->index_type ? CUSPARSE_INDEX_16U
                                : is_wide(matrix)   ? CUSPARSE_INDEX_64I
                                                    : CUSPARSE_INDEX_32I;
-    return GIVE(indices, matrix->parts[INDICES]) ?: GIVE(values, matrix->parts[VALUES]) ?: GIVE(idxType, type) ?: GIVE(idxBase, matrix->base) ?: GIVE(valueType, matrix->type->id);
+    return GIVE(indices, matrix->parts[INDICES]) ?: GIVE(values, matrix->parts[VALUES]) ?: GIVE(idxType, type)
+             ?: GIVE(idxBase, matrix->base) ?: GIVE(valueType, matrix->type->id);
 }
 
 #define MATRIX(format, ...) \

@@ -61,7 +61,7 @@ static cusparseStatus_t finish(SparseCall *call, CUresult result, ProductStep st
                     "writes '%s' over its input '%s'\nhint: give the result a buffer of its own", output->name,
                     input->name);
     }
-    call->checks_indices = call->compute == multiply && 1u << call->sparse->format & (IN(CSR) | IN(CSC));
+    call->checks_indices = call->compute == multiply && 1u << call->sparse->format & UNBLOCKED;
     library_check_members_apart(&call->base);
     return sparse_status(sparse_submit(call, CUDA_SUCCESS));
 }
@@ -79,9 +79,12 @@ static cusparseStatus_t spmv(ProductStep step, cusparseHandle_t handle, int opA,
     SparseMatrix *a = call->sparse;
     DenseMatrix *x = &call->dense[0], *y = &call->dense[1];
     result = result ?: sparse_take(call, a, &sparse_matrix_type, matA, NAMES("matA"), READS, READS)
-             ?: dense_take(call, x, &dense_vector_type, vecX, "vecX", MOVES) ?: dense_take(call, y, &dense_vector_type, vecY, "vecY", TIMES_BETA | WRITES)
-             ?: sparse_check_operation("opA", opA, y->type) ?: sparse_check_product(SHAPE(a, opA), SHAPE(x, 0), SHAPE(y, 0))
-             ?: sparse_check_format(a, UNBLOCKED | IN(SLICED_ELL) | (opA ? 0 : IN(BSR))) ?: check_algorithm(a, algorithms, COUNT_OF(algorithms), alg)
+             ?: dense_take(call, x, &dense_vector_type, vecX, "vecX", MOVES)
+             ?: dense_take(call, y, &dense_vector_type, vecY, "vecY", TIMES_BETA | WRITES)
+             ?: sparse_check_operation("opA", opA, y->type)
+             ?: sparse_check_product(SHAPE(a, opA), SHAPE(x, 0), SHAPE(y, 0))
+             ?: sparse_check_format(a, UNBLOCKED | IN(SLICED_ELL) | (opA ? 0 : IN(BSR)))
+             ?: check_algorithm(a, algorithms, COUNT_OF(algorithms), alg)
              ?: CHECK_TYPES(call, SPMM_TYPES " SDDD SCCC DZZZ", computeType, a->type, x->type, y->type);
     call->op_a = opA;
     call->indexed = x;
@@ -110,7 +113,8 @@ static cusparseStatus_t spmm(ProductStep step, cusparseHandle_t handle, int opA,
     SparseMatrix *a = call->sparse;
     DenseMatrix *b = &call->dense[0], *c = &call->dense[1];
     result = result ?: sparse_take(call, a, &sparse_matrix_type, matA, NAMES("matA"), READS, READS)
-             ?: dense_take(call, b, &dense_matrix_type, matB, "matB", READS) ?: dense_take(call, c, &dense_matrix_type, matC, "matC", TIMES_BETA | WRITES)
+             ?: dense_take(call, b, &dense_matrix_type, matB, "matB", READS)
+             ?: dense_take(call, c, &dense_matrix_type, matC, "matC", TIMES_BETA | WRITES)
              ?: sparse_check_operation("opA", opA, a->type) ?: sparse_check_operation("opB", opB, b->type)
              ?: sparse_check_product(SHAPE(a, opA), SHAPE(b, opB), SHAPE(c, 0))
              ?: sparse_check_format(a, UNBLOCKED | (opA || a->blocks_by_columns ? 0 : IN(BSR) | IN(BLOCKED_ELL)))
@@ -130,10 +134,13 @@ static cusparseStatus_t sddmm(ProductStep step, cusparseHandle_t handle, int opA
     if (!call) return sparse_status(result);
     DenseMatrix *a = &call->dense[0], *b = &call->dense[1];
     SparseMatrix *c = call->sparse;
-    result = result ?: dense_take(call, a, &dense_matrix_type, matA, "matA", READS) ?: dense_take(call, b, &dense_matrix_type, matB, "matB", READS)
+    result = result ?: dense_take(call, a, &dense_matrix_type, matA, "matA", READS)
+             ?: dense_take(call, b, &dense_matrix_type, matB, "matB", READS)
              ?: sparse_take(call, c, &sparse_matrix_type, matC, NAMES("matC"), READS, TIMES_BETA | WRITES)
-             ?: sparse_check_operation("opA", opA, a->type) ?: sparse_check_operation("opB", opB, b->type) ?: CHECK_RANGE(alg, 0, 0)
-             ?: sparse_check_product(SHAPE(a, opA), SHAPE(b, opB), SHAPE(c, 0)) ?: sparse_check_format(c, IN(CSR) | IN(BSR))
+             ?: sparse_check_operation("opA", opA, a->type) ?: sparse_check_operation("opB", opB, b->type)
+             ?: CHECK_RANGE(alg, 0, 0)
+             ?: sparse_check_product(SHAPE(a, opA), SHAPE(b, opB), SHAPE(c, 0))
+             ?: sparse_check_format(c, IN(CSR) | IN(BSR))
              ?: CHECK_TYPES(call, PRODUCT_TYPES, computeType, a->type, b->type, c->type);
     if (!result && (opA == CUSPARSE_OPERATION_CONJUGATE_TRANSPOSE || opB == CUSPARSE_OPERATION_CONJUGATE_TRANSPOSE))
         call_report(KIND_INVALID_ARGUMENT, SEVERITY_WARNING,

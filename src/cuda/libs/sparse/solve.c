@@ -145,7 +145,8 @@ static cusparseStatus_t take_step(SolveStep step, const ObjectType *plan_type, c
     call->op_a = opA;
     call->op_b = opB;
     result = result ?: sparse_take(call, a, &sparse_matrix_type, matA, NAMES("matA"), runs ? 0 : READS, runs ? 0 : READS)
-             ?: sparse_check_operation("opA", opA, a->type) ?: CHECK_RANGE(alg, 0, 0) ?: sparse_check_format(a, IN(CSR) | IN(COO) | IN(SLICED_ELL));
+             ?: sparse_check_operation("opA", opA, a->type) ?: CHECK_RANGE(alg, 0, 0)
+             ?: sparse_check_format(a, IN(CSR) | IN(COO) | IN(SLICED_ELL));
     if (!result && a->rows != a->columns)
         result = FAIL_VALUE("'matA' is %" PRId64 " by %" PRId64 ", but must be square", a->rows, a->columns);
     if (!result && opB == CUSPARSE_OPERATION_CONJUGATE_TRANSPOSE)
@@ -154,7 +155,8 @@ static cusparseStatus_t take_step(SolveStep step, const ObjectType *plan_type, c
     if (runs || (input && output))
         result = result ?: dense_take(call, b, dense_type, input, of_vectors ? "vecX" : "matB", runs ? READS : 0)
                  ?: dense_take(call, c, dense_type, output, of_vectors ? "vecY" : "matC", runs ? WRITES : 0)
-                 ?: sparse_check_operation("opB", opB, b->type) ?: sparse_check_product(SHAPE(a, opA), SHAPE(c, 0), SHAPE(b, opB));
+                 ?: sparse_check_operation("opB", opB, b->type)
+             ?: sparse_check_product(SHAPE(a, opA), SHAPE(c, 0), SHAPE(b, opB));
     result =
         result
             ?: CHECK_TYPES(call, "SSSS DDDD CCCC ZZZZ", computeType, a->type, b->type ?: a->type, c->type ?: a->type);
@@ -171,7 +173,8 @@ static cusparseStatus_t update_matrix(const ObjectType *plan_type, cusparseHandl
                                       const void *newValues, int updatePart) {
     SparseCall *call;
     SolvePlan *plan;
-    CUresult result = sparse_begin(&call, handle, update) ?: handle_find(plan_type, descriptor, &plan) ?: CHECK_RANGE(updatePart, 0, 1);
+    CUresult result = sparse_begin(&call, handle, update) ?: handle_find(plan_type, descriptor, &plan)
+             ?: CHECK_RANGE(updatePart, 0, 1);
     if (result) return sparse_status(sparse_submit(call, result));
     SparseMatrix *a = call->sparse;
     *a = plan->matrix;

@@ -74,7 +74,8 @@ static cusparseStatus_t sort_lines(cusparseHandle_t handle, SparseFormat format,
                                    void *pBuffer) {
     SparseCall *call;
     int base;
-    CUresult result = sparse_begin(&call, handle, sort) ?: sparse_legacy_base(descrA, &base) ?: sparse_of_arrays(call->sparse, format, m, n, nnz, base, NULL, offsets, indices, NULL);
+    CUresult result = sparse_begin(&call, handle, sort) ?: sparse_legacy_base(descrA, &base)
+             ?: sparse_of_arrays(call->sparse, format, m, n, nnz, base, NULL, offsets, indices, NULL);
     if (!result && nnz) {
         sparse_describe(call, call->sparse, names, READS, 0);
         call->others[MINORS] = call->sparse->operands[INDICES];

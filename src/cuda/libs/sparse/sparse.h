@@ -107,6 +107,12 @@ static inline void index_store(void *indices, bool wide, int64_t at, int64_t val
 
 static inline bool is_wide(const SparseMatrix *matrix) { return matrix->index_type->size == sizeof(int64_t); }
 
+// Where element (i, j) of block `at` is among a BSR matrix's values.
+static ALWAYS_INLINE int64_t block_place(const SparseMatrix *matrix, int64_t at, int64_t i, int64_t j) {
+    int64_t height = matrix->block_rows, width = matrix->block_columns;
+    return at * height * width + (matrix->blocks_by_columns ? j * height + i : i * width + j);
+}
+
 typedef struct SparseEntry {
     int64_t row, column, place; // from 0; the last is among the matrix's values
 } SparseEntry;
@@ -124,6 +130,9 @@ typedef struct Lines {
     int base;
     const int64_t *places; // of the values in the matrix's array; NULL if they are in this order
     void *values;          // in this order, and of the arithmetic's type
+    // Only `multiply` takes the first of these, and only it and `sample` the second.
+    const void *majors;         // COO is one line, and these say which line each entry is really in
+    const SparseMatrix *blocks; // BSR, if each index stands for a block of values
 } Lines;
 
 static ALWAYS_INLINE int64_t line_start(const Lines *lines, int64_t line) {
@@ -230,10 +239,7 @@ MUST_CHECK CUresult sparse_check_alike(SparseShape one, SparseShape other);
 
 // ---- While a call runs
 
-static inline void *sparse_part(const SparseCall *call, const SparseMatrix *matrix, SparsePart part, int member) {
-    return matrix->operands[part] ? library_data(&call->base, matrix->operands[part], matrix->batch > 1 ? member : 0)
-                                  : NULL;
-}
+void *sparse_part(const SparseCall *call, const SparseMatrix *matrix, SparsePart part, int member); // NULL if unused
 
 bool sparse_inspect(LibraryCall *base, LibraryWork *work);
 void sparse_inspect_afterwards(LibraryCall *base);
@@ -256,8 +262,6 @@ void lines_store_pattern(const SparseCall *call, const SparseMatrix *matrix, con
 MUST_CHECK bool dense_view(SparseCall *call, const DenseMatrix *matrix, int member, int operation, DenseView *view);
 void dense_store(const SparseCall *call, const DenseMatrix *matrix, int member, const DenseView *view);
 DenseView dense_in_place(const SparseCall *call, const DenseMatrix *matrix, int member);
-// Compresses row indices into offsets, and gives false if they fall.
-bool offsets_of_rows(const void *rows, int64_t count, int64_t lines, bool wide, int base, void *offsets);
 
 enum { MAX_BAND = 2 }; // diagonals on each side
 

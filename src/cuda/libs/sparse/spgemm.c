@@ -153,7 +153,8 @@ static CUresult run_and_learn(SparseCall *call, const SpgemmArguments *given, co
     call->base.waits = true;
     SpgemmPlan *plan;
     SparseMatrix *c;
-    CUresult result = sparse_submit(call, CUDA_SUCCESS) ?: handle_find(&plan_type, given->descriptor, &plan) ?: handle_find(&sparse_matrix_type, given->matC, &c);
+    CUresult result = sparse_submit(call, CUDA_SUCCESS) ?: handle_find(&plan_type, given->descriptor, &plan)
+             ?: handle_find(&sparse_matrix_type, given->matC, &c);
     if (!result && work & COUNTS) plan->products = state->total;
     if (!result && work & FINDS_PATTERN) {
         SparseState *old = plan->state;

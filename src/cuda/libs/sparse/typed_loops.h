@@ -1,4 +1,5 @@
-// The members of SparseLoops for the type `Value`. TYPED gives their names a suffix.
+// The members of SparseLoops for the type `Value`. TYPED gives their names a suffix. A long row is added up in a
+// `Sum`, since floats added one by one lose far more than a card's tree of sums does.
 
 // With a factor of 0, what was there does not count, even a NaN.
 static ALWAYS_INLINE Value TYPED(scaled)(Value factor, Value value) { return factor == 0 ? 0 : factor * value; }
@@ -7,13 +8,13 @@ static ALWAYS_INLINE bool TYPED(dot_rows)(const Lines a, const Value *x, uint64_
                                           Value beta) {
     const Value *values = a.values;
     for (int64_t i = 0, at = 0; i < a.count; i++) {
-        Value sum = 0;
+        Sum sum = 0;
         for (int64_t end = line_start(&a, i + 1); at < end; at++) {
             uint64_t k = line_index(&a, at);
             if (UNLIKELY(k >= length)) return false;
             sum += values[at] * x[k];
         }
-        y[i] = alpha * sum + TYPED(scaled)(beta, y[i]);
+        y[i] = alpha * (Value)sum + TYPED(scaled)(beta, y[i]);
     }
     return true;
 }
@@ -23,7 +24,8 @@ static ALWAYS_INLINE bool TYPED(add_rows)(const Lines a, DenseView b, DenseView 
     const Value *values = a.values;
     for (int64_t line = 0, at = 0; line < a.count; line++)
         for (int64_t end = line_start(&a, line + 1); at < end; at++) {
-            int64_t i = a.are_columns ? line_index(&a, at) : line, k = a.are_columns ? line : line_index(&a, at);
+            int64_t major = a.majors ? index_at(a.majors, a.is_wide, at) - a.base : line, minor = line_index(&a, at);
+            int64_t i = a.are_columns ? minor : major, k = a.are_columns ? major : minor;
             if (UNLIKELY((uint64_t)i >= (uint64_t)c.rows || (uint64_t)k >= (uint64_t)b.rows)) return false;
             Value factor = alpha * values[at];
             for (int64_t j = 0; j < c.columns; j++) AT(c, i, j) += factor * AT(b, k, j);
@@ -31,44 +33,84 @@ static ALWAYS_INLINE bool TYPED(add_rows)(const Lines a, DenseView b, DenseView 
     return true;
 }
 
+// The commonest cases of add_rows for a vector, each with constants that leave its loop no choices to make.
+static NOINLINE bool TYPED(add_to_vector)(const Lines *a, DenseView b, DenseView c, int64_t j, Value alpha) {
+    const DenseView x = {&AT(b, 0, j), b.rows, 1, 1}, y = {&AT(c, 0, j), c.rows, 1, 1};
+    const Lines columns = {a->count, a->offsets, a->indices, .are_columns = true, .values = a->values};
+    const Lines entries = {1, a->offsets, a->indices, .values = a->values, a->majors};
+    bool is_plain = !a->is_wide && !a->base;
+    if (is_plain && a->majors && !a->are_columns) return TYPED(add_rows)(entries, x, y, alpha);
+    if (is_plain && !a->majors && a->are_columns) return TYPED(add_rows)(columns, x, y, alpha);
+    return TYPED(add_rows)(*a, x, y, alpha);
+}
+
+static NOINLINE void TYPED(add_blocks)(const Lines a, DenseView b, DenseView c, Value alpha) {
+    int64_t height = a.blocks->block_rows, width = a.blocks->block_columns;
+    int64_t down = block_place(a.blocks, 0, 1, 0), along = block_place(a.blocks, 0, 0, 1);
+    for (int64_t line = 0; line < a.count; line++)
+        for (int64_t j = 0, start = line_start(&a, line), end = line_start(&a, line + 1); j < c.columns; j++)
+            for (int64_t i = 0; i < height; i++) {
+                const Value *row = (const Value *)a.values + start * height * width + i * down;
+                Value sum = 0;
+                for (int64_t at = start; at < end; at++, row += height * width) {
+                    const Value *x = &AT(b, line_index(&a, at) * width, j);
+                    for (int64_t k = 0; k < width; k++) sum += row[k * along] * x[k * b.row_step];
+                }
+                AT(c, line * height + i, j) += alpha * sum;
+            }
+}
+
 static bool TYPED(multiply)(const Lines *a, DenseView b, DenseView c, Number alpha, Number beta) {
     bool by_columns = b.row_step == 1 && c.row_step == 1, in_range = true;
-    if (by_columns && !a->are_columns) {
-        // The commonest case gets a loop in which the kind of index is a constant.
-        const Lines plain = {a->count, a->offsets, a->indices, .values = a->values};
+    // The commonest case gets a loop in which the kind of index is a constant.
+    bool is_plain = !a->is_wide && !a->base;
+    const Lines plain = {a->count, a->offsets, a->indices, .values = a->values};
+    if (by_columns && !a->are_columns && !a->majors && !a->blocks) {
         for (int64_t j = 0; in_range && j < c.columns; j++)
-            in_range = a->is_wide || a->base ? TYPED(dot_rows)(*a, &AT(b, 0, j), b.rows, &AT(c, 0, j), alpha, beta)
-                                             : TYPED(dot_rows)(plain, &AT(b, 0, j), b.rows, &AT(c, 0, j), alpha, beta);
+            in_range = is_plain ? TYPED(dot_rows)(plain, &AT(b, 0, j), b.rows, &AT(c, 0, j), alpha, beta)
+                                : TYPED(dot_rows)(*a, &AT(b, 0, j), b.rows, &AT(c, 0, j), alpha, beta);
         return in_range;
     }
     DenseView stored = c.row_step == 1 ? (DenseView){c.data, c.columns, c.rows, c.column_step, 1} : c;
-    for (int64_t i = 0; i < stored.rows; i++)
+    for (int64_t i = 0; beta != 1 && i < stored.rows; i++)
         for (int64_t j = 0; j < stored.columns; j++) AT(stored, i, j) = TYPED(scaled)(beta, AT(stored, i, j));
+    if (a->blocks) return TYPED(add_blocks)(*a, b, c, alpha), true;
     if (!by_columns) return TYPED(add_rows)(*a, b, c, alpha);
-    for (int64_t j = 0; in_range && j < c.columns; j++)
-        in_range = TYPED(add_rows)(*a, (DenseView){&AT(b, 0, j), b.rows, 1, 1}, (DenseView){&AT(c, 0, j), c.rows, 1, 1},
-                                   alpha);
+    for (int64_t j = 0; in_range && j < c.columns; j++) in_range = TYPED(add_to_vector)(a, b, c, j, alpha);
     return in_range;
 }
 
 // Four sums, so that each addition need not wait for the last.
 static ALWAYS_INLINE Value TYPED(dot)(const Value *x, int64_t x_step, const Value *y, int64_t y_step, int64_t length) {
-    Value sums[4] = {0};
-    int64_t k = 0;
-    for (; k + 4 <= length; k += 4)
-        for (int part = 0; part < 4; part++) sums[part] += x[(k + part) * x_step] * y[(k + part) * y_step];
-    for (; k < length; k++) sums[0] += x[k * x_step] * y[k * y_step];
-    return (sums[0] + sums[2]) + (sums[1] + sums[3]);
+    Value sums[4] = {0}, rest = 0;
+    for (int64_t left = length / 4; left > 0; left--, x += 4 * x_step, y += 4 * y_step)
+        for (int k = 0; k < 4; k++) sums[k] += x[k * x_step] * y[k * y_step];
+    for (int k = 0; k < (length & 3); k++) rest += x[k * x_step] * y[k * y_step];
+    return (sums[0] + sums[2]) + (sums[1] + sums[3]) + rest;
 }
 
-static void TYPED(sample)(DenseView a, DenseView b, const Lines *lines, Number alpha, Number beta) {
-    const Lines c = *lines;
-    Value *values = c.values;
-    for (int64_t i = 0, at = 0; i < c.count; i++)
-        for (int64_t end = line_start(&c, i + 1); at < end; at++) {
-            Value sum = TYPED(dot)(&AT(a, i, 0), a.column_step, &AT(b, 0, line_index(&c, at)), b.row_step, a.columns);
-            values[at] = (Value)alpha * sum + TYPED(scaled)(beta, values[at]);
-        }
+static ALWAYS_INLINE void TYPED(sample_blocks)(DenseView a, DenseView b, const Lines c, int64_t height, int64_t width,
+                                               Value alpha, Value beta) {
+    for (int64_t line = 0, at = 0; line < c.count; line++)
+        for (int64_t end = line_start(&c, line + 1); at < end; at++)
+            for (int64_t i = 0; i < height; i++)
+                for (int64_t j = 0; j < width; j++) {
+                    const Value *row = &AT(a, line * height + i, 0),
+                                *column = &AT(b, 0, line_index(&c, at) * width + j);
+                    Value *value = (Value *)c.values + (height * width > 1 ? block_place(c.blocks, at, i, j) : at);
+                    *value = alpha * TYPED(dot)(row, a.column_step, column, b.row_step, a.columns) +
+                             TYPED(scaled)(beta, *value);
+                }
+}
+
+static void TYPED(sample)(DenseView a, DenseView b, const Lines *c, Number alpha, Number beta) {
+    if (c->blocks)
+        TYPED(sample_blocks)(a, b, *c, c->blocks->block_rows, c->blocks->block_columns, alpha, beta);
+    else if (a.column_step == 1 && b.row_step == 1) // so that the compiler knows them
+        TYPED(sample_blocks)
+    ((DenseView){a.data, a.rows, a.columns, a.row_step, 1}, (DenseView){b.data, b.rows, b.columns, 1, b.column_step},
+     *c, 1, 1, alpha, beta);
+    else TYPED(sample_blocks)(a, b, *c, 1, 1, alpha, beta);
 }
 
 static void TYPED(solve)(const Lines *lines, const void *diagonal, bool is_upper, DenseView b, DenseView c,
@@ -150,4 +192,5 @@ static const SparseLoops TYPED(loops) = {TYPED(multiply), TYPED(sample), TYPED(s
                                          TYPED(solve_banded)};
 
 #undef Value
+#undef Sum
 #undef TYPED

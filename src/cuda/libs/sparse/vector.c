@@ -21,38 +21,39 @@ static VectorPair pair_of(const SparseCall *call) {
                         library_data(&call->base, call->dense->operand, 0)};
 }
 
-static bool gather(SparseCall *call) {
-    VectorPair pair = pair_of(call);
-    size_t size = pair.type->size;
-    for (int64_t at = 0; at < pair.count; at++)
-        memmove(pair.values + at * size, pair.y + line_index(&pair.x, at) * size, size);
-    return true;
-}
-
-static bool scatter(SparseCall *call) {
-    VectorPair pair = pair_of(call);
-    size_t size = pair.type->size;
-    for (int64_t at = 0; at < pair.count; at++)
-        memmove(pair.y + line_index(&pair.x, at) * size, pair.values + at * size, size);
-    return true;
-}
-
-// A real product stays apart from the imaginary parts, where an infinity times 0 would make a NaN.
-static Number times(const ElementType *type, Number one, Number other) {
-    return type->is_complex ? one * other : creal(one) * creal(other);
-}
-
-static bool add(SparseCall *call) {
-    VectorPair pair = pair_of(call);
-    const ElementType *type = pair.type;
-    Number alpha = call->alpha->value, beta = call->beta->value;
-    for (int64_t i = 0; beta != 1 && i < call->dense->rows; i++)
-        element_store(type, pair.y, i, beta == 0 ? 0 : times(type, beta, element_load(type, pair.y, i)));
+static ALWAYS_INLINE void move_all(VectorPair pair, bool gathers, size_t size) {
     for (int64_t at = 0; at < pair.count; at++) {
-        int64_t i = line_index(&pair.x, at);
-        element_store(type, pair.y, i,
-                      element_load(type, pair.y, i) + times(type, alpha, element_load(type, pair.values, at)));
+        char *own = pair.values + at * size, *indexed = pair.y + line_index(&pair.x, at) * size;
+        memmove(gathers ? own : indexed, gathers ? indexed : own, size);
     }
+}
+
+// With a constant size, a move is one instruction.
+static ALWAYS_INLINE bool move(const SparseCall *call, bool gathers) {
+    VectorPair pair = pair_of(call);
+    switch (pair.type->size) {
+    case sizeof(float): move_all(pair, gathers, sizeof(float)); break;
+    case sizeof(double): move_all(pair, gathers, sizeof(double)); break;
+    default: move_all(pair, gathers, pair.type->size);
+    }
+    return true;
+}
+
+static bool gather(SparseCall *call) { return move(call, true); }
+static bool scatter(SparseCall *call) { return move(call, false); }
+
+// x, as a column, times the 1 by 1 matrix that holds 1.
+static bool add(SparseCall *call) {
+    Lines x;
+    DenseView y;
+    Number one;
+    if (!sparse_lines(call, call->sparse, 0, CUSPARSE_OPERATION_TRANSPOSE, &x) ||
+        !dense_view(call, call->dense, 0, 0, &y))
+        return false;
+    element_store(call->arithmetic, &one, 0, 1);
+    call->met_bad_index =
+        !sparse_loops(call)->multiply(&x, (DenseView){&one, 1, 1, 1}, y, call->alpha->value, call->beta->value);
+    dense_store(call, call->dense, 0, &y);
     return true;
 }
 
@@ -63,23 +64,23 @@ static bool rotate(SparseCall *call) {
     for (int64_t at = 0; at < pair.count; at++) {
         int64_t i = line_index(&pair.x, at);
         Number x = element_load(type, pair.values, at), y = element_load(type, pair.y, i);
-        element_store(type, pair.values, at, times(type, cosine, x) + times(type, sine, y));
-        element_store(type, pair.y, i, times(type, cosine, y) - times(type, sine, x));
+        element_store(type, pair.values, at, cosine * x + sine * y);
+        element_store(type, pair.y, i, cosine * y - sine * x);
     }
     return true;
 }
 
 static bool dot(SparseCall *call) {
-    VectorPair pair = pair_of(call);
+    Lines x;
+    DenseView y;
     Number sum = 0;
-    for (int64_t at = 0; at < pair.count; at++) {
-        Number x = element_load(pair.type, pair.values, at);
-        sum += times(pair.type, call->option == CUSPARSE_OPERATION_CONJUGATE_TRANSPOSE ? conj(x) : x,
-                     element_load(pair.type, pair.y, line_index(&pair.x, at)));
-    }
+    if (!sparse_lines(call, call->sparse, 0, call->option, &x) || !dense_view(call, call->dense, 0, 0, &y))
+        return false;
+    x.are_columns = false;
+    call->met_bad_index = !sparse_loops(call)->multiply(&x, y, (DenseView){&sum, 1, 1, 1}, 1, 0);
     LibraryOperand *result = call->others[0];
-    result->value = sum;
-    if (!result->usage) element_store(result->type, (void *)result->address, 0, sum); // see keep_for_graph
+    result->value = element_load(call->arithmetic, &sum, 0);
+    if (!result->usage) element_store(result->type, (void *)result->address, 0, result->value); // see keep_for_graph
     return true;
 }
 
@@ -95,6 +96,7 @@ static CUresult begin(SparseCall **made, cusparseHandle_t handle, bool (*compute
     result = sparse_take(call, x, &sparse_vector_type, vecX, NAMES("vecX"), READS, x_usage)
                  ?: dense_take(call, y, &dense_vector_type, vecY, "vecY", y_usage);
     if (result) return result;
+    call->checks_indices = compute == add || compute == dot;
     SparseShape shape = {x->name, x->columns, 1, &x->object};
     cudaDataType scalars = compute_type ? *compute_type : x->type->size < sizeof(float) ? CUDA_R_32F : x->type->id;
     return sparse_check_alike(shape, SHAPE(y, 0)) ?: CHECK_TYPES(call, types, scalars, x->type, y->type);
@@ -158,7 +160,8 @@ cusparseStatus_t cusparseSpVV(cusparseHandle_t handle, cusparseOperation_t opX, 
                               cusparseConstDnVecDescr_t vecY, void *sum, cudaDataType computeType,
                               UNUSED void *externalBuffer) {
     SparseCall *call;
-    CUresult result = begin_dot(&call, handle, opX, vecX, vecY, computeType) ?: sparse_scalar(call, call->others, "result", sum, call->compute_type, WRITES) ?: keep_for_graph(call);
+    CUresult result = begin_dot(&call, handle, opX, vecX, vecY, computeType)
+             ?: sparse_scalar(call, call->others, "result", sum, call->compute_type, WRITES) ?: keep_for_graph(call);
     if (!result) call->indexed = call->dense, call->option = opX;
     return sparse_status(sparse_submit(call, result));
 }

@@ -25,8 +25,7 @@ static void add_entries(const SparseMatrix *matrix, SparseEntries *entries, int6
     for (int64_t i = 0; i < height && line * height < matrix->rows; i++)
         for (int64_t j = 0; j < width; j++) {
             int64_t place = matrix->format == FORMAT_BLOCKED_ELL ? ((line * height + i) * length + nth) * width + j
-                            : matrix->blocks_by_columns          ? (at * width + j) * height + i
-                                                                 : (at * height + i) * width + j;
+                                                                 : block_place(matrix, at, i, j);
             entries->items[entries->count++] = (SparseEntry){line * height + i, index * width + j, place};
         }
 }
@@ -68,17 +67,6 @@ bool lines_of_entries(Scratch *scratch, SparseEntries entries, int64_t count, bo
     return true;
 }
 
-bool offsets_of_rows(const void *rows, int64_t count, int64_t lines, bool wide, int base, void *offsets) {
-    int64_t line = 0;
-    for (int64_t at = 0; at < count; at++) {
-        int64_t row = index_at(rows, wide, at) - base;
-        if (row < line - 1) return false;
-        while (line <= row) index_store(offsets, wide, line++, at + base);
-    }
-    while (line <= lines) index_store(offsets, wide, line++, count + base);
-    return true;
-}
-
 static bool find_lines(SparseCall *call, const SparseMatrix *matrix, int member, Lines *lines) {
     *lines = (Lines){sparse_line_count(matrix),
                      sparse_part(call, matrix, OFFSETS, member),
@@ -86,24 +74,33 @@ static bool find_lines(SparseCall *call, const SparseMatrix *matrix, int member,
                      is_wide(matrix),
                      matrix->format == FORMAT_CSC,
                      matrix->base};
-    if (lines->offsets && 1u << matrix->format & (IN(CSR) | IN(CSC))) return true;
-    if (matrix->format == FORMAT_COO) {
-        const void *rows = lines->offsets;
-        void *offsets = scratch_take(&call->scratch, lines->count + 1, matrix->index_type->size);
-        lines->offsets = offsets;
-        if (offsets && offsets_of_rows(rows, matrix->count, lines->count, lines->is_wide, lines->base, offsets))
-            return true;
+    if (lines->offsets && 1u << matrix->format & (IN(CSR) | IN(CSC) | IN(BSR))) {
+        if (matrix->format == FORMAT_BSR) lines->blocks = matrix;
+        return true;
+    }
+    if (1u << matrix->format & (IN(COO) | IN(VECTOR))) {
+        void *ends = scratch_take(&call->scratch, 2, matrix->index_type->size);
+        for (int i = 0; ends && i < 2; i++) index_store(ends, lines->is_wide, i, matrix->base + i * matrix->count);
+        lines->majors = lines->offsets;
+        lines->offsets = ends;
+        lines->count = 1;
+        return ends;
     }
     SparseEntries entries;
     return sparse_entries(call, matrix, member, &entries) &&
            lines_of_entries(&call->scratch, entries, matrix->rows, false, lines);
 }
 
+static int64_t value_count(const Lines *lines) {
+    return line_start(lines, lines->count) *
+           (lines->blocks ? lines->blocks->block_rows * lines->blocks->block_columns : 1);
+}
+
 static Number conjugate_if(bool conjugates, Number value) { return conjugates ? conj(value) : value; }
 
 void lines_load(const Lines *lines, const ElementType *arithmetic, const ElementType *type, const void *values,
                 bool conjugates) {
-    for (int64_t at = 0, count = line_start(lines, lines->count); at < count; at++)
+    for (int64_t at = 0, count = value_count(lines); at < count; at++)
         element_store(arithmetic, lines->values, at,
                       conjugate_if(conjugates, element_load(type, values, lines->places ? lines->places[at] : at)));
 }
@@ -114,14 +111,14 @@ bool sparse_lines(SparseCall *call, const SparseMatrix *matrix, int member, int 
     void *values = lines->values = sparse_part(call, matrix, VALUES, member);
     lines->are_columns ^= operation != CUSPARSE_OPERATION_NON_TRANSPOSE;
     if (!values || (matrix->type == call->arithmetic && !lines->places && !conjugates)) return true;
-    lines->values = scratch_take(&call->scratch, line_start(lines, lines->count), call->arithmetic->size);
+    lines->values = scratch_take(&call->scratch, value_count(lines), call->arithmetic->size);
     if (lines->values) lines_load(lines, call->arithmetic, matrix->type, values, conjugates);
     return lines->values;
 }
 
 void lines_store(const SparseCall *call, const SparseMatrix *matrix, int member, const Lines *lines) {
     void *values = sparse_part(call, matrix, VALUES, member);
-    for (int64_t at = 0; values != lines->values && at < line_start(lines, lines->count); at++)
+    for (int64_t at = 0; values != lines->values && at < value_count(lines); at++)
         element_store(matrix->type, values, lines->places ? lines->places[at] : at,
                       element_load(call->arithmetic, lines->values, at));
 }
