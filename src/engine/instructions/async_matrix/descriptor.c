@@ -5,6 +5,7 @@
 #include "engine/memory/region.h"
 #include "engine/state/warp.h"
 
+#include <emmintrin.h>
 #include <inttypes.h>
 
 enum { OFFSET_MASK = (1 << SHARED_OFFSET_BITS) - 1, WIDEST_SWIZZLE = 128, CORE_ROWS = 8 };
@@ -193,15 +194,35 @@ static bool note_units(const UnitSource *source, const UnitGrid *grid) {
     return is_plain;
 }
 
+// As many units as each has elements. Each interleaving of the list's halves moves one bit of an element's place.
+static ALWAYS_INLINE void transpose_square(__m128i *units, size_t size) {
+    size_t half = UNIT_BYTES / size / 2;
+#pragma GCC unroll 4
+    for (size_t done = size; done < UNIT_BYTES; done *= 2) {
+        __m128i mixed[UNIT_BYTES];
+#pragma GCC unroll 8
+        for (size_t i = 0; i < half; i++) {
+            __m128i x = units[i], y = units[half + i];
+            mixed[2 * i] = size == 1 ? _mm_unpacklo_epi8(x, y) : size == 2 ? _mm_unpacklo_epi16(x, y) : _mm_unpacklo_epi32(x, y);
+            mixed[2 * i + 1] = size == 1 ? _mm_unpackhi_epi8(x, y) : size == 2 ? _mm_unpackhi_epi16(x, y) : _mm_unpackhi_epi32(x, y);
+        }
+#pragma GCC unroll 16
+        for (size_t i = 0; i < 2 * half; i++) units[i] = mixed[i];
+    }
+}
+
 static ALWAYS_INLINE void transpose_units(uint8_t *to, const uint8_t *memory, uint32_t shift, const UnitGrid *grid,
                                           size_t size) {
-    size_t line_bytes = grid->rows * size;
-    for (size_t unit = 0; unit < grid->row_units; unit++, to += UNIT_BYTES / size * line_bytes) {
-        for (size_t row = 0; row < grid->rows; row++) {
-            const uint8_t *from = memory + (uint32_t)(grid->addresses[row * grid->row_units + unit] + shift);
+    size_t line_bytes = grid->rows * size, side = UNIT_BYTES / size, row_units = grid->row_units;
+    for (size_t unit = 0; unit < row_units; unit++, to += side * line_bytes) {
+        for (size_t row = 0; row < grid->rows; row += side) {
+            __m128i square[UNIT_BYTES];
 #pragma GCC unroll 16
-            for (size_t i = 0; i < UNIT_BYTES / size; i++)
-                memcpy(to + i * line_bytes + row * size, from + i * size, size);
+            for (size_t i = 0; i < side; i++)
+                memcpy(&square[i], memory + (uint32_t)(grid->addresses[(row + i) * row_units + unit] + shift), UNIT_BYTES);
+            transpose_square(square, size);
+#pragma GCC unroll 16
+            for (size_t i = 0; i < side; i++) memcpy(to + i * line_bytes + row * size, &square[i], UNIT_BYTES);
         }
     }
 }

@@ -150,10 +150,11 @@ void tensor_load(const TensorCopy *copy) {
     uint8_t spare[LONGEST_ROW], *tile = region_bytes(&copy->tile, copy->tile_address);
     uint32_t start = copy->tile_address;
     for (size_t row = 0; row < copy->tile_rows; row++) {
-        enum { ROWS_AHEAD = 8 }; // rows are often a page apart, which no processor foresees
+        // Rows are often a page apart, which no processor foresees. The next box most often starts where they end.
+        enum { ROWS_AHEAD = 8 };
         const TensorRow *source = &copy->rows[row];
         if (row + ROWS_AHEAD < copy->tile_rows && source[ROWS_AHEAD].is_inside)
-            for (uint32_t at = 0; at < box.inside; at += 64)
+            for (uint32_t at = 0; at < 2 * box.inside; at += 64)
                 __builtin_prefetch(region_bytes(&copy->tensor, source[ROWS_AHEAD].address) + at);
         const uint8_t *bytes = whole_row(copy, source, spare);
         if (!is_plain || (source->is_inside && !region_is_defined(&copy->tensor, source->address, box.inside))) {
