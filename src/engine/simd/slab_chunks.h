@@ -24,6 +24,15 @@ typedef int32_t SignedChunk __attribute__((vector_size(CHUNK_BYTES), may_alias))
 enum { SLAB_CHUNKS = SLAB_ROWS / CHUNK_LANES, COLUMNS_IN_BATCH = 8 };
 enum { BIAS = 127, FRACTION_BITS = 23, LEAST_HALF_EXPONENT = -14 };
 
+// As a float, which some processors spread as they load it, with no operation.
+static ALWAYS_INLINE Chunk in_every_lane(const uint32_t *word) {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+    return (Chunk)_mm256_broadcast_ss((const float *)word);
+#else
+    return (Chunk){0} + *word;
+#endif
+}
+
 // The processor must be rounding toward zero. A sum that is to become a half is rounded to odd.
 static ALWAYS_INLINE Chunk sums_of_totals(SignedChunk totals, FloatChunk units, uint32_t kept_bits, bool in_halves) {
     FloatChunk cut = __builtin_convertvector(totals, FloatChunk);

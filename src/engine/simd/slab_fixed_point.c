@@ -99,7 +99,7 @@ static ALWAYS_INLINE void add_pairs(FixedPass pass, bool in_halves, const Signed
     UNROLLED for (size_t i = 0; i < SUMS_AT_ONCE; i++) totals[i] = starts[i];
     _Pragma("GCC unroll 8") for (size_t pair = 0; pair < pass.pairs; pair++) {
         UNROLLED for (size_t i = 0; i < SUMS_AT_ONCE; i++) {
-            Chunk of_b = (Chunk){0} + pass.b[i / SLAB_CHUNKS * pass.column_pairs + pair];
+            Chunk of_b = in_every_lane(&pass.b[i / SLAB_CHUNKS * pass.column_pairs + pair]);
             totals[i] += (SignedChunk)INTEGERS(madd_epi16, pass.a[pair * SLAB_CHUNKS + i % SLAB_CHUNKS], of_b);
             __asm__("" : "+v"(totals[i]));
         }

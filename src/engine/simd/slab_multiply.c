@@ -175,7 +175,7 @@ static ALWAYS_INLINE void find_scales(OrdinaryPass pass, size_t count, bool in_h
         Chunk largest[SLAB_CHUNKS];
         UNROLLED for (size_t i = 0; i < SLAB_CHUNKS; i++) largest[i] = (Chunk){0} + (BIAS + LEAST_SUM);
         UNROLLED for (size_t word = 0; word < count / WORD_TERMS; word++) {
-            Chunk of_b = (Chunk){0} + pass.b_exponents[word];
+            Chunk of_b = in_every_lane(&pass.b_exponents[word]);
             UNROLLED for (size_t i = 0; i < SLAB_CHUNKS; i++) largest[i] =
                 INTEGERS(max_epu8, largest[i], INTEGERS(subs_epu8, pass.a_exponents[word * SLAB_CHUNKS + i], of_b));
         }

@@ -1,6 +1,7 @@
 #include "engine/instructions/async_matrix/descriptor.h"
 
 #include "engine/checks/faults.h"
+#include "engine/instructions/async_matrix/tensor_cores.h"
 #include "engine/instructions/matrix/padded.h"
 #include "engine/memory/region.h"
 #include "engine/state/warp.h"
@@ -8,7 +9,7 @@
 #include <emmintrin.h>
 #include <inttypes.h>
 
-enum { OFFSET_MASK = (1 << SHARED_OFFSET_BITS) - 1, WIDEST_SWIZZLE = 128, CORE_ROWS = 8 };
+enum { OFFSET_MASK = (1 << SHARED_OFFSET_BITS) - 1, WIDEST_SWIZZLE = 128 };
 enum { MAX_UNITS = (MAX_COLUMNS + 2 * UNIT_BYTES) * MAX_LINE_BYTES / UNIT_BYTES };
 
 static MatrixDescriptor common_fields(uint64_t bits, uint32_t width, uint32_t atom) {
@@ -241,26 +242,44 @@ static void read_plainly(const UnitSource *source, const SharedMatrix *matrix, c
         transpose_units(to, memory, shift, grid, 4);
 }
 
+static NOINLINE void find_pattern(MatrixDescriptor layout, unsigned row_units, GroupPattern *pattern) {
+    UnitGrid grid;
+    grid.first_row = grid.first_unit = 0, grid.rows = CORE_ROWS, grid.row_units = row_units;
+    find_addresses(&(SharedMatrix){.descriptor = layout}, &grid);
+    uint32_t lowest = UINT32_MAX, highest = 0, count = CORE_ROWS * row_units;
+    for (unsigned i = 0; i < count; i++)
+        lowest = min_u64(lowest, grid.addresses[i]), highest = max_u64(highest, grid.addresses[i]);
+    *pattern = (GroupPattern){.lowest = lowest, .reach = highest - lowest};
+    for (unsigned i = 0; pattern->reach < CHUNK_BYTES && i < count; i++) {
+        pattern->distances[i] = grid.addresses[i] - lowest;
+        pattern->units |= (uint64_t)1 << pattern->distances[i] / UNIT_BYTES;
+    }
+}
+
+// Swizzles repeat with each chunk, so a kernel has few patterns: one for each step along K.
+static const GroupPattern *pattern_of(GroupPattern *kept, MatrixDescriptor layout, unsigned row_units) {
+    layout.start %= CHUNK_BYTES;
+    uint64_t key = (uint64_t)layout.leading << 32 | row_units << 24 | layout.base_offset << 20 | layout.width << 12 | layout.start;
+    GroupPattern *pattern = &kept[key * 0x9e3779b97f4a7c15u >> (64 - KEPT_PATTERNS_LOG)];
+    if (pattern->key != key) find_pattern(layout, row_units, pattern), pattern->key = key;
+    return pattern;
+}
+
 // The usual operand is not transposed, and each group of eight rows has the first one's pattern. Gives false, perhaps
 // with part of the work done, for any other, and for one that is not all in bounds and defined.
-static bool read_by_groups(const UnitSource *source, const SharedMatrix *matrix, UnitGrid *grid, uint8_t *to) {
+static bool read_by_groups(const UnitSource *source, const SharedMatrix *matrix, const UnitGrid *grid, uint8_t *to) {
     MatrixDescriptor layout = matrix->descriptor;
     unsigned rows = grid->rows, count = CORE_ROWS * grid->row_units;
     if (matrix->is_transposed || matrix->padded_bits || !source->variable || layout.atom != UNIT_BYTES ||
         (grid->first_row | rows) % CORE_ROWS ||
         (layout.width != UNIT_BYTES && layout.stride % (CORE_ROWS * layout.width)))
         return false;
-    grid->rows = CORE_ROWS;
-    find_addresses(matrix, grid);
-    grid->rows = rows;
-    uint32_t lowest = UINT32_MAX, highest = 0, *distances = grid->addresses;
-    for (unsigned i = 0; i < count; i++)
-        lowest = min_u64(lowest, distances[i]), highest = max_u64(highest, distances[i]);
-    if (highest - lowest >= CHUNK_BYTES || lowest < source->start ||
-        highest - source->start + (rows / CORE_ROWS - 1) * layout.stride >= source->size)
+    const GroupPattern *pattern = pattern_of(source->reader->owner->tensor_cores->patterns, layout, grid->row_units);
+    const uint16_t *distances = pattern->distances;
+    uint32_t lowest = layout.start / CHUNK_BYTES * CHUNK_BYTES + pattern->lowest + grid->first_row / CORE_ROWS * layout.stride;
+    if (pattern->reach >= CHUNK_BYTES || lowest < source->start ||
+        lowest + pattern->reach - source->start + (rows / CORE_ROWS - 1) * layout.stride >= source->size)
         return false;
-    uint64_t pattern = 0;
-    for (unsigned i = 0; i < count; i++) pattern |= (uint64_t)1 << (distances[i] -= lowest) / UNIT_BYTES;
     uint32_t offset = source->variable->offset + lowest - source->start, defined = UNIT_DEFINED;
     for (unsigned row = 0; row < rows; row += CORE_ROWS, offset += layout.stride) {
         const uint8_t *from = source->reader->owner->shared + offset;
@@ -271,7 +290,7 @@ static bool read_by_groups(const UnitSource *source, const SharedMatrix *matrix,
             memcpy(to, from + distance, UNIT_BYTES);
             if (words) defined &= unit_definedness(words + distance / WORD_BYTES);
         }
-        units_add_bits(&source->reader->units, offset, pattern);
+        units_add_bits(&source->reader->units, offset, pattern->units);
     }
     return defined == UNIT_DEFINED;
 }

@@ -1,6 +1,7 @@
 // What a block keeps for wgmma and tcgen05. It is made on first use.
 #pragma once
 
+#include "check/units.h"
 #include "engine/instructions/async_matrix/slab.h"
 #include "engine/state/state.h"
 
@@ -26,9 +27,20 @@ typedef struct ProductScratch {
     uint16_t faults[MAX_COLUMNS];
 } ProductScratch;
 
+enum { CORE_ROWS = 8, KEPT_PATTERNS_LOG = 5 };
+
+// Where the units of an operand's first eight rows are, if it starts in the first chunk of shared memory.
+typedef struct GroupPattern {
+    uint64_t key; // of the layout; 0 for none
+    uint32_t lowest, reach;
+    uint64_t units; // these and the distances count from the lowest, and hold nothing if they reach past a chunk
+    uint16_t distances[CORE_ROWS * MAX_LINE_BYTES / UNIT_BYTES];
+} GroupPattern;
+
 typedef struct TensorCores {
     WgmmaQueue queues[MAX_WARPS];
     struct Tmem *memory; // made on first use
+    GroupPattern patterns[1 << KEPT_PATTERNS_LOG];
     ProductScratch scratch;
     _Alignas(64) SlabColumn held_sums[MAX_WARPS][MAX_COLUMNS];
 } TensorCores;
