@@ -83,12 +83,12 @@ typedef struct FixedPass {
 // Gives whether each of a batch's sums is a whole number of units, and too small to cut a term.
 static ALWAYS_INLINE bool start_totals(FixedPass pass, SignedChunk *restrict totals) {
     Chunk misses = {0}, highest = {0};
-    UNROLLED for (size_t i = 0; i < (size_t)COLUMNS_IN_BATCH * SLAB_CHUNKS; i++) {
+    UNROLLED_SOME for (size_t i = 0; i < (size_t)COLUMNS_IN_BATCH * SLAB_CHUNKS; i++) {
         Chunk sum = pass.sums[i];
         totals[i] = __builtin_convertvector((FloatChunk)sum * float_power(-pass.unit), SignedChunk);
         misses |= (Chunk)(__builtin_convertvector(totals[i], FloatChunk) * float_power(pass.unit)) ^ sum;
         highest = FLOAT_MAX(highest, sum & F32_INFINITY);
-        __asm__("" : "+v"(misses), "+v"(highest)); // or GCC reorders these, and runs out of registers
+        __asm__ volatile("" : "+v"(misses), "+v"(highest), "+m"(totals[i])); // or GCC runs out of registers
     }
     return !chunk_any((misses & ~F32_SIGN) |
                       (Chunk)((FloatChunk)highest > float_power(pass.unit + (int)pass.kept_bits)));

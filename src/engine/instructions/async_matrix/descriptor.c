@@ -5,8 +5,8 @@
 #include "engine/instructions/matrix/padded.h"
 #include "engine/memory/region.h"
 #include "engine/state/warp.h"
+#include "host/x86_64/interleave.h"
 
-#include <emmintrin.h>
 #include <inttypes.h>
 
 enum { OFFSET_MASK = (1 << SHARED_OFFSET_BITS) - 1, WIDEST_SWIZZLE = 128 };
@@ -196,17 +196,13 @@ static bool note_units(const UnitSource *source, const UnitGrid *grid) {
 }
 
 // As many units as each has elements. Each interleaving of the list's halves moves one bit of an element's place.
-static ALWAYS_INLINE void transpose_square(__m128i *units, size_t size) {
+static ALWAYS_INLINE void transpose_square(HostBytes *units, size_t size) {
     size_t half = UNIT_BYTES / size / 2;
 #pragma GCC unroll 4
     for (size_t done = size; done < UNIT_BYTES; done *= 2) {
-        __m128i mixed[UNIT_BYTES];
+        HostBytes mixed[UNIT_BYTES];
 #pragma GCC unroll 8
-        for (size_t i = 0; i < half; i++) {
-            __m128i x = units[i], y = units[half + i];
-            mixed[2 * i] = size == 1 ? _mm_unpacklo_epi8(x, y) : size == 2 ? _mm_unpacklo_epi16(x, y) : _mm_unpacklo_epi32(x, y);
-            mixed[2 * i + 1] = size == 1 ? _mm_unpackhi_epi8(x, y) : size == 2 ? _mm_unpackhi_epi16(x, y) : _mm_unpackhi_epi32(x, y);
-        }
+        for (size_t i = 0; i < half; i++) host_interleave(units[i], units[half + i], size, mixed + 2 * i);
 #pragma GCC unroll 16
         for (size_t i = 0; i < 2 * half; i++) units[i] = mixed[i];
     }
@@ -217,10 +213,11 @@ static ALWAYS_INLINE void transpose_units(uint8_t *to, const uint8_t *memory, ui
     size_t line_bytes = grid->rows * size, side = UNIT_BYTES / size, row_units = grid->row_units;
     for (size_t unit = 0; unit < row_units; unit++, to += side * line_bytes) {
         for (size_t row = 0; row < grid->rows; row += side) {
-            __m128i square[UNIT_BYTES];
+            HostBytes square[UNIT_BYTES];
 #pragma GCC unroll 16
             for (size_t i = 0; i < side; i++)
-                memcpy(&square[i], memory + (uint32_t)(grid->addresses[(row + i) * row_units + unit] + shift), UNIT_BYTES);
+                memcpy(&square[i], memory + (uint32_t)(grid->addresses[(row + i) * row_units + unit] + shift),
+                       UNIT_BYTES);
             transpose_square(square, size);
 #pragma GCC unroll 16
             for (size_t i = 0; i < side; i++) memcpy(to + i * line_bytes + row * size, &square[i], UNIT_BYTES);
@@ -259,7 +256,8 @@ static NOINLINE void find_pattern(MatrixDescriptor layout, unsigned row_units, G
 // Swizzles repeat with each chunk, so a kernel has few patterns: one for each step along K.
 static const GroupPattern *pattern_of(GroupPattern *kept, MatrixDescriptor layout, unsigned row_units) {
     layout.start %= CHUNK_BYTES;
-    uint64_t key = (uint64_t)layout.leading << 32 | row_units << 24 | layout.base_offset << 20 | layout.width << 12 | layout.start;
+    uint64_t key =
+        (uint64_t)layout.leading << 32 | row_units << 24 | layout.base_offset << 20 | layout.width << 12 | layout.start;
     GroupPattern *pattern = &kept[key * 0x9e3779b97f4a7c15u >> (64 - KEPT_PATTERNS_LOG)];
     if (pattern->key != key) find_pattern(layout, row_units, pattern), pattern->key = key;
     return pattern;
@@ -276,7 +274,8 @@ static bool read_by_groups(const UnitSource *source, const SharedMatrix *matrix,
         return false;
     const GroupPattern *pattern = pattern_of(source->reader->owner->tensor_cores->patterns, layout, grid->row_units);
     const uint16_t *distances = pattern->distances;
-    uint32_t lowest = layout.start / CHUNK_BYTES * CHUNK_BYTES + pattern->lowest + grid->first_row / CORE_ROWS * layout.stride;
+    uint32_t lowest =
+        layout.start / CHUNK_BYTES * CHUNK_BYTES + pattern->lowest + grid->first_row / CORE_ROWS * layout.stride;
     if (pattern->reach >= CHUNK_BYTES || lowest < source->start ||
         lowest + pattern->reach - source->start + (rows / CORE_ROWS - 1) * layout.stride >= source->size)
         return false;
