@@ -2,6 +2,7 @@
 #include "debugger/control.h"
 
 #include "debugger/catch_up.h"
+#include "debugger/host_link.h"
 #include "debugger/machine.h"
 #include "debugger/modules.h"
 #include "debugger/origin.h"
@@ -283,7 +284,7 @@ DebugVerdict control_check_stop(const DebugEvent *event, bool is_interrupted, De
     if (is_interrupted && control.mode == MODE_FORWARD) stop_at_next("");
     if (event->kind == EVENT_LAUNCH) {
         UserState before = control.user;
-        commit();
+        if (host_link_take_stop() || control.is_outdated) commit();
         if (control.user.stops != before.stops) control.keeps_focus = false;
         begin_launch(event, stop);
         return VERDICT_GO;

@@ -17,9 +17,25 @@ void host_link_set_symbols(const HostSymbols *symbols) { host_symbols = symbols;
 bool host_link_is_traced(void) { return __atomic_load_n(&host_link.traced, __ATOMIC_RELAXED) == getpid(); }
 bool host_is_kernel_stub(uint64_t address) { return host_symbols && host_symbols->is_kernel_stub(address); }
 
+bool host_link_take_stop(void) {
+    return __atomic_exchange_n(&host_link.was_stopped, false, __ATOMIC_RELAXED) ||
+           !__atomic_load_n(&host_link.traced, __ATOMIC_RELAXED);
+}
+
 bool device_address_of(uint64_t *address) {
-    return allocation_space_holds(*address) || is_machine_address(*address) || allocation_holding(*address) ||
-           (host_symbols && host_symbols->translate_shadow(address));
+    ShadowPlace place;
+    if (allocation_space_holds(*address) || is_machine_address(*address) || allocation_holding(*address)) return true;
+    if (!host_symbols || !host_symbols->find_shadow(*address, &place)) return false;
+    *address = place.start ? place.start + place.offset : 0;
+    return true;
+}
+
+static uint64_t name_unloaded(LinkRequest *request) {
+    ShadowPlace place;
+    if (!host_symbols || !host_symbols->find_shadow(request->address, &place) || place.start ||
+        !memccpy(request->bytes, place.name, 0, sizeof request->bytes))
+        return 0;
+    return 1 + place.offset;
 }
 
 static uint64_t access_memory(LinkRequest *request) {
@@ -47,6 +63,7 @@ static uint64_t access_memory(LinkRequest *request) {
 void host_link_answer(LinkRequest *request) {
     void *address = (void *)request->address, *block = NULL;
     switch (request->question) {
+    case LINK_UNLOADED: request->answer = name_unloaded(request); break;
     case LINK_STUB_AT: request->answer = host_is_kernel_stub(request->address); break;
     case LINK_STUB_AROUND: // that function expects a return address
         request->answer = host_is_kernel_stub((uintptr_t)_Unwind_FindEnclosingFunction((char *)address + 1));
@@ -58,8 +75,11 @@ void host_link_answer(LinkRequest *request) {
 
 static void serve(void) { host_link_answer(&host_link.request); }
 
+static void forget_tracer(void) { host_link.traced = 0; }
+
 // A process that is not traced ignores the signal.
 void host_link_announce(void) {
+    pthread_atfork(NULL, NULL, forget_tracer);
     host_link.magic = LINK_MAGIC;
     host_link.serve = serve;
     sigset_t own, before;

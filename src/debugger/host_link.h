@@ -17,6 +17,7 @@ typedef enum LinkQuestion {
     LINK_READ,
     LINK_WRITE,
     LINK_UNWRITTEN,    // a byte for each, which is 1 if it was never written
+    LINK_UNLOADED,     // in a variable whose module is not loaded: 1 + the offset, and its name; else 0
     LINK_STUB_AT,      // whether a kernel's host stub starts at the address
     LINK_STUB_AROUND,  // or holds it; the other threads must be running
     LINK_THREAD_LOCAL, // the borrowed thread's variables for the link_map at the address, or 0
@@ -33,23 +34,29 @@ typedef struct LinkRequest {
 typedef struct HostLink {
     uint64_t magic;
     void (*serve)(void);
-    pid_t traced; // the session sets it
+    pid_t traced;     // the session sets this,
+    bool was_stopped; // and this each time that gdb resumes
     LinkRequest request;
     _Alignas(16) uint8_t stack[LINK_STACK_BYTES]; // its last word stays 0
 } HostLink;
 
 // The rest is for the process.
 
+typedef struct ShadowPlace {
+    const char *name;       // the variable's, in the PTX
+    uint64_t start, offset; // its address on the device, or 0 if its module is not loaded yet
+} ShadowPlace;
+
 // What the runtime knows of the host's stand-ins for kernels and variables. Neither may lock or allocate.
 typedef struct HostSymbols {
     bool (*is_kernel_stub)(uint64_t address);
-    // Replaces an address within a shadow variable by the device's, or by 0 if its module is not loaded yet.
-    bool (*translate_shadow)(uint64_t *address);
+    bool (*find_shadow)(uint64_t address, ShadowPlace *place);
 } HostSymbols;
 void host_link_set_symbols(const HostSymbols *symbols);
 
 void host_link_announce(void);
 bool host_link_is_traced(void);
+bool host_link_take_stop(void); // whether gdb may have stopped the process since the last call
 bool host_is_kernel_stub(uint64_t address);
 bool device_address_of(uint64_t *address); // gives false, and leaves it, if it is only the host's
 void host_link_answer(LinkRequest *request);

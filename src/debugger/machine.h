@@ -55,6 +55,7 @@ static inline bool is_machine_address(uint64_t address) { return address >= FRAM
 #define GDB_SOCKET "gdb"
 #define STUB_SOCKET "stub"
 #define USER_FILE "user"
+#define ARGUMENTS_FILE "arguments" // of `run`, as they were typed
 #define HOST_BREAKPOINTS_FILE "host-breakpoints"
 #define LAUNCHED_FILE "launched"
 #define SYMBOLS_SUFFIX ".elf"

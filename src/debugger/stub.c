@@ -71,8 +71,10 @@ static bool answer_unwritten(const char *at, DebugStop *stop, Text *reply) {
     ThreadView view = view_of(stop->thread);
     if (view_is_not_set(&view, request.address))
         memset(request.bytes, true, request.answer = min_u64(request.size, REGISTER_BYTES));
-    else
-        host_link_answer(&request);
+    else if (view_is_live(&view))
+        request.answer =
+            inspect_unwritten_shared(&view.live, request.address, request.bytes, min_u64(request.size, LINK_BYTES));
+    if (!request.answer) host_link_answer(&request);
     if (request.answer == NOT_DEVICE_MEMORY) return false;
     if (request.host_may_have_written) text_printf(reply, "?");
     packet_put_hex(reply, request.bytes, request.answer);

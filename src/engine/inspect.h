@@ -145,6 +145,8 @@ uint64_t inspect_global_address(const Program *program, const PtxVariable *varia
 uint64_t inspect_address(const LiveThread *thread, uint32_t depth, const PtxVariable *variable, uint64_t offset);
 // Gives how many bytes lie in the object at that address. With no thread, only global memory can be read.
 size_t inspect_read(const LiveThread *thread, uint64_t address, void *bytes, size_t size);
+// Likewise, but only for shared memory: a flag for each byte, which is 1 if it was never written.
+size_t inspect_unwritten_shared(const LiveThread *thread, uint64_t address, uint8_t *flags, size_t size);
 
 // These fail in a replay. A replay makes the same changes at the same moment.
 bool inspect_write(ThreadId id, uint64_t address, const void *bytes, size_t size);

@@ -33,7 +33,7 @@ def debug(command, script, *options, **more):
     need("gdb")
     steps = [[part.strip() for part in row.split("=>")] for row in script.strip().splitlines()]
     words = [word for step in steps for word in ("-ex", step[0], "-ex", f"echo {MARK}")]
-    merge = ["-ex", "set logging file /dev/stdout", "-ex", "set logging redirect", "-ex", "set logging enabled"]
+    merge = ["-ex", "python import os; os.dup2(1, 2)"]  # gdb's errors, but not the findings
     result = warpcheck("debug", "-nx", "-batch", *options, *merge, *words, *command, **more)
     result.outputs = result.stdout.split(MARK)
     assert len(result.outputs) == len(steps) + 1, result.stdout + result.stderr

@@ -5,7 +5,7 @@ import re
 
 import pytest
 from debugging import at, debug, debugged, focus, line
-from harness import build, build_text, check, warpcheck
+from harness import PROGRAMS, build, build_text, check, warpcheck
 
 
 def test_each_thread_has_its_own_values():
@@ -585,7 +585,11 @@ def test_an_mbarrier_and_copies_in_flight():
         asm volatile("{ .reg .pred p; W: mbarrier.try_wait.parity.shared.b64 p, [%0], 0; @!p bra W; }" ::"r"(bar));
         asm volatile("cp.async.ca.shared.global [%0], [%1], 8;" ::"r"(to), "l"(__cvta_generic_to_global(source)));
         asm volatile("cp.async.commit_group;");
-        asm volatile("cp.async.wait_group 0;");
+        asm volatile("cp.async.wait_group 0; fence.proxy.async;");
+        asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], 64;" ::"l"(source), "r"(to));
+        asm volatile("cp.async.bulk.commit_group;");
+        asm volatile("cp.async.bulk.wait_group.read 0;");
+        asm volatile("cp.async.bulk.wait_group 0;");
         source[0] = tile[1];
     }
     int main() { stages<<<1, 1>>>(); return cudaDeviceSynchronize(); }"""
@@ -594,6 +598,7 @@ def test_an_mbarrier_and_copies_in_flight():
         r"""break program.cu:6
         run
         info cuda mbarriers => no mbarrier
+        print tile => = {<never written> <repeats 16 times>}$
         advance 10
         info cuda mbarriers => phase 0 .*full.* 1 of 2 arrivals => in flight: 64 bytes, from .*program.cu:[89]
         advance 12
@@ -601,5 +606,43 @@ def test_an_mbarrier_and_copies_in_flight():
         advance 14
         info cuda groups => cp.async of 8 bytes, from .*program.cu:12; cp.async.wait_group 0 ends it
         next
-        info cuda groups => has no cp.async""",
+        info cuda groups => has nothing in flight
+        print tile => = {0 <repeats 16 times>}$
+        advance 16
+        info cuda groups => a bulk store, from .*program.cu:15; no cp.async.bulk.commit_group has followed
+        advance 17
+        info cuda groups => 1 committed group of bulk stores, of which 1 may still read => !followed
+        advance 18
+        info cuda groups => 1 committed group of bulk stores, of which 0 may still read
+        advance 19
+        info cuda groups => has nothing in flight""",
     )
+
+
+def test_products_in_flight():
+    def stop_at(source, words):
+        lines = (PROGRAMS / source).read_text().splitlines()
+        return f"tbreak {source}:{next(n for n, text in enumerate(lines, 1) if words in text)}"
+
+    def program(source, architecture):
+        return build(source, f"-g -lineinfo -gencode=arch=compute_{architecture}a,code=compute_{architecture}a")
+
+    source = "wgmma_mistakes.cu"
+    script = f"""{stop_at(source, "uncommitted) COMMIT")}
+        run
+        info cuda groups => a wgmma, from .*{source}:.*no wgmma.commit_group => !committed group
+        {stop_at(source, "early_read) WAIT")}
+        continue
+        info cuda groups => 1 committed group of wgmma => !followed
+        {stop_at(source, "= result + sums")}
+        continue
+        info cuda groups => nothing in flight"""
+    debug([program(source, 90), "none"], script)
+    source = "tensor_memory.cu"
+    script = f"""{stop_at(source, "wait::st")}
+        run
+        info cuda groups => a tcgen05.st, from .*{source}:.*no tcgen05.wait::st
+        {stop_at(source, "wait::ld")}
+        continue
+        info cuda groups => a tcgen05.ld => !tcgen05.st"""
+    debug([program(source, 100), "none"], script, "--device", "sm_100")

@@ -127,6 +127,61 @@ def test_device_memory_is_true_from_the_host(mode):
     assert "host 77 4" in result.stdout and result.status == 0
 
 
+@pytest.mark.parametrize("mode", [[], ["--host"]])
+def test_a_variable_has_its_first_value_before_its_module_loads(mode):
+    debug([program("-g")], "break main\nrun\nprint calls => = 40$", *mode)
+
+
+def test_a_kernel_shows_what_was_never_written():
+    debug(
+        [program(), "launch"],
+        rf"""break {at("store")}
+        run
+        print out[3]@2 => = {{4, <never written>}}$
+        next
+        print out[4] => = 4$
+        reverse-next
+        print $ => = 4$
+        print out[4] => = <never written>$""",
+    )
+
+
+@pytest.mark.parametrize("mode", [[], ["--host"]])
+def test_a_shell_expands_the_arguments_of_run(mode, tmp_path):
+    (tmp_path / "only.txt").write_text("from a file\n")
+    result = debug(
+        [debugging.debugged(), "echo", "*.txt"],
+        rf"""set cwd {tmp_path}
+        set environment WORD = chosen
+        run => \[\*.txt\] typed
+        run echo *.txt < only.txt => \[only.txt\] from a file
+        run echo '*.txt' < only.txt => \[\*.txt\] from a file
+        break main
+        run echo $WORD < missing => exited with code
+        run echo "$WORD $(echo too)" < only.txt => Breakpoint 1, main
+        continue => \[chosen too\] from a file""",
+        *mode,
+        stdin="typed\n",
+    )
+    assert result.status == 7 and "missing" in result.stderr
+
+
+def test_host_code_on_a_gpu(tmp_path):
+    """Our virtual driver stands in for the real one, as in test_gpu.py."""
+    kernels = build("gpu_kernels.cu", "-lineinfo -arch=sm_90 -ptx")
+    result = debug(
+        [build("gpu_launcher.cpp", "-g -lcuda -cudart none"), kernels, "1", "unrolled"],
+        r"""break main
+        run => Breakpoint 1, main
+        continue => \[out-of-bounds\] => gpu_launcher.cpp:\d+
+        backtrace => main .*gpu_launcher.cpp
+        continue => exited""",
+        *("--host", "--device", "gpu", "--checks", "memory,api"),
+        env={"XDG_CACHE_HOME": str(tmp_path), "LD_LIBRARY_PATH": str(BUILD / "lib/warpcheck")},
+    )
+    assert result.status == 99, result.stderr
+
+
 def test_a_thread_is_brought_to_the_line_of_the_focus():
     debug(
         [program(), "launch"],

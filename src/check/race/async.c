@@ -1,6 +1,5 @@
 #include "check/race/async.h"
 
-#include "check/in_flight.h"
 #include "check/race/async_global.h"
 #include "check/race/async_shadow.h"
 #include "check/race/order.h"
@@ -33,6 +32,10 @@ typedef struct AsyncQueues {
     Epoch loads;             // how many boxes it has read from global memory
     uint32_t ended_products; // how many groups of wgmma it has seen end
     Epoch tensor_waits[TENSOR_STORE + 1];
+    // Only for race_in_flight.
+    LaneMask open[ASYNC_KINDS];
+    Site latest[ASYNC_KINDS];
+    uint8_t bulk_reading[WARP_SIZE], bulk_writing[WARP_SIZE]; // counts of groups, which saturate
     // In a warpgroup's first warp: what its warps had done when they committed each of the latest groups.
     VectorClock *committers[KEPT_GROUPS];
 } AsyncQueues;
@@ -69,6 +72,19 @@ void async_destroy(RaceBlock *block) {
 static AsyncQueues *queues_of(RaceBlock *block, unsigned warp) {
     if (!block->queues && (block->queues = calloc(block->warp_count, sizeof *block->queues))) queues_begin(block);
     return block->queues ? &block->queues[warp] : NULL;
+}
+
+void async_note_open(RaceBlock *block, unsigned warp, LaneMask lanes, AsyncKind kind, Site site) {
+    block->queues[warp].open[kind] |= lanes;
+    block->queues[warp].latest[kind] = site;
+}
+
+void async_note_closed(RaceBlock *block, unsigned warp, LaneMask lanes, AsyncKind kind) {
+    block->queues[warp].open[kind] &= ~lanes;
+}
+
+static void keep_latest_groups(uint8_t *counts, LaneMask lanes, uint32_t spared) {
+    FOR_EACH_BIT (lane, lanes) counts[lane] = min_u64(counts[lane], spared);
 }
 
 static unsigned first_of_warpgroup(unsigned warp) { return warp - warp % WARPGROUP_WARPS; }
@@ -122,8 +138,12 @@ void race_async_units(RaceBlock *block, const Access *access, const UnitSet *uni
     if (completion->kind == COMPLETION_WARPGROUP) {
         record.warp = first_of_warpgroup(access->warp);
         record.lanes = ALL_LANES;
+        async_note_open(block, access->warp, ALL_LANES, ASYNC_WGMMA, access->site);
     }
-    if (completion->kind == COMPLETION_BULK_GROUP) queues->in_bulk |= access->mask;
+    if (completion->kind == COMPLETION_BULK_GROUP) {
+        queues->in_bulk |= access->mask;
+        async_note_open(block, access->warp, access->mask, ASYNC_BULK, access->site);
+    }
     unit_shadow_issue(block, &issued, units, &record);
     // The operation started with its lane's clock, and hands that on.
     if (completion->kind == COMPLETION_BARRIER)
@@ -231,6 +251,14 @@ void race_async_commit(RaceBlock *block, unsigned warp, LaneMask lanes, Completi
         vclock_join(&block->queues[first_of_warpgroup(warp)].committers[committed[0] % KEPT_GROUPS], own);
         vclock_unref(own);
         lanes = ALL_LANES;
+        async_note_closed(block, warp, lanes, ASYNC_WGMMA);
+    } else if (queue == COMPLETION_BULK_GROUP) {
+        AsyncQueues *queues = &block->queues[warp];
+        async_note_closed(block, warp, lanes, ASYNC_BULK);
+        FOR_EACH_BIT (lane, lanes & queues->in_bulk) {
+            queues->bulk_reading[lane] += queues->bulk_reading[lane] < UINT8_MAX;
+            queues->bulk_writing[lane] += queues->bulk_writing[lane] < UINT8_MAX;
+        }
     }
     FOR_EACH_BIT (lane, lanes) committed[lane]++;
 }
@@ -278,6 +306,7 @@ static void wait_for_products(RaceBlock *block, unsigned warp, LaneMask lanes, u
 void race_async_wait_for_writes(RaceBlock *block, unsigned warp, LaneMask lanes, uint32_t spared) {
     if (!block->queues) return;
     race_async_wait(block, warp, lanes, COMPLETION_BULK_GROUP, spared);
+    keep_latest_groups(block->queues[warp].bulk_writing, lanes & block->queues[warp].in_bulk, spared);
     const uint32_t *committed = block->queues[warp].committed[COMPLETION_BULK_GROUP];
     FOR_EACH_BIT (lane, lanes & block->queues[warp].in_bulk)
         if (committed[lane] > spared)
@@ -295,6 +324,7 @@ Epoch *async_tensor_epoch(RaceBlock *block, unsigned warp, unsigned lane, Tensor
 void race_async_commit_to_barrier(RaceBlock *block, unsigned warp, unsigned lane, RaceBlock *owner, uint32_t barrier) {
     AsyncQueues *queues = queues_of(block, warp);
     if (!queues) return;
+    async_note_closed(block, warp, 1u << lane, ASYNC_TCGEN05);
     VectorClock *ended =
         queue_clock(block, warp, 1u << lane, COMPLETION_COMMIT, ++queues->committed[COMPLETION_COMMIT][lane]);
     order_barrier_join(owner, barrier, ended);
@@ -311,6 +341,7 @@ void race_async_wait(RaceBlock *block, unsigned warp, LaneMask lanes, Completion
         return;
     }
     if (queue == COMPLETION_BULK_GROUP) {
+        keep_latest_groups(queues->bulk_reading, lanes & queues->in_bulk, spared);
         FOR_EACH_BIT (lane, lanes & queues->in_bulk)
             if (committed[lane] > spared) join_queue(block, warp, 1u << lane, queue, committed[lane] - spared);
         return;
@@ -339,9 +370,17 @@ void race_each_copy_in_flight(const RaceBlock *block, unsigned warp, unsigned la
                   queues->committed[COMPLETION_GROUP][lane] - copy->groups[lane]);
 }
 
-uint32_t race_wgmma_groups_in_flight(const RaceBlock *block, unsigned warp) {
-    const AsyncQueues *queues = block->queues ? &block->queues[warp] : NULL;
-    return queues ? queues->committed[COMPLETION_WARPGROUP][0] - queues->ended_products : 0;
+InFlight race_in_flight(const RaceBlock *block, unsigned warp, unsigned lane, AsyncKind kind) {
+    if (!block->queues) return (InFlight){0};
+    const AsyncQueues *queues = &block->queues[warp];
+    InFlight found = {queues->open[kind] >> lane & 1, .latest = queues->latest[kind]};
+    if (kind == ASYNC_WGMMA)
+        found.groups = found.reading = queues->committed[COMPLETION_WARPGROUP][0] - queues->ended_products;
+    if (kind == ASYNC_BULK) {
+        found.groups = queues->bulk_writing[lane];
+        found.reading = queues->bulk_reading[lane];
+    }
+    return found;
 }
 
 void race_async_arrive(RaceBlock *block, unsigned warp, LaneMask lanes, RaceBlock *owner, uint32_t barrier) {

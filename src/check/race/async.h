@@ -8,6 +8,7 @@
 // the copy's records are made anew as the lanes' own, in their present epoch, which orders them just the same.
 #pragma once
 
+#include "check/in_flight.h"
 #include "check/race/state.h"
 #include "check/tensor_memory.h"
 
@@ -18,6 +19,10 @@ void async_destroy(RaceBlock *block);
 void async_issue_box(RaceBlock *block, const Access *access);
 // For a write with COMPLETION_GROUP that has been judged as its lanes' own.
 void async_issue_lanes(RaceBlock *block, const Access *access);
+
+// For race_in_flight: these lanes issue an operation, or close those that they have issued.
+void async_note_open(RaceBlock *block, unsigned warp, LaneMask lanes, AsyncKind kind, Site site);
+void async_note_closed(RaceBlock *block, unsigned warp, LaneMask lanes, AsyncKind kind);
 
 // How many waits, or for a product commits, have ended this kind of the lane's accesses. NULL when memory runs out.
 Epoch *async_tensor_epoch(RaceBlock *block, unsigned warp, unsigned lane, TensorAccessKind kind);

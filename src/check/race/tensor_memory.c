@@ -15,6 +15,10 @@ typedef struct TensorRecord {
 static bool is_pipelined(TensorAccessKind kind) { return kind == TENSOR_PIPE_READ || kind == TENSOR_PIPE_WRITE; }
 static bool only_reads(TensorAccessKind kind) { return kind == TENSOR_LOAD || kind == TENSOR_PIPE_READ; }
 
+static AsyncKind async_kind_of(TensorAccessKind kind) {
+    return is_pipelined(kind) ? ASYNC_TCGEN05 : kind == TENSOR_LOAD ? ASYNC_TENSOR_LOAD : ASYNC_TENSOR_STORE;
+}
+
 // A warp's loads are one agent, and its stores another. Their numbers come after every barrier's.
 static AgentId agent_of(const RaceBlock *block, TensorAccessKind kind) {
     enum { BARRIERS = 1 << 24 };
@@ -77,6 +81,8 @@ bool race_tensor_access(RaceBlock *block, TensorHistory *history, const TensorAc
     if (access->kind == TENSOR_FREE) return is_racy;
     Epoch *ends = async_tensor_epoch(block, access->warp, access->lane, access->kind);
     if (!ends) return is_racy;
+    async_note_open(block, access->warp, is_pipelined(access->kind) ? 1u << access->lane : ALL_LANES,
+                    async_kind_of(access->kind), access->site);
     TensorRecord record = {*access, stamp_of(block, &(Access){.site = access->site, .warp = access->warp}),
                            agent_of(block, access->kind), *ends};
     if (kept && extends(&record, &history->items[kept - 1]))
@@ -92,6 +98,7 @@ void race_tensor_wait(RaceBlock *block, unsigned warp, TensorAccessKind kind) {
     for (TensorAccessKind ended = TENSOR_LOAD; ended <= kind; ended++) {
         Epoch *waits = async_tensor_epoch(block, warp, 0, ended);
         if (!waits) return;
+        async_note_closed(block, warp, ALL_LANES, async_kind_of(ended));
         LaneEpoch epoch = {++*waits, ALL_LANES, warp};
         ClockSet news = {.known = vclock_of_block(agent_of(block, ended), 0, &epoch, 1)};
         order_join(block, warp, ALL_LANES, &news);

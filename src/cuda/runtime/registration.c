@@ -54,19 +54,18 @@ static uint64_t loaded_address(const RegisteredSymbol *symbol) {
     return 0;
 }
 
-static bool translate_shadow(uint64_t *address) {
+static bool find_shadow(uint64_t address, ShadowPlace *place) {
     ARRAY_EACH (variable, &variables) {
-        uint64_t offset = *address - (uint64_t)(*variable)->host;
+        uint64_t offset = address - (uint64_t)(*variable)->host;
         if (offset >= (*variable)->size) continue;
-        uint64_t start = loaded_address(*variable);
-        *address = start ? start + offset : 0;
+        *place = (ShadowPlace){(*variable)->name, loaded_address(*variable), offset};
         return true;
     }
     return false;
 }
 
 void **__cudaRegisterFatBinary(void *wrapper) {
-    static const HostSymbols for_debugger = {is_kernel_stub, translate_shadow};
+    static const HostSymbols for_debugger = {is_kernel_stub, find_shadow};
     host_link_set_symbols(&for_debugger);
     shadow_variables_hook(is_shadow_variable);
     RegisteredBinary *binary = calloc(1, sizeof *binary);

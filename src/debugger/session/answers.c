@@ -128,7 +128,7 @@ static bool write_memory(const char *at, UNUSED Text *reply) {
     return is_written;
 }
 
-static bool insert_point(const char *at, UNUSED Text *reply) { return points_change(at, true); }
+static bool insert_point(const char *at, UNUSED Text *reply) { return points_change(at, true) || tracee.shell_has_failed; }
 static bool remove_point(const char *at, UNUSED Text *reply) { return points_change(at, false); }
 
 static bool find_thread_local(const char *at, Text *reply) {
@@ -145,7 +145,7 @@ static bool find_thread_local(const char *at, Text *reply) {
 static bool query_preview(const char *at, Text *reply) {
     Text path = {0}, kernels = {0};
     packet_take_hex(&at, &path);
-    if (tracee.debugs_kernels) preview_kernels(text_string(&path), &kernels);
+    preview_kernels(text_string(&path), tracee.debugs_kernels ? &kernels : NULL);
     text_printf(reply, "=");
     packet_put_hex(reply, kernels.bytes, kernels.length);
     text_free(&path);
@@ -217,6 +217,8 @@ static void find_answer(const char *packet, Text *reply) {
 
 void answer_packet(const char *packet) {
     Text reply = {0};
+    // gdb asks only this before it tells the script of the new thread.
+    if (session.awaits_arguments && strncmp(packet, "qAttached", strlen("qAttached")) != 0) session_take_arguments();
     find_answer(packet, &reply);
     remote_send_sized(&session.gdb, text_string(&reply), reply.length);
     text_free(&reply);

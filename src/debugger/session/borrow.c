@@ -26,6 +26,10 @@ bool borrow_take_announcement(pid_t process, const siginfo_t *signal) {
     return true;
 }
 
+void borrow_note_stop(void) {
+    if (link_address) host_write(link_address + offsetof(HostLink, was_stopped), &(bool){true}, sizeof(bool));
+}
+
 // The call returns to address 0. Breakpoints and watchpoints on its way are passed.
 static bool run_to_return(pid_t thread) {
     for (int status;;) {

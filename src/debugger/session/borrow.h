@@ -7,6 +7,7 @@
 bool borrow_take_announcement(pid_t process, const siginfo_t *signal);
 void borrow_forget(void);
 bool borrow_is_possible(void);
+void borrow_note_stop(void); // see host_link_take_stop
 
 // Gives false if there is no answer. The thread is left as it was, but for the details of the signal that stopped it.
 bool borrow_ask(pid_t thread, LinkRequest *request);

@@ -2,6 +2,7 @@
 // thread; ptrace would see only the empty reservation.
 #include "debugger/machine.h"
 #include "debugger/session/borrow.h"
+#include "debugger/session/preview.h"
 #include "debugger/session/session.h"
 #include "debugger/session/traps.h"
 
@@ -48,11 +49,19 @@ static size_t read_unwritten(uint64_t address, uint8_t *flags, size_t size) {
     return request.size;
 }
 
+static size_t read_unloaded(uint64_t address, void *bytes, size_t size) {
+    LinkRequest request = {LINK_UNLOADED, .address = address, LINK_BYTES};
+    if (is_machine_address(address) || !borrow_ask(thread_to_borrow(), &request) || !request.answer) return 0;
+    request.bytes[LINK_BYTES - 1] = 0;
+    return preview_read((const char *)request.bytes, request.answer - 1, bytes, size);
+}
+
 size_t memory_read(uint64_t address, void *bytes, size_t size) {
     if (address / UNWRITTEN_VIEW == 1) return read_unwritten(address - UNWRITTEN_VIEW, bytes, size);
     LinkRequest request = {LINK_READ, .address = address, min_u64(size, LINK_BYTES)};
     uint64_t done = ask_device(&request);
     if (done == NOT_DEVICE_MEMORY) return host_read(address, bytes, size);
+    if (!done) return read_unloaded(address, bytes, size);
     memcpy(bytes, request.bytes, min_u64(done, request.size));
     return min_u64(done, request.size);
 }

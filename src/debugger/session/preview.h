@@ -4,5 +4,7 @@
 
 #include "base/text.h"
 
-// Appends a line for each kernel, as kernel_describe writes it.
+// Appends a line for each kernel, as kernel_describe writes it. With no `kernels`, it only notes the variables.
 void preview_kernels(const char *path, Text *kernels);
+// Reads what a variable starts with, by its name in the PTX. Gives how many bytes are known.
+size_t preview_read(const char *name, uint64_t offset, void *bytes, size_t size);

@@ -1,8 +1,9 @@
 #include "debugger/session/process.h"
 
+#include "base/file.h"
+#include "debugger/machine.h"
 #include "debugger/packet.h"
 #include "finding/exit_status.h"
-
 #include "finding/protocol.h"
 
 #include <dirent.h>
@@ -39,7 +40,7 @@ static bool add_given(Invocation *invocation, const char *given) {
 }
 
 // packet = [program] {";" argument}, each in hex
-bool invocation_parse(Invocation *invocation, const char *packet, char *const *command) {
+bool invocation_parse(Invocation *invocation, const char *packet, char *const *command, const char *folder) {
     invocation_free(invocation);
     Text program = {0};
     packet_take_hex(&packet, &program);
@@ -48,7 +49,9 @@ bool invocation_parse(Invocation *invocation, const char *packet, char *const *c
     while (is_sound && packet_take_word(&packet, ";")) {
         Text word = {0};
         packet_take_hex(&packet, &word);
-        is_sound = add_word(invocation, word);
+        if (strpbrk(text_string(&word), "*?[~$`") && !invocation->for_shell.length)
+            text_printf(&invocation->for_shell, "%s/" ARGUMENTS_FILE, folder);
+        is_sound = add_word(invocation, word) && !invocation->for_shell.failed;
     }
     for (size_t i = 1; is_sound && !invocation->is_typed && *command && command[i]; i++)
         is_sound = add_given(invocation, command[i]);
@@ -59,6 +62,7 @@ bool invocation_parse(Invocation *invocation, const char *packet, char *const *c
 void invocation_free(Invocation *invocation) {
     ARRAY_EACH (word, &invocation->words) text_free(word);
     ARRAY_FREE(&invocation->words);
+    text_free(&invocation->for_shell);
 }
 
 bool surroundings_add(Surroundings *surroundings, const char *hex) {
@@ -140,7 +144,27 @@ static size_t redirect(const Text *word, const Text *end) {
     return 0;
 }
 
+static void add_redirecting(ExecArguments *arguments, const Invocation *invocation) {
+    const Text *word = invocation->words.items, *end = word + invocation->words.count;
+    for (add_argument(arguments, text_string(word++)); word < end;) {
+        size_t taken = invocation->is_typed ? redirect(word, end) : 0;
+        if (!taken) add_argument(arguments, text_string(word));
+        word += max_u64(taken, 1);
+    }
+}
+
+static void add_shell(ExecArguments *arguments, const Invocation *invocation) {
+    Text typed = {0}, script = {0};
+    bool is_read = file_read(text_string(&invocation->for_shell), &typed);
+    text_printf(&script, "exec \"$0\" %s", text_string(&typed));
+    if (!is_read || script.failed) give_up("read", "the arguments");
+    const char *words[] = {"/bin/sh", "-c", script.bytes, text_string(invocation->words.items)};
+    for (size_t i = 0; i < COUNT_OF(words); i++) add_argument(arguments, words[i]);
+    text_free(&typed);
+}
+
 pid_t process_start_program(const Invocation *invocation, const Surroundings *surroundings, const char *terminal) {
+    if (invocation->for_shell.length) unlink(text_string(&invocation->for_shell));
     pid_t child = fork();
     if (child) return child < 0 ? 0 : child;
     for (int descriptor = 0; terminal && descriptor <= STDERR_FILENO; descriptor++)
@@ -148,17 +172,13 @@ pid_t process_start_program(const Invocation *invocation, const Surroundings *su
     ARRAY_EACH (variable, &surroundings->variables) putenv(variable->bytes);
     if (surroundings->folder.length && chdir(surroundings->folder.bytes)) give_up("enter", surroundings->folder.bytes);
     ExecArguments arguments = {0};
-    const Text *word = invocation->words.items, *end = word + invocation->words.count;
-    for (add_argument(&arguments, text_string(word++)); word < end;) {
-        size_t taken = invocation->is_typed ? redirect(word, end) : 0;
-        if (!taken) add_argument(&arguments, text_string(word));
-        word += max_u64(taken, 1);
-    }
+    if (!invocation->for_shell.length) add_redirecting(&arguments, invocation);
     // It shares gdb's terminal, but Ctrl-C is for gdb.
     sigaddset(&mask_before, SIGINT);
     signal(SIGINT, SIG_IGN);
     personality(ADDR_NO_RANDOMIZE); // as gdb does, so that addresses hold in the next run
     raise(SIGSTOP);
+    if (invocation->for_shell.length) add_shell(&arguments, invocation);
     execute(&arguments);
 }
 

@@ -10,10 +10,13 @@
 typedef struct Invocation {
     ARRAY(Text) words;
     bool is_typed; // the arguments come from gdb's `run`, so `<` and `>` are redirections
+    // And one may be a pattern or a variable. gdb has taken their quotes away, so the shell gets them from this file,
+    // which is read only once the program is told to go on.
+    Text for_shell;
 } Invocation;
 
 // Takes the rest of a vRun packet. What it leaves out comes from `command`. Gives false if there is no program.
-MUST_CHECK bool invocation_parse(Invocation *invocation, const char *packet, char *const *command);
+MUST_CHECK bool invocation_parse(Invocation *invocation, const char *packet, char *const *command, const char *folder);
 void invocation_free(Invocation *invocation);
 
 // What gdb has changed of the program's environment and working folder.

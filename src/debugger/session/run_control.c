@@ -1,4 +1,5 @@
 // Resumes the host's threads and the kernel, and stops them all when one stops.
+#include "debugger/session/borrow.h"
 #include "debugger/session/session.h"
 
 #include <limits.h>
@@ -156,6 +157,7 @@ static void resume_threads(const char *actions) {
     ResumeAction action;
     uint64_t gdb_signal;
     kernels_update();
+    borrow_note_stop();
     pid_t in_kernel = kernel_stop.thread;
     ARRAY_EACH (each, &tracee.threads) {
         TracedThread *thread = *each;

@@ -35,26 +35,36 @@ void session_end_program(void) {
     tracee_forget();
     ARRAY_FREE(&session.points);
     session.program = session.loaded = session.crash = 0;
-    session.is_waiting = session.wants_interrupt = false;
+    session.is_waiting = session.wants_interrupt = session.awaits_arguments = false;
+}
+
+static bool trace_program(bool has_shell) {
+    if (tracee_seize(session.program, has_shell)) return true;
+    if (session.program)
+        finding_our_failure("cannot trace the program: %s; a container may need --cap-add=SYS_PTRACE", strerror(errno));
+    session_end_program();
+    return false;
+}
+
+void session_take_arguments(void) {
+    session.awaits_arguments = false;
+    trace_program(true);
 }
 
 bool session_start_program(const char *packet) {
     session_end_program();
     Invocation invocation = {0};
-    if (!invocation_parse(&invocation, packet, session.command)) return false;
+    if (!invocation_parse(&invocation, packet, session.command, session.folder)) return false;
     pid_t program = session.program = process_start_program(&invocation, &session.surroundings, session.terminal);
+    session.awaits_arguments = program && invocation.for_shell.length;
     invocation_free(&invocation);
     session.wait_status = W_EXITCODE(STATUS_OUR_FAILURE, 0);
     session.has_run = true;
     session.was_cut_short = false;
-    if (program && tracee_seize(program)) {
-        session.loaded = program;
-        run_control_set_stop(SIGTRAP, program, "");
-    } else if (session.program) {
-        finding_our_failure("cannot trace the program: %s; a container may need --cap-add=SYS_PTRACE", strerror(errno));
-        session_end_program();
-    }
-    return session.loaded;
+    if (!program || !(session.awaits_arguments || trace_program(false))) return false;
+    session.loaded = program;
+    run_control_set_stop(SIGTRAP, program, "");
+    return true;
 }
 
 void session_tell_user(const char *words) {

@@ -29,6 +29,7 @@ typedef struct DebugSession {
     // An interrupt stands until something has stopped for it. gdb may send one just before it resumes, and goes on by
     // itself from a stop whose condition fails.
     bool wants_interrupt;
+    bool awaits_arguments; // the process is there, but gdb's script has yet to write them for the shell
     bool has_run, was_cut_short;
     int wait_status, crash; // the latter is the signal that the program is about to die of, or 0
 } DebugSession;
@@ -37,6 +38,7 @@ extern DebugSession session;
 // session.c
 void session_end_program(void);
 bool session_start_program(const char *packet); // the rest of a vRun packet
+void session_take_arguments(void);
 void session_tell_user(const char *words);      // only while gdb waits
 
 // run_control.c

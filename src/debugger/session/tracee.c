@@ -291,21 +291,25 @@ void tracee_stop_all(void) {
     is_stopping = tracee.enters_kernel = false;
 }
 
-bool tracee_seize(pid_t process) {
+bool tracee_seize(pid_t process, bool has_shell) {
     enum {
-        OPTIONS = PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT | PTRACE_O_TRACEFORK |
-                  PTRACE_O_TRACEVFORK | PTRACE_O_TRACEVFORKDONE | PTRACE_O_EXITKILL
+        AT_START = PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT | PTRACE_O_EXITKILL,
+        OPTIONS = AT_START | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACEVFORKDONE
     };
     int status;
     if (waitpid(process, &status, WUNTRACED) < 0 ||
-        (WIFSTOPPED(status) && (ptrace(PTRACE_SEIZE, process, NULL, (long)OPTIONS) || kill(process, SIGCONT))))
+        (WIFSTOPPED(status) && (ptrace(PTRACE_SEIZE, process, NULL, (long)AT_START) || kill(process, SIGCONT))))
         return false;
-    while (WIFSTOPPED(status) && waitpid(process, &status, __WALL) > 0 && status >> 16 != PTRACE_EVENT_EXEC)
-        ptrace(PTRACE_CONT, process, NULL, NULL);
+    for (int programs = 1 + has_shell; WIFSTOPPED(status) && waitpid(process, &status, __WALL) > 0;) {
+        tracee.shell_has_failed = has_shell && status >> 16 == PTRACE_EVENT_EXIT;
+        if (tracee.shell_has_failed || (status >> 16 == PTRACE_EVENT_EXEC && !--programs)) break;
+        ptrace(PTRACE_CONT, process, NULL, status == W_STOPCODE(SIGCHLD) ? (long)SIGCHLD : 0);
+    }
     if (!WIFSTOPPED(status)) {
         tracee.on_exit(process, status);
         return false;
     }
+    if (ptrace(PTRACE_SETOPTIONS, process, NULL, (long)OPTIONS)) return false;
     tracee.process = process;
     begin_program();
     ARRAY_EACH (thread, &tracee.threads) **thread = (TracedThread){process, .is_stopped = true, .is_shown = true};

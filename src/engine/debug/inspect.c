@@ -1,4 +1,5 @@
 // Runs a launch for an inspector: counts its operations, and consults the inspector at those that concern it.
+// `chain_break.is_wanted` asks for that after the one that is running, whether or not it runs in a chain.
 
 #include "engine/checks/faults.h"
 #include "engine/debug/state.h"
@@ -20,6 +21,7 @@ static _Thread_local bool is_engine_thread;
 // About the operation that is running.
 static struct {
     uint64_t attention; // the next tick that needs it
+    bool runs_compiled; // which cannot stop at a given tick
     bool has_fault, was_resumed;
     Warp *faulting_warp;
     LaneMask faulting_lanes;
@@ -46,7 +48,10 @@ static Moment next_alarm(void) {
 
 static void plan_attention(const Warp *warp) {
     uint64_t poll = round_up(inspection.execution.tick + 1, TICKS_PER_POLL);
-    current.attention = is_followed(warp) ? 0 : min_u64(poll, next_alarm() / 2);
+    Moment alarm = is_followed(warp) ? 0 : next_alarm();
+    current.attention = min_u64(poll, alarm / 2);
+    // Lanes that were made to yield may wait in the middle of a sequence, where a replay would join them.
+    current.runs_compiled = alarm == NEVER && !(warp->ready_count && inspection.history->edits.count);
 }
 
 static DebugVerdict consult(DebugEvent *event) {
@@ -106,7 +111,6 @@ static void make_current(ExecutionHistory *history, Launch *launch) {
     inspection.execution = history->present;
     inspection.execution.launch = launch;
     memory_leave_history();
-    inspect_marks_changed();
 }
 
 static void on_finding(const Finding *finding) {
@@ -116,7 +120,7 @@ static void on_finding(const Finding *finding) {
     text_printf(&current.found.message, "%s: %s [%s]", severity_names[finding->severity],
                 text_string(&finding->message), kind_names[finding->kind]);
     if (inspection.warp)
-        inspection.wants_after = true;
+        chain_break.is_wanted = true;
     else
         halt(true);
 }
@@ -128,7 +132,7 @@ static void inspect_fault(Warp *warp, LaneMask lanes) {
         current.faulting_warp = warp;
         current.faulting_lanes = lanes;
     }
-    inspection.wants_after = current.has_fault = true;
+    chain_break.is_wanted = current.has_fault = true;
 }
 
 static const Op *run_tainted(const Op *op, Warp *warp) {
@@ -136,7 +140,7 @@ static const Op *run_tainted(const Op *op, Warp *warp) {
     for (unsigned i = op->info->outputs; i < op->info->count; i++)
         lanes |= frame_tainted(warp->frame, op->info->operands[i]) & warp->mask;
     const Op *next = taint_run(op, warp);
-    if (inspection.wants_after && !current.has_fault && lanes) {
+    if (chain_break.is_wanted && !current.has_fault && lanes) {
         current.faulting_warp = warp;
         current.faulting_lanes = lanes;
     }
@@ -166,7 +170,7 @@ static DebugVerdict consult_before(const Op *op, Warp *warp, unsigned role) {
     DebugEvent event = event_for(warp, inspection.running, 2 * inspection.execution.tick);
     event.starts_instruction = role & OP_STARTS;
     DebugVerdict verdict = consult(&event);
-    inspection.wants_after |= verdict == VERDICT_GO && (is_followed(warp) || next_alarm() <= event.moment + 1);
+    chain_break.is_wanted |= verdict == VERDICT_GO && (is_followed(warp) || next_alarm() <= event.moment + 1);
     plan_attention(warp);
     if (verdict == VERDICT_GO) return verdict;
     warp->stop = NULL;
@@ -185,8 +189,10 @@ static NOINLINE const Op *attend(const Op *op, Warp *warp) {
 
 // A thread that caused a finding is shown at the operation; any other has moved on to the next.
 static NOINLINE const Op *consult_after(LaneGroup ran, const Op *next, Warp *warp) {
+    if (chain_break.op) ran = (LaneGroup){chain_break.op, ran.frame, chain_break.lanes};
+    chain_break.op = NULL;
     if (current.has_fault) faults_send(warp_launch(warp));
-    inspection.wants_after = current.has_fault = false;
+    chain_break.is_wanted = current.has_fault = false;
     bool has_left = next == OP_LEAVE, keeps_frame = has_left || warp->frame == ran.frame;
     inspection.running = (LaneGroup){next, warp->frame, has_left ? 0 : warp->mask};
     inspection.ran = keeps_frame ? ran : inspection.running;
@@ -226,11 +232,14 @@ static const Op *inspect_run(const Op *op, Warp *warp) {
     uint64_t first = execution->tick;
     do {
         LaneGroup ran = {op, warp->frame, warp->mask};
-        if (UNLIKELY(++execution->tick >= current.attention || op->run == run_marked || warp->tainted_rows))
+        if (UNLIKELY(++execution->tick >= current.attention || op->run == run_marked || warp->tainted_rows)) {
             op = attend(op, warp);
-        else
-            op = op->info->run(op, warp, warp->registers, warp->mask);
-        if (UNLIKELY(inspection.wants_after)) op = consult_after(ran, op, warp);
+        } else {
+            op = (current.runs_compiled ? op->run : op->info->run)(op, warp, warp->registers, warp->mask);
+            execution->tick += warp->fused_ops;
+            warp->fused_ops = 0;
+        }
+        if (UNLIKELY(chain_break.is_wanted)) op = consult_after(ran, op, warp);
     } while (op < warp->stop);
     cluster->instructions += execution->tick - first;
     inspection.warp = NULL;
@@ -294,7 +303,10 @@ static void inspect_ending(const Launch *launch) {
     free(history);
 }
 
-static void inspect_unloading(const Program *program) { inspection.inspector->unloading(program); }
+static void inspect_unloading(const Program *program) {
+    inspect_marks_changed();
+    inspection.inspector->unloading(program);
+}
 
 void inspect_attach(const Inspector *inspector) {
     inspection = (InspectorState){inspector, .interest.alarm = NEVER};

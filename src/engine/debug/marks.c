@@ -1,14 +1,16 @@
 // Marks the ops that the inspecting loop must attend to, by swapping their handler. Its OpInfo keeps the real one.
-// What lies between marks may then be compiled, for speculation.
+// What lies between marks may then be compiled. Marks last from launch to launch, so that the compiled code does.
 #include "engine/debug/state.h"
 #include "engine/state/hooks.h"
 
 #include <string.h>
 
 static struct {
-    const Kernel *kernel;
+    const Kernel *kernel; // the one that was updated last
     size_t code_count;
-    Map codes; // for each Code, an OpRole set for each op
+    bool is_current;
+    Map kernels; // the set of those that are marked
+    Map codes;   // for each Code, an OpRole set for each op
     Arena arena;
 } marks;
 
@@ -57,14 +59,23 @@ static bool mark_code(Kernel *kernel, Code *code) {
     return true;
 }
 
-void inspect_marks_changed(void) { marks.kernel = NULL; }
+void inspect_marks_changed(void) { __atomic_store_n(&marks.is_current, false, __ATOMIC_RELAXED); }
 
 // Functions are decoded when they are first called, so more may have come.
 void marks_update(Kernel *kernel) {
-    if (LIKELY(marks.kernel == kernel && marks.code_count == kernel->codes.count)) return;
-    if (marks.kernel != kernel) {
+    if (UNLIKELY(!__atomic_load_n(&marks.is_current, __ATOMIC_RELAXED))) {
+        __atomic_store_n(&marks.is_current, true, __ATOMIC_RELAXED);
+        map_free(&marks.kernels);
         map_free(&marks.codes);
         arena_free(&marks.arena);
+    } else if (LIKELY(marks.kernel == kernel && marks.code_count == kernel->codes.count)) {
+        return;
+    }
+    if (!map_get(&marks.kernels, (uintptr_t)kernel)) {
+        if (!map_put(&marks.kernels, (uintptr_t)kernel, kernel)) {
+            launch_out_of_memory(inspection.execution.launch);
+            return;
+        }
         if (compiler_hooks) compiler_hooks->forget(kernel);
     }
     marks.kernel = kernel;

@@ -62,15 +62,35 @@ static void describe_copy(void *text, Site site, uint32_t bytes, uint32_t age) {
         text_printf(text, "; it is not committed yet\n");
 }
 
+static void describe_counted(Text *text, AsyncKind kind, InFlight flight) {
+    static const struct {
+        const char *name, *closer;
+    } words[ASYNC_KINDS] = {[ASYNC_BULK] = {"bulk store", "cp.async.bulk.commit_group"},
+                            [ASYNC_WGMMA] = {"wgmma", "wgmma.commit_group"},
+                            [ASYNC_TCGEN05] = {"tcgen05.mma or tcgen05.cp", "tcgen05.commit"},
+                            [ASYNC_TENSOR_LOAD] = {"tcgen05.ld", "tcgen05.wait::ld"},
+                            [ASYNC_TENSOR_STORE] = {"tcgen05.st", "tcgen05.wait::st"}};
+    if (flight.groups) {
+        text_printf(text, "in flight: %u committed group%s of %s%s", flight.groups, plural(flight.groups),
+                    words[kind].name, kind == ASYNC_BULK ? "s" : "");
+        if (kind == ASYNC_BULK) text_printf(text, ", of which %u may still read shared memory", flight.reading);
+        text_printf(text, "\n");
+    }
+    if (!flight.is_open) return;
+    text_printf(text, "in flight: a %s, from ", words[kind].name);
+    describe_site(text, flight.latest);
+    text_printf(text, "; no %s has followed it yet\n", words[kind].closer);
+}
+
 void inspect_describe_groups(const LiveThread *thread, Text *text) {
     const Warp *warp = thread->warp;
     if (!warp->block->races) {
-        text_printf(text, "Groups of cp.async and wgmma are known only to the race check, which is off here.\n");
+        text_printf(text, "Operations in flight are known only to the race check, which is off here.\n");
         return;
     }
     race_each_copy_in_flight(warp->block->races, warp->index, thread->lane, describe_copy, text);
-    uint32_t groups = race_wgmma_groups_in_flight(warp->block->races, warp->index);
-    if (groups) text_printf(text, "in flight: %u committed group%s of wgmma\n", groups, plural(groups));
+    for (AsyncKind kind = 0; kind < ASYNC_KINDS; kind++)
+        describe_counted(text, kind, race_in_flight(warp->block->races, warp->index, thread->lane, kind));
 }
 
 void inspect_describe_mbarriers(const LiveThread *thread, Text *text) {

@@ -84,7 +84,6 @@ typedef struct InspectorState {
     ExecutionState execution;
     Interest interest;
     bool is_replaying;
-    bool wants_after; // the inspector is to be consulted after this operation
     Moment moment;
     Warp *warp;             // NULL between runs
     LaneGroup running, ran; // after an operation, `ran` is where the lanes were

@@ -215,6 +215,16 @@ size_t inspect_read(const LiveThread *thread, uint64_t address, void *bytes, siz
     return size;
 }
 
+size_t inspect_unwritten_shared(const LiveThread *thread, uint64_t address, uint8_t *flags, size_t size) {
+    Region region;
+    uint64_t offset;
+    size = locate(thread, address, size, &region, &offset);
+    if (!size || !region.owner) return 0;
+    const Definedness *shadow = region_open_shadow(&region);
+    for (size_t i = 0; i < size; i++) flags[i] = shadow && !definedness_test(shadow, offset + i, 1);
+    return size;
+}
+
 bool inspect_origin_at(const LiveThread *thread, uint64_t address, size_t size, Text *words, OriginPlace *place) {
     Region region;
     uint64_t offset;

@@ -1,6 +1,7 @@
 // Sees accesses just before they happen: the history keeps what they overwrite, and the inspector may watch them.
 #include "engine/debug/state.h"
 #include "engine/instructions/memory.h"
+#include "engine/state/hooks.h"
 
 static void note_access(Warp *warp, const WatchedAccess *watched, bool signals) {
     Launch *launch = warp_launch(warp);
@@ -8,7 +9,7 @@ static void note_access(Warp *warp, const WatchedAccess *watched, bool signals) 
     bool is_watched = inspection.interest.wants_accesses;
     if (watched->writes) memory_note_stores(watched->addresses, watched->lanes, watched->size);
     if (!launch->is_speculative)
-        inspection.wants_after |= is_watched && inspector->watches_access(watched);
+        chain_break.is_wanted |= is_watched && inspector->watches_access(watched);
     else if (signals || (is_watched && inspector->could_watch(watched)))
         speculation_abort(launch, warp->block->cluster);
 }

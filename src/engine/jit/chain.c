@@ -2,11 +2,13 @@
 
 #include "engine/jit/emit.h"
 #include "engine/sched/warp.h"
+#include "engine/state/hooks.h"
 
 // These last through the calls.
 #define WARP ZYDIS_REGISTER_RBX
 #define OPS ZYDIS_REGISTER_RBP
-#define KEPT_OP in_register(ZYDIS_REGISTER_R12)
+#define KEPT in_register(ZYDIS_REGISTER_R12)
+#define KEPT_LANES in_register(ZYDIS_REGISTER_R12D)
 
 #define NEXT_OP in_register(ZYDIS_REGISTER_RAX)
 #define SECOND_POINTER in_register(ZYDIS_REGISTER_RCX)
@@ -28,7 +30,7 @@ typedef struct ChainEmitter {
     const Code *function;
     ChainLink *links;
     size_t exit;
-    ARRAY(PendingJump) jumps;
+    ARRAY(PendingJump) jumps, breaks;
     ARRAY(PendingStop) stops;
 } ChainEmitter;
 
@@ -51,6 +53,31 @@ static unsigned find_followers(const ChainEmitter *self, uint32_t index, uint32_
     return count;
 }
 
+static bool is_left_to_debugger(const ChainEmitter *self, uint32_t index) {
+    if (!debugger_hooks || self->links[index].sequence) return false;
+    const Op *op = &self->function->ops[index];
+    return op->run == run_marked ||
+           !(ir_has(op->info->ir, IR_IS_REMOVABLE | IR_HAS_TARGET) || op->info->ir->opcode == IR_LOAD);
+}
+
+static AsmOperand in_break(size_t offset, unsigned size) { return in_memory(ZYDIS_REGISTER_RCX, (int64_t)offset, size); }
+
+static void emit_break_test(ChainEmitter *self, uint32_t index) {
+    Text *code = self->code;
+    PUT(code, MOV, SECOND_POINTER, immediate((intptr_t)&chain_break));
+    PUT(code, CMP, in_break(offsetof(ChainBreak, is_wanted), sizeof(bool)), immediate(0));
+    code->failed |= !ARRAY_PUSH(&self->breaks, (PendingJump){assemble_jump(code, ZYDIS_MNEMONIC_JNZ), index});
+}
+
+static void emit_break(const ChainEmitter *self, PendingJump pending) {
+    Text *code = self->code;
+    aim_jump(code, pending.jump, code->length);
+    PUT(code, LEA, in_register(OP_POINTER), op_at(pending.op));
+    PUT(code, MOV, in_break(offsetof(ChainBreak, op), sizeof(void *)), in_register(OP_POINTER));
+    PUT(code, MOV, in_break(offsetof(ChainBreak, lanes), sizeof(LaneMask)), KEPT_LANES);
+    aim_jump(code, assemble_jump(code, ZYDIS_MNEMONIC_JMP), self->exit);
+}
+
 static void emit_call(const ChainEmitter *self, uint32_t index) {
     Text *code = self->code;
     PUT(code, INC, in_warp(offsetof(Warp, fused_ops), sizeof(uint32_t)));
@@ -58,6 +85,7 @@ static void emit_call(const ChainEmitter *self, uint32_t index) {
     PUT(code, MOV, in_register(WARP_POINTER), in_register(WARP));
     PUT(code, MOV, in_register(ROWS_POINTER), in_warp(offsetof(Warp, registers), sizeof(void *)));
     PUT(code, MOV, ENTERING_LANES, in_warp(offsetof(Warp, mask), sizeof(LaneMask)));
+    if (debugger_hooks) PUT(code, MOV, KEPT_LANES, ENTERING_LANES);
     if (self->links[index].sequence) {
         aim_jump(code, assemble_jump(code, ZYDIS_MNEMONIC_CALL), self->links[index].sequence);
         return;
@@ -69,7 +97,13 @@ static void emit_call(const ChainEmitter *self, uint32_t index) {
 static void emit_link(ChainEmitter *self, uint32_t index) {
     Text *code = self->code;
     self->links[index].call = code->length;
+    if (is_left_to_debugger(self, index)) {
+        PUT(code, LEA, NEXT_OP, op_at(index));
+        aim_jump(code, assemble_jump(code, ZYDIS_MNEMONIC_JMP), self->exit);
+        return;
+    }
     emit_call(self, index);
+    if (debugger_hooks) emit_break_test(self, index);
     PUT(code, CMP, NEXT_OP, in_warp(offsetof(Warp, stop), sizeof(void *)));
     size_t stops = assemble_jump(code, ZYDIS_MNEMONIC_JNB);
     code->failed |= !ARRAY_PUSH(&self->stops, (PendingStop){stops, stops});
@@ -95,7 +129,7 @@ static void emit_link(ChainEmitter *self, uint32_t index) {
 // Three registers keep the stack aligned.
 static void emit_exit(ChainEmitter *self) {
     self->exit = self->code->length;
-    PUT(self->code, POP, KEPT_OP);
+    PUT(self->code, POP, KEPT);
     PUT(self->code, POP, in_register(OPS));
     PUT(self->code, POP, in_register(WARP));
     PUT(self->code, RET, {0});
@@ -107,7 +141,7 @@ static void emit_entry(const ChainEmitter *self, uint32_t index) {
     self->links[index].entry = code->length;
     PUT(code, PUSH, in_register(WARP));
     PUT(code, PUSH, in_register(OPS));
-    PUT(code, PUSH, KEPT_OP);
+    PUT(code, PUSH, KEPT);
     PUT(code, MOV, in_register(WARP), in_register(WARP_POINTER));
     PUT(code, LEA, in_register(OPS), in_memory(OP_POINTER, -(int64_t)index * (int64_t)sizeof(Op), sizeof(void *)));
     PUT(code, DEC, in_warp(offsetof(Warp, fused_ops), sizeof(uint32_t)));
@@ -151,8 +185,10 @@ void emit_chain(Text *code, const Code *function, ChainLink *links) {
     ARRAY_EACH (pending, &self.jumps) aim_jump(code, pending->jump, links[pending->op].call);
     size_t rejoin = emit_rejoin(&self);
     ARRAY_EACH (stop, &self.stops) emit_stop(&self, *stop, rejoin);
+    ARRAY_EACH (pending, &self.breaks) emit_break(&self, *pending);
     for (uint32_t index = 0; index < function->op_count; index++)
-        if (links[index].is_reached) emit_entry(&self, index);
+        if (links[index].is_reached && !is_left_to_debugger(&self, index)) emit_entry(&self, index);
+    ARRAY_FREE(&self.breaks);
     ARRAY_FREE(&self.jumps);
     ARRAY_FREE(&self.stops);
 }

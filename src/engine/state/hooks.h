@@ -23,6 +23,14 @@ extern const DebuggerHooks *debugger_hooks;
 // A debugger puts this in place of the handler of an op that it must see first. Compiled code stops before it.
 Handler run_marked;
 
+// How a debugger gets control back from a chain (jit/chain.h), on the one thread that runs a launch in order.
+typedef struct ChainBreak {
+    bool is_wanted; // set while an op runs, it ends the chain after that op
+    const Op *op;   // the chain then notes the op, and the lanes that it began with
+    LaneMask lanes;
+} ChainBreak;
+extern ChainBreak chain_break;
+
 typedef struct CompilerHooks {
     // A function that has just been decoded, under the program's lock; or with a debugger, just marked, while no other
     // worker runs.

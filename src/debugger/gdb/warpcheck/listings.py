@@ -133,9 +133,9 @@ def list_mbarriers(launch: Launch, _: str) -> None:
 
 
 def list_groups(launch: Launch, _: str) -> None:
-    """The cp.async copies and groups of wgmma that the thread in focus has not waited for."""
+    """The copies, bulk stores, wgmma and tcgen05 operations that the thread in focus has not waited for."""
     launch.need_focus()
-    print(stub.ask("groups").rstrip() or "This thread has no cp.async or committed wgmma in flight.")
+    print(stub.ask("groups").rstrip() or "This thread has nothing in flight, but for what 'info cuda mbarriers' shows.")
 
 
 class Listing(gdb.Command):  # type: ignore[misc]

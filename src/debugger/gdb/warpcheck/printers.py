@@ -51,10 +51,15 @@ def show_array(value: gdb.Value, flags: bytes) -> str:
     return "{" + ", ".join(parts) + "}"
 
 
+def is_current(value: gdb.Value) -> bool:
+    """One from the history, or a watchpoint's old one, may differ from what the memory holds now."""
+    return bool(value.is_lazy or value.format_string(raw=True) == value.address.dereference().format_string(raw=True))
+
+
 def mark_unwritten(value: gdb.Value, address: int, code: int) -> Worded | None:
     size = value.type.sizeof
     flags = unwritten(address, size) if 0 < size <= MAX_BYTES and address < stub.UNWRITTEN_VIEW else b""
-    if not any(flags):
+    if not any(flags) or not is_current(value):
         return None
     if code == gdb.TYPE_CODE_ARRAY:
         return Worded(lambda: show_array(value, flags))
@@ -69,10 +74,7 @@ def mark_value(value: gdb.Value) -> Worded | None:
     address = int(value.address)
     if address in stub.FRAMES:
         return Worded(lambda: "<not set yet>") if any(unwritten(address, 1)) else None
-    # In a kernel, the checks report what matters of this, and a buffer that is being filled would be all marks.
-    if (code in SCALARS or code == gdb.TYPE_CODE_ARRAY) and not stub.is_device_code(gdb.selected_frame().pc()):
-        return mark_unwritten(value, address, code)
-    return None
+    return mark_unwritten(value, address, code) if code in SCALARS or code == gdb.TYPE_CODE_ARRAY else None
 
 
 def mark_pointer(value: gdb.Value) -> Worded | None:

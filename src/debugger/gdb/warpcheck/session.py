@@ -69,6 +69,7 @@ class Session:
         self.said: set[str] = set()
         self.steps_instructions = self.steps_into_launch = self.has_run = False
         self.owes_libraries = False  # their symbols have not been read
+        self.skips_loader = False
         self.ignores_host = False  # until the first stop, even gdb's own breakpoints there are passed
         self.launch_shown = -1
         self.break_on_launch = BreakOnLaunch()
@@ -112,9 +113,13 @@ class Session:
             self.hit_counts[point.number] = point.hit_count
             self.list_breakpoints()
 
-    def on_new_thread(self, _: Any) -> None:
+    def on_new_thread(self, event: Any) -> None:
         """A new run clears the counts, with no event of its own."""
         self.hit_counts = {point.number: point.hit_count for point in gdb.breakpoints()}
+        process, thread, _ = event.inferior_thread.ptid
+        if process == thread:  # see debugger/session/process.h
+            typed = gdb.execute("show args", to_string=True).partition('"')[2].rpartition('"')[0]
+            (self.folder / "arguments").write_text(typed, errors="surrogateescape")
 
     def on_create(self, point: gdb.Breakpoint) -> None:
         self.ignores_host &= not point.visible
@@ -185,6 +190,14 @@ class Session:
         self.owes_libraries = self.symbols.debugs_kernels and all(map(self.is_only_for_kernels, points))
         self.ignores_host = self.owes_libraries
         self.list_breakpoints()
+        if self.owes_libraries and gdb.parameter("auto-solib-add"):  # gdb reads the loader's before the run begins
+            gdb.set_parameter("auto-solib-add", False)
+            self.skips_loader = True
+
+    def on_resume(self, _: Any) -> None:
+        if self.skips_loader:
+            self.skips_loader = False
+            gdb.set_parameter("auto-solib-add", True)
 
     def load_libraries(self) -> None:
         if self.owes_libraries and gdb.selected_thread() and gdb.selected_thread().is_stopped():
@@ -222,5 +235,6 @@ def start(folder: Path, program: str) -> None:
     gdb.events.breakpoint_modified.connect(current.on_change)
     gdb.events.breakpoint_deleted.connect(current.on_delete)
     gdb.events.new_thread.connect(current.on_new_thread)
+    gdb.events.cont.connect(current.on_resume)
     gdb.events.exited.connect(current.on_exit)
     gdb.events.stop.connect(current.on_stop)
