@@ -53,5 +53,4 @@ def debugger(bench: Harness, _: Callable[[Sequence[str]], list[str]]) -> None:
     for command, start in (("next", "inner line"), ("reverse-next", "outer line")):
         steps = [TIMED.format(command)] * STEPS
         seconds = session(bench, f"tbreak {line_of(start)} if id == {LAST_THREAD}", "run", *steps)[0]
-        took = [1e3 * each for each in seconds]
-        table.add(command, statistics.median(took), max(took))
+        table.add(command, 1e3 * statistics.median(seconds), 1e3 * max(seconds))

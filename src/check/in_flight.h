@@ -9,7 +9,14 @@ void race_each_copy_in_flight(const RaceBlock *block, unsigned warp, unsigned la
                               void *context);
 
 // Of the other kinds, only counts are kept.
-typedef enum AsyncKind { ASYNC_BULK, ASYNC_WGMMA, ASYNC_TCGEN05, ASYNC_TENSOR_LOAD, ASYNC_TENSOR_STORE, ASYNC_KINDS } AsyncKind;
+typedef enum AsyncKind {
+    ASYNC_BULK,
+    ASYNC_WGMMA,
+    ASYNC_TCGEN05,
+    ASYNC_TENSOR_LOAD,
+    ASYNC_TENSOR_STORE,
+    ASYNC_KINDS
+} AsyncKind;
 typedef struct InFlight {
     bool is_open;     // one has been issued since the last commit, or for a load or a store, since the last wait
     uint32_t groups;  // that are committed, and have not ended

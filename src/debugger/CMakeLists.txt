@@ -18,4 +18,4 @@ install(DIRECTORY ${PROJECT_SOURCE_DIR}/editors DESTINATION share/doc/warpcheck)
 # Nothing calls into this layer: it joins in from a constructor.
 add_library(wc_debugger_attached INTERFACE)
 target_link_libraries(wc_debugger_attached INTERFACE wc_debugger)
-target_link_options(wc_debugger_attached INTERFACE LINKER:--undefined=warpcheck_found)
+target_link_options(wc_debugger_attached INTERFACE LINKER:--undefined=debugger_attach,--undefined=warpcheck_found)

@@ -110,21 +110,11 @@ static bool is_marked(CodePlace place) { return breakpoint_at(address_of_place(p
 
 static void forget_session(void) { remote_close(&session); }
 
-// With --host, gdb keeps a breakpoint here.
-__attribute__((visibility("default"))) void warpcheck_found(const char *severity, const char *message,
-                                                            const char *kind);
-NOINLINE void warpcheck_found(const char *severity, const char *message, const char *kind) {
-    __asm__("" : : "r"(severity), "r"(message), "r"(kind) : "memory"); // no instruction; it keeps the call
-}
+void debugger_attach(void); // the linker is told to take this
 
-static void show_to_gdb(const Finding *finding) {
-    warpcheck_found(severity_names[finding->severity], text_string(&finding->message), kind_names[finding->kind]);
-}
-
-__attribute__((constructor)) static void attach(void) {
+__attribute__((constructor)) void debugger_attach(void) {
     static const Inspector inspector = {
         consult, is_marked, watchpoints_record_access, modules_unload, could_stop, watchpoints_cover, is_wanted};
-    if (settings()->debug_host) finding_observe(show_to_gdb);
     if (settings()->debug_host || settings()->debug_folder) host_link_announce();
     if (!settings()->debug_folder) return;
     inspect_attach(&inspector);

@@ -40,13 +40,13 @@ def test_conditions_watchpoints_and_the_way_back():
         cuda block 0 => has ended
         watch -l points[700].x
         continue => Old value = 0$ => New value = 2100$ => {focus(60, 1)}
-        reverse-continue => Old value = 2100$ => New value = 0$ => {focus(60, 1)}
+        reverse-continue => Old value = 2100$ => New value = <never written>$ => {focus(60, 1)}
         delete
         break {at("strided")}
         reverse-continue => in the past
         reverse-continue => {focus(60, 1)}
         print i => = 444$
-        print points[444].x => = 0$
+        print points[444].x => = <never written>$
         set var i = 0 => Cannot access memory
         delete
         next => ^{line("strided") - 1}\s
@@ -616,6 +616,35 @@ def test_an_mbarrier_and_copies_in_flight():
         info cuda groups => 1 committed group of bulk stores, of which 0 may still read
         advance 19
         info cuda groups => has nothing in flight""",
+    )
+
+
+def test_a_finding_in_compiled_code_stops_at_its_instruction():
+    source = r"""__global__ void sums(float *out, const float *in) {
+        float sum = 0;
+        for (int i = 0; i < 40; i++) {
+            if ((threadIdx.x + i) % 3) sum += i;
+            sum += in[threadIdx.x == 70 && i == 33 ? 128 : threadIdx.x];
+            sum = sum * 0.5f + 1;
+        }
+        out[threadIdx.x] = sum;
+    }
+    __device__ float in[128], out[128];
+    int main() {
+        float *from, *to;
+        cudaGetSymbolAddress((void **)&from, in);
+        cudaGetSymbolAddress((void **)&to, out);
+        sums<<<1, 128>>>(to, from);
+    }"""
+    debug(
+        [build_text(source, "-g -G -arch=sm_90")],
+        rf"""run => \[out-of-bounds\] => ^5\s => {focus(70)}
+        print i => = 33$
+        tbreak 6 if i == 5 && threadIdx.x == 70
+        reverse-continue => ^6\s => {focus(70)}
+        continue => \[out-of-bounds\] => {focus(70)}
+        continue => exited normally => !cannot go backwards""",
+        env={"WARPCHECK_COMPILE": "everything"},
     )
 
 

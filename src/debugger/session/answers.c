@@ -128,7 +128,9 @@ static bool write_memory(const char *at, UNUSED Text *reply) {
     return is_written;
 }
 
-static bool insert_point(const char *at, UNUSED Text *reply) { return points_change(at, true) || tracee.shell_has_failed; }
+static bool insert_point(const char *at, UNUSED Text *reply) {
+    return points_change(at, true) || tracee.shell_has_failed;
+}
 static bool remove_point(const char *at, UNUSED Text *reply) { return points_change(at, false); }
 
 static bool find_thread_local(const char *at, Text *reply) {

@@ -39,7 +39,7 @@ extern DebugSession session;
 void session_end_program(void);
 bool session_start_program(const char *packet); // the rest of a vRun packet
 void session_take_arguments(void);
-void session_tell_user(const char *words);      // only while gdb waits
+void session_tell_user(const char *words); // only while gdb waits
 
 // run_control.c
 bool run_control_resume(const char *packet); // gives false if the packet is not for that

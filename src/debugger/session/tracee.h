@@ -54,7 +54,7 @@ typedef struct Tracee {
     uint64_t passed_signals; // bit n - 1 stands for signal n
     pid_t serving;           // the thread that answers for a stopped kernel; it passes all that would stop it
     bool debugs_kernels;
-    bool shell_has_failed; // gdb knows of the process by then, so that is held as it exits
+    bool shell_has_failed;                      // gdb knows of the process by then, so that is held as it exits
     bool enters_kernel;                         // a step has come to a kernel's host stub
     void (*on_exit)(pid_t process, int status); // of any child of ours
     void (*on_step_into_launch)(void);

@@ -60,7 +60,9 @@ static bool is_left_to_debugger(const ChainEmitter *self, uint32_t index) {
            !(ir_has(op->info->ir, IR_IS_REMOVABLE | IR_HAS_TARGET) || op->info->ir->opcode == IR_LOAD);
 }
 
-static AsmOperand in_break(size_t offset, unsigned size) { return in_memory(ZYDIS_REGISTER_RCX, (int64_t)offset, size); }
+static AsmOperand in_break(size_t offset, unsigned size) {
+    return in_memory(ZYDIS_REGISTER_RCX, (int64_t)offset, size);
+}
 
 static void emit_break_test(ChainEmitter *self, uint32_t index) {
     Text *code = self->code;

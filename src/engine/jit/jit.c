@@ -85,11 +85,10 @@ static void compile_function(Kernel *kernel, const Code *function, bool takes_al
     PUT(&self.code, INT3, {0}); // so that no offset is 0
     for (size_t i = 0; is_ready && i < function->ir.blocks.count; i++)
         compile_block(&self, &function->ir.blocks.items[i]);
-    // A debugger must see the ops one by one.
-    if (is_ready && !debugger_hooks) emit_chain(&self.code, function, self.links);
+    if (is_ready) emit_chain(&self.code, function, self.links);
     const uint8_t *code = is_ready && !self.code.failed ? make_executable(kernel, &self.code) : NULL;
     for (size_t i = 0; code && i < function->op_count; i++) {
-        uint32_t entry = debugger_hooks ? self.links[i].sequence : self.links[i].entry;
+        uint32_t entry = self.links[i].entry;
         if (entry) __atomic_store_n(&function->ops[i].run, (Handler *)(code + entry), __ATOMIC_RELEASE);
     }
     if (code) __atomic_add_fetch(&kernel->compiled_ops, self.op_count, __ATOMIC_RELAXED);

@@ -1,6 +1,6 @@
 # The libcuda.so.1 that stands in front of the real driver.
 file(GLOB sources CONFIGURE_DEPENDS *.c)
-add_library(wc_forwarder SHARED ${sources})
+add_library(wc_forwarder SHARED ${sources} ../../debugger/found.c)
 export_api(wc_forwarder DRIVER 0)
 target_compile_definitions(wc_forwarder PRIVATE CUDA_ENABLE_DEPRECATED
                            TOOLKIT_FOLDER="${CUDA_INCLUDE_DIR}/..")

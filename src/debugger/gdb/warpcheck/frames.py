@@ -37,7 +37,7 @@ def is_library(frame: gdb.Frame) -> bool:
 
 def users_frame() -> gdb.Frame | None:
     for frame in stub.frames():
-        is_system = Path(gdb.solib_name(frame.pc()) or "").name.startswith("libc.so")
+        is_system = Path(gdb.solib_name(frame.pc()) or "").name.startswith(("libc.so", "libcuda.so", "libcudart.so"))
         if not (is_library(frame) or is_system or frame.type() == gdb.SIGTRAMP_FRAME):
             return frame
     return None

@@ -7,7 +7,7 @@ import gdb
 
 from . import frames
 
-FOUND = "warpcheck_found"  # in debugger/attach.c
+FOUND = "warpcheck_found"  # in debugger/found.c
 ARGUMENT_REGISTERS = ("rdi", "rsi", "rdx")
 SKIPS = ("-rfunction ^dim3::dim3", "-gfile cuda_runtime.h", "-gfile crt/*")
 
@@ -28,7 +28,8 @@ class Host:
         self.findings = None
 
     def on_load(self, event: Any) -> None:
-        if Path(event.new_objfile.filename).name != frames.OUR_LIBRARY:
+        path = Path(event.new_objfile.filename)
+        if path.name != frames.OUR_LIBRARY and path.resolve() != frames.OUR_FOLDER / "gpu/libcuda.so.1":
             return
         if self.stops_at_findings:
             self.forget()
