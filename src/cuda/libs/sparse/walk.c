@@ -33,7 +33,7 @@ static void add_entries(const SparseMatrix *matrix, SparseEntries *entries, int6
 bool sparse_entries(SparseCall *call, const SparseMatrix *matrix, int member, SparseEntries *entries) {
     const void *offsets = sparse_part(call, matrix, OFFSETS, member),
                *indices = sparse_part(call, matrix, INDICES, member);
-    bool wide = is_wide(matrix), is_coo = matrix->format == FORMAT_COO;
+    bool wide = is_wide(matrix), is_coo = offsets && matrix->format == FORMAT_COO;
     int64_t lines = is_coo ? 1 : sparse_line_count(matrix), base = matrix->base;
     *entries = (SparseEntries){scratch_take(&call->scratch, sparse_part_length(matrix, VALUES), sizeof(SparseEntry))};
     if (!entries->items) return false;
