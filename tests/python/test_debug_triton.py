@@ -11,7 +11,8 @@ PROGRAM = Path(__file__).with_name("programs") / "triton_stepped.py"
 line = partial(debugging.line, source=PROGRAM, mark="#")
 
 
-def test_a_kernel_is_stepped_by_its_python_lines():
+def test_a_kernel_is_stepped_by_its_python_lines(monkeypatch, tmp_path):
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))  # a shared one may hold the path of another checkout
     result = debug(
         [sys.executable, PROGRAM],
         rf"""break {PROGRAM.name}:{line("load")} if blockIdx.x == 1
