@@ -26,7 +26,15 @@ void race_tensor_map_read(RaceBlock *block, const Access *access);
 
 // What a proxy fence lets through: ordinary writes to one state space for the asynchronous proxy, or to a tensor map
 // for the copies that use it, which takes both halves. The acquire is of the one map at the address `map`.
-typedef enum ProxyFence { FENCE_SHARED, FENCE_GLOBAL, FENCE_MAP_RELEASE, FENCE_MAP_ACQUIRE, PROXY_FENCES } ProxyFence;
+// fence.mbarrier_init is of the same sort: it lets only mbarrier.init through a relaxed arrival.
+typedef enum ProxyFence {
+    FENCE_SHARED,
+    FENCE_GLOBAL,
+    FENCE_MAP_RELEASE,
+    FENCE_MAP_ACQUIRE,
+    FENCE_BARRIER_INIT,
+    PROXY_FENCES
+} ProxyFence;
 void race_proxy_fence(RaceBlock *block, unsigned warp, LaneMask lanes, ProxyFence fence, uint64_t map);
 // The ordinary writes so far to these bytes of the block's shared memory need no fence.
 void race_proxy_exempt(RaceBlock *block, uint32_t offset, uint32_t size);

@@ -60,6 +60,28 @@ bool dataflow_is_gathered(const KernelCode *code, Site load, Site store) {
     return to_load.count && is_gathered(code, code->entry, to_load, to_store);
 }
 
+static bool signals_mbarrier(const PtxInstruction *written) {
+    return written->operation == PTX_OP_MBARRIER
+               ? ptx_has(written, PTX_MOD_ARRIVE) || ptx_has(written, PTX_MOD_ARRIVE_DROP)
+               : ptx_has(written, PTX_MOD_COMPLETE_TX_BYTES);
+}
+
+bool dataflow_is_gathered_before_arrival(const IrFunction *function, Site load) {
+    bool *signals = calloc(function->instructions.count, sizeof *signals), holds = false;
+    if (!signals) return false;
+    ARRAY_EACH (each, &function->instructions) signals[ir_index(function, each)] = signals_mbarrier(each->written);
+    ARRAY_EACH (each, &function->instructions) {
+        if (each->site != load || each->opcode != IR_LOAD || !may_overlap(each, PTX_SPACE_SHARED)) continue;
+        bool *is_fed = ir_find_collectives_fed(function, each);
+        IrRoute route = is_fed ? ir_find_worst_route(function, each, is_fed, signals) : IR_ROUTE_AROUND;
+        free(is_fed);
+        if (route != IR_NO_ROUTE) holds = route == IR_ROUTE_THROUGH;
+        if (route == IR_ROUTE_AROUND) break;
+    }
+    free(signals);
+    return holds;
+}
+
 bool dataflow_is_refill(const IrFunction *function, Site store) {
     size_t count = function->values.count;
     bool *from_shared = calloc(count, 3 * sizeof *from_shared), holds = false;

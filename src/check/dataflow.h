@@ -16,6 +16,9 @@ typedef struct KernelCode {
 // Whether what is loaded goes into a shuffle, vote, match or redux that lies on the way to the store.
 bool dataflow_is_gathered(const KernelCode *code, Site load, Site store);
 
+// Likewise, on the way to any arrival at an mbarrier or bulk load. One lane may then hand the buffer back for its warp.
+bool dataflow_is_gathered_before_arrival(const IrFunction *function, Site load);
+
 // Whether what is stored comes from other memory, and none of it from shared memory.
 bool dataflow_is_refill(const IrFunction *function, Site store);
 

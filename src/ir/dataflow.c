@@ -38,7 +38,10 @@ static bool may_hold_collective(Map *seen, const PtxInstruction *call) {
 }
 
 static bool is_collective(const IrInstruction *instruction) {
-    if (instruction->opcode != IR_CALL) return instruction->opcode == IR_COLLECTIVE;
+    PtxOperation operation = instruction->written->operation;
+    if (instruction->opcode != IR_CALL)
+        return instruction->opcode == IR_COLLECTIVE || operation == PTX_OP_MMA ||
+               (operation == PTX_OP_WMMA && ptx_has(instruction->written, PTX_MOD_MMA));
     Map seen = {0};
     bool holds = may_hold_collective(&seen, instruction->written);
     map_free(&seen);
@@ -94,7 +97,8 @@ bool *ir_find_collectives_fed(const IrFunction *function, const IrInstruction *l
 }
 
 // Each block keeps the best route to its start, which can only improve.
-IrRoute ir_find_route(const IrFunction *function, const IrInstruction *start, const bool *stops, const bool *goals) {
+static IrRoute find_route(const IrFunction *function, const IrInstruction *start, const bool *stops, const bool *goals,
+                          IrRoute after_stop) {
     uint8_t *on_entry = calloc(function->blocks.count, sizeof *on_entry);
     if (!on_entry) return IR_ROUTE_AROUND;
     IrRoute best = IR_NO_ROUTE;
@@ -104,7 +108,7 @@ IrRoute ir_find_route(const IrFunction *function, const IrInstruction *start, co
             IrRoute route = on_entry[block];
             for (uint32_t i = function->blocks.items[block].first; i < function->blocks.items[block].end; i++) {
                 if (goals[i] && route > best) best = route;
-                if (stops[i] && route) route = IR_ROUTE_THROUGH;
+                if (stops[i] && route) route = after_stop;
                 if (i == ir_index(function, start)) route = IR_ROUTE_AROUND;
             }
             for (unsigned n = ir_successors(function, block, next); n--;) {
@@ -115,4 +119,13 @@ IrRoute ir_find_route(const IrFunction *function, const IrInstruction *start, co
     }
     free(on_entry);
     return best;
+}
+
+IrRoute ir_find_route(const IrFunction *function, const IrInstruction *start, const bool *stops, const bool *goals) {
+    return find_route(function, start, stops, goals, IR_ROUTE_THROUGH);
+}
+
+IrRoute ir_find_worst_route(const IrFunction *function, const IrInstruction *start, const bool *stops,
+                            const bool *goals) {
+    return find_route(function, start, stops, goals, IR_NO_ROUTE) ?: ir_find_route(function, start, stops, goals);
 }

@@ -212,6 +212,9 @@ void work_suggest_wait(Text *hint, const Work *earlier, const Work *later) {
     if (!later)
         text_printf(hint, "wait for %s first: call cudaStreamSynchronize on %s, or cudaDeviceSynchronize", what,
                     earlier->stream_name);
+    else if (!later->kernel && prerequisites_hold(later->prerequisites, earlier->serial))
+        text_printf(hint, "a programmatic event happens before %s ends; let %s wait for an event recorded after it",
+                    what, later->call);
     else if (prerequisites_hold(later->prerequisites, earlier->serial))
         text_printf(hint,
                     "%s is launched early, and %s may run until it calls cudaGridDependencySynchronize() "

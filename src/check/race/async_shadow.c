@@ -149,7 +149,7 @@ static void judge_lanes(RaceBlock *block, const Access *access, LaneMask lanes) 
 
 void async_shadow_judge(RaceBlock *block, const Access *access) {
     const SharedShadow *shadow = &access->owner->shared;
-    if (shadow->async.always && access->proxy == PROXY_GENERIC) unit_shadow_access(block, access);
+    if (shadow->async.always && access->shape != SHAPE_BOX) unit_shadow_access(block, access);
     if (shadow->async.always &&
         !(shadow->async.counted && shadow->async.counted & regions_in(shadow, access_bounds(access))))
         return;

@@ -6,6 +6,7 @@
 #include "check/race/agents.h"
 #include "check/race/early_launch.h"
 #include "check/race/order.h"
+#include "check/race/proxy.h"
 #include "check/race/report.h"
 #include "check/race/streams.h"
 #include "check/race/volatile_data.h"
@@ -74,15 +75,27 @@ static bool has_taken_lock(const RaceBlock *block) {
     return false;
 }
 
-// With a load, whether it is gathered before the store; with 0, whether the store is a refill.
+static bool answer_of_code(const KernelCode *code, Site load, Site store) {
+    if (!load) return dataflow_is_refill(code->entry, store);
+    return store ? dataflow_is_gathered(code, load, store) : dataflow_is_gathered_before_arrival(code->entry, load);
+}
+
+// Whether the load is gathered before the store. With no store, before any arrival; with no load, whether the store is
+// a refill.
 static bool ask_of_code(RaceBlock *block, Site load, Site store) {
     const KernelCode *code = &block->launch->info.code;
     uint64_t question = (uint64_t)load << SITE_BITS | store,
              *answer = &block->answers[(load * 31 + store) % ANSWER_COUNT];
-    if (code->entry && *answer >> 1 != question)
-        *answer =
-            question << 1 | (load ? dataflow_is_gathered(code, load, store) : dataflow_is_refill(code->entry, store));
+    if (code->entry && *answer >> 1 != question) *answer = question << 1 | answer_of_code(code, load, store);
     return *answer & 1;
+}
+
+// Whether a read of shared memory is over for all its lanes once it is for one, which then hands the buffer back. A
+// lane's own store still needs __syncwarp(), or a gathering.
+static bool ends_for_whole_warp(RaceBlock *block, const Access *access, AccessRecord read) {
+    bool is_own_warp = record_agent(read) == block->agent && record_warp(read) == access->warp;
+    if (access->allocation || (is_own_warp && access->shape != SHAPE_BOX)) return false;
+    return site_moves_matrix(record_site(read)) || ask_of_code(block, record_site(read), 0);
 }
 
 // A store that changes nothing cannot disturb a read. But a tile that is refilled is the same only while the input is;
@@ -122,13 +135,22 @@ static bool find_volatile_cause(const ConflictQuery *query, bool is_acquirable, 
     return !is_acquirable || block->warps[query->access->warp].has_locked;
 }
 
-// Libraries set up their last barriers after their fence, so only a warp that has made none is held to it.
-static bool find_arrival_cause(const RaceBlock *block, const Access *access, Race *race) {
+static bool is_init_fenced(const RaceBlock *block, const Race *race, AccessRecord init) {
+    unsigned warp = race->later.thread / WARP_SIZE;
+    LaneMask fenced = proxy_fenced_lanes(block, warp, race->later.thread % WARP_SIZE, FENCE_BARRIER_INIT, 0,
+                                         record_agent(init), record_warp(init), record_epoch(init));
+    const IrFunction *entry = block->launch->info.code.entry;
+    return fenced >> race->earlier.thread % WARP_SIZE & 1 ||
+           (!block->launch->strict && block->warps[warp].has_fenced && entry &&
+            quirk_applies(QUIRK_LATE_BARRIER, entry->ptx->name));
+}
+
+static bool find_arrival_cause(const RaceBlock *block, AccessRecord old, Race *race) {
     race->arrival = block->weak_arrival.site;
     race->cause = site_sets_up_barrier(race->earlier.site) ? CAUSE_UNFENCED_INIT
                   : block->weak_arrival.is_relaxed         ? CAUSE_RELAXED_ARRIVAL
                                                            : CAUSE_NARROW_ARRIVAL;
-    return race->cause != CAUSE_UNFENCED_INIT || block->launch->strict || !block->warps[access->warp].has_fenced;
+    return race->cause != CAUSE_UNFENCED_INIT || !is_init_fenced(block, race, old);
 }
 
 // Decides what two unordered accesses of the same bytes amount to. Gives false if it is nothing.
@@ -155,7 +177,7 @@ static bool find_cause(ConflictQuery *query, AccessRecord old, LaneMask old_lane
     race->attempt = attempt_at_order(block, access->warp, lane, old);
     if (mutually_atomic(block->launch, query->piece->record, old)) return find_volatile_cause(query, !unseen, race);
     if (block->has_waited_weakly && unseen && !(unseen & ~order_known_lanes(block, access->warp, lane, old)))
-        return find_arrival_cause(block, access, race);
+        return find_arrival_cause(block, old, race);
     race->cause = !unseen ? CAUSE_NO_ACQUIRE : weaker == STRENGTH_WEAK ? CAUSE_UNORDERED : CAUSE_NARROW_SCOPE;
     if (race->is_silent) race->cause = CAUSE_SILENT_REFILL;
     if (is_beside_matrix(race)) race->cause = CAUSE_BESIDE_MATRIX;
@@ -272,6 +294,7 @@ static NOINLINE bool examine(void *context, unsigned table, uint64_t line, Acces
         LaneMask known = elements && !is_other_work
                              ? (needs_release ? order_visible_lanes : order_known_lanes)(block, access->warp, lane, old)
                              : 0;
+        if (known && known != ALL_LANES && is_old_read && ends_for_whole_warp(block, access, old)) continue;
         LaneMask gathered = elements && may_be_gathered ? order_gathered_lanes(block, lane, old) : 0;
         FOR_EACH_BIT (element, elements) {
             LaneMask old_lanes = record_lanes_at(old, element) & ~known;
@@ -285,6 +308,7 @@ static NOINLINE bool examine(void *context, unsigned table, uint64_t line, Acces
                          .cause = CAUSE_STREAMS,
                          .is_silent = is_silent};
             race.later.frees = query->frees;
+            race.is_by_copy = access->shape == SHAPE_BOX && access->proxy == PROXY_ASYNC;
             race.is_read_only = is_other_work && early_is_prerequisite(launch, block->unordered_work.serial) &&
                                 early_has_waited(block, access->warp, query->piece->lanes);
             bool same_value = is_other_work && !query->frees && race.earlier.kind == ACCESS_WRITE &&

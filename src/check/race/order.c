@@ -312,10 +312,11 @@ void race_phase_complete(RaceBlock *owner, uint32_t number) {
     race_barrier_complete(owner, number);
 }
 
-// Lanes tell one another by shuffles, and warps by flags with no fences, which no clock shows.
+// Lanes tell one another by shuffles, and warps by flags in shared memory with no fences, which no clock shows.
 bool race_knows_phase(const RaceBlock *block, unsigned warp, RaceBlock *owner, uint32_t number, bool earlier) {
     const BarrierClocks *barrier = barrier_at(owner, number);
-    if (!barrier || barrier->phase <= earlier || block->warps[warp].observed || block->observed_before_barrier)
+    if (!barrier || barrier->phase <= earlier ||
+        (block->warps[warp].observed | block->observed_before_barrier) & SOME_SHARED_WORD)
         return true;
     for (LaneMask rest = ALL_LANES; rest; rest &= ~order_lanes_alike(block, warp, rest))
         if (order_clock_lanes(block, warp, __builtin_ctz(rest), async_agent(owner, COMPLETION_BARRIER, number), 0,

@@ -23,6 +23,9 @@ static inline LaneMask order_lanes_alike(const RaceBlock *block, unsigned warp, 
 VectorClock *order_own_clock(const RaceBlock *block, unsigned warp, LaneMask lanes);
 Epoch order_next_epoch(RaceBlock *block, unsigned warp);
 
+// No word hashes to this bit of a filter. It says that one of the words is in shared memory.
+#define SOME_SHARED_WORD ((WordFilter)1 << 63)
+
 // The warp has read these words with strong accesses, or is ordered after a block that did.
 static inline void order_note_observed(RaceBlock *block, unsigned warp, WordFilter words) {
     block->warps[warp].observed |= words;

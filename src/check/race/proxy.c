@@ -25,7 +25,10 @@ static void join_renamed(VectorClock **into, const VectorClock *clock, AgentId f
 }
 
 void race_proxy_fence(RaceBlock *block, unsigned warp, LaneMask lanes, ProxyFence fence, uint64_t map) {
-    if (!block->launch->info.uses_async_proxy) return;
+    if (fence == FENCE_BARRIER_INIT)
+        block->warps[warp].has_fenced = true;
+    else if (!block->launch->info.uses_async_proxy)
+        return;
     AgentId agent = fenced_agent(block->agent, fence, map);
     ClockSet before = order_clocks_of(block, warp, lanes), news = {0};
     vclock_join(&before.known, before.unreleased);
@@ -34,7 +37,8 @@ void race_proxy_fence(RaceBlock *block, unsigned warp, LaneMask lanes, ProxyFenc
     join_renamed(&news.known, own, block->agent, agent);
     join_renamed(&news.known, before.known, block->agent, agent);
     order_join(block, warp, lanes, &news);
-    if (block->launch->clustered || block->observed) vclock_join(&block->fenced[fence], before.known);
+    if (fence != FENCE_BARRIER_INIT && (block->launch->clustered || block->observed))
+        vclock_join(&block->fenced[fence], before.known);
     vclock_unref(own);
     clocks_clear(&before);
     clocks_clear(&news);

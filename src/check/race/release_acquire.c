@@ -19,7 +19,7 @@ static uint64_t first_word(const Access *access, unsigned lane) {
 
 static unsigned word_count(const Access *access) { return (access->size + WORD - 1) / WORD; }
 
-static WordFilter filter_of_word(uint64_t word) { return (WordFilter)1 << (word * 0x9e3779b97f4a7c15u >> 58); }
+static WordFilter filter_of_word(uint64_t word) { return (WordFilter)1 << (word * 0x9e3779b97f4a7c15u >> 58) % 63; }
 
 static WordFilter filter_of(const Access *access, unsigned lane) {
     WordFilter filter = 0;
@@ -144,10 +144,10 @@ static void note_observed(RaceBlock *block, const Access *access) {
     WordFilter filter = 0;
     unsigned count = 0;
     FOR_EACH_BIT (lane, lanes) {
-        filter |= ++count > MAX_FILTERED_LANES ? UINT64_MAX : filter_of(access, lane);
-        if (filter == UINT64_MAX) break;
+        filter |= ++count > MAX_FILTERED_LANES ? ~SOME_SHARED_WORD : filter_of(access, lane);
+        if (filter == ~SOME_SHARED_WORD) break;
     }
-    order_note_observed(block, access->warp, filter);
+    order_note_observed(block, access->warp, filter | (access->allocation ? 0 : SOME_SHARED_WORD));
 }
 
 void race_observe(RaceBlock *block, const Access *access) {

@@ -163,6 +163,13 @@ static const char *hint_for_unordered(const RaceLaunch *launch, const Race *race
     if (site_sets_up_barrier(a->site) || site_sets_up_barrier(b->site))
         return same_block ? "let one thread initialise an mbarrier, with __syncthreads() between that and any use"
                           : "put cluster.sync() between mbarrier.init and another block's use of the barrier";
+    if (race->is_by_copy && !race->allocation && b->kind == ACCESS_READ)
+        return same_block
+                   ? "before the refill, wait until every reader has handed the buffer back, after its last read: "
+                     "at an mbarrier or with __syncthreads(); a lane that arrives for its warp needs __syncwarp() "
+                     "first"
+                   : "before the refill, wait until the readers in each block that it goes to have handed the "
+                     "buffer back: at an mbarrier that counts them all, or with cluster.sync()";
     if (a->frees)
         return same_block ? "put __syncthreads() before the free, so that every thread has finished with the memory"
                           : "free it in a later kernel, when every block has finished with it";

@@ -47,6 +47,7 @@ typedef struct Race {
     unsigned size;
     RaceCause cause;
     SyncAttempt attempt;
+    bool is_by_copy;   // the later is an asynchronous operation
     bool is_silent;    // one party reads, and the other stores the value that is there
     Hazard hazard;     // for CAUSE_IN_FLIGHT
     Site arrival;      // the weak one that came between the two

@@ -7,6 +7,7 @@
 #include "check/race/shared.h"
 
 #include "check/race/async_shadow.h"
+#include "check/race/block_exit.h"
 #include "check/race/judge.h"
 
 enum { FIRST_JOURNAL = 4 << 10, LONGEST_JOURNAL = 512 << 10 };
@@ -36,6 +37,7 @@ void shared_after_barrier(RaceBlock *block) {
 void shared_begin(RaceBlock *block) {
     SharedShadow *shadow = &block->shared;
     async_shadow_clear(block);
+    visits_clear(shadow);
     shadow->trace.barriers = 0;
     if (block->launch->clustered) tables_clear(&shadow->tables);
     shared_after_barrier(block);
@@ -45,6 +47,7 @@ void shared_destroy(RaceBlock *block) {
     tables_free(&block->shared.tables);
     owner_filter_free(&block->shared.owners);
     free(block->shared.journal);
+    free(block->shared.visits);
     trace_free(&block->shared.trace);
     async_shadow_free(&block->shared.async);
 }
@@ -240,6 +243,7 @@ static ALWAYS_INLINE bool passes_filters(RaceBlock *block, const Access *access,
 void shared_access(RaceBlock *block, const Access *access) {
     SharedShadow *shadow = &access->owner->shared;
     ASSERT(access->owner == block || block->launch->clustered);
+    if (UNLIKELY(access->owner != block)) visits_note(block, access);
     shared_leave_trace(access->owner);
     Regions regions = regions_of(shadow, access);
     if (shadow->only_read) end_only_read(shadow);

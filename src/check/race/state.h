@@ -96,6 +96,7 @@ typedef struct SharedShadow {
     bool only_read;     // nothing but reads has happened, and the regions do not show those yet
     bool has_suspected; // an access has got past the filters
     AsyncShadow async;
+    struct Visit *visits; // see block_exit.h; NULL until used
 } SharedShadow;
 
 // The chunk of an allocation's journal that a block is filling.
@@ -173,7 +174,7 @@ struct RaceBlock {
     uint64_t judged; // accesses, over all its blocks
     SharedShadow shared;
     struct AsyncQueues *queues; // for each warp; NULL until a lane issues a copy into a group
-    VectorClock *fenced[4];     // what it knew of other blocks at each kind of proxy fence
+    VectorClock *fenced[5];     // what it knew of other blocks at each kind of proxy fence
     Map barriers;
     Map sync_vars; // what its threads have released to one another, and all releases in its shared memory
     JournalCursor cursors[CURSOR_COUNT];

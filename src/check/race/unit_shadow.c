@@ -1,6 +1,7 @@
 #include "check/race/unit_shadow.h"
 
 #include "check/async.h"
+#include "check/quirks.h"
 #include "check/race/order.h"
 #include "check/race/proxy.h"
 #include "check/race/report.h"
@@ -176,7 +177,7 @@ static void access_chunk(UnitQuery *query, UnitChunk *chunk, uint64_t units, Lan
         if (is_in_flight(query, old, units)) report_lanes(query, lanes, old);
     chunk->written |= units;
     // Both CUTLASS and Triton give wgmma what cp.async has brought, with no fence. What it replaces needs none either.
-    if (access->completion) {
+    if (access->completion || access->proxy == PROXY_ASYNC) {
         trim(&chunk->ordinary, units);
         return;
     }
@@ -220,12 +221,20 @@ void unit_shadow_access(RaceBlock *block, const Access *access) {
     }
 }
 
+static bool is_by_memcpy_async(Site site) {
+    const SourcePoint *frames;
+    for (size_t i = site_frames(site, &frames); i--;)
+        if (quirk_applies(QUIRK_LIBCUXX_COPY, frames[i].function)) return true;
+    return false;
+}
+
 // A record does not say which lane wrote which unit. So one lane without a fence counts only if all units are touched.
 static void judge_fences(UnitQuery *query, UnitRecords *records, size_t chunk, uint64_t units) {
     ARRAY_EACH (old, records) {
         if (!(old->units & units)) continue;
         LaneMask unfenced = old->lanes & ~ended_lanes(query, old);
         if (!unfenced || (unfenced != old->lanes && (old->is_trimmed || old->units & ~units))) continue;
+        if (is_by_memcpy_async(query->access->site)) return;
         old->thread = old->warp * WARP_SIZE + __builtin_ctz(unfenced);
         report_operation(query, old, offset_of(chunk, old->units & units));
     }

@@ -378,7 +378,7 @@ static void lower_block_barrier(Builder *builder, const PtxInstruction *instruct
 
 void lower_barrier(Builder *builder, const PtxInstruction *instruction) {
     if (instruction->operation == PTX_OP_MEMBAR || instruction->operation == PTX_OP_FENCE) {
-        if (ptx_has(instruction, PTX_MOD_PROXY)) {
+        if (ptx_has(instruction, PTX_MOD_PROXY) || ptx_has(instruction, PTX_MOD_MBARRIER_INIT)) {
             lower_proxy_fence(builder, instruction);
             return;
         }

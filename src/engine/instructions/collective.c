@@ -295,9 +295,11 @@ void lower_collective(Builder *builder, const PtxInstruction *instruction) {
     Collective collective = {instruction->operation, PTX_MOD_UNKNOWN, instruction->types[0],
                              ptx_has(instruction, PTX_MOD_SYNC)};
     for (unsigned i = 0; i < instruction->modifier_count; i++)
-        if (instruction->modifiers[i] != PTX_MOD_SYNC && instruction->modifiers[i] != PTX_MOD_ABS &&
-            instruction->modifiers[i] != PTX_MOD_PROPAGATE_NAN)
+        if (instruction->modifiers[i] == PTX_MOD_ABS || instruction->modifiers[i] == PTX_MOD_PROPAGATE_NAN) {
+            if (collective.type != PTX_F32) ir_refuse(&builder->ir, "");
+        } else if (instruction->modifiers[i] != PTX_MOD_SYNC) {
             collective.variant = instruction->modifiers[i];
+        }
     unsigned has_result = collective.operation != PTX_OP_BAR, inputs = input_counts[collective.operation];
     if (!lower_expect(builder, instruction, has_result + inputs + collective.has_mask,
                       has_result + inputs + collective.has_mask))

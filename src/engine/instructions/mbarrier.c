@@ -50,10 +50,13 @@ static void judge_use(Mbarrier barrier, LaneMask lanes) {
     race_access(races, &access);
 }
 
-// Waits that fail, and the signals of asynchronous operations, are judged only the first time.
+// Waits that fail, and the signals of asynchronous operations, are judged only the first time. But another block must
+// outlast each signal of a copy or a commit.
 static void judge_first_use(Mbarrier barrier) {
     uint32_t *users = &barrier.history->users[barrier.warp->block->rank], own = 1u << barrier.warp->index;
-    if (!(*users & own)) judge_use(barrier, 1u << barrier.lane);
+    PtxOperation operation = barrier.op->info->written->operation;
+    bool signals_peer = barrier.owner != barrier.warp->block && (operation == PTX_OP_CP || operation == PTX_OP_TCGEN05);
+    if (signals_peer || !(*users & own)) judge_use(barrier, 1u << barrier.lane);
     *users |= own;
 }
 

@@ -23,6 +23,7 @@ static const Op *run_map_acquire(const Op *op, Warp *warp, uint8_t *registers, L
 }
 
 static unsigned fences_of(const PtxInstruction *instruction) {
+    if (ptx_has(instruction, PTX_MOD_MBARRIER_INIT)) return 1u << FENCE_BARRIER_INIT;
     if (ptx_has(instruction, PTX_MOD_TENSORMAP_GENERIC))
         return 1u << (ptx_has(instruction, PTX_MOD_ACQUIRE) ? FENCE_MAP_ACQUIRE : FENCE_MAP_RELEASE);
     if (ptx_has(instruction, PTX_MOD_ASYNC_GENERIC)) return 1u << FENCE_SHARED;

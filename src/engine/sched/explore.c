@@ -15,7 +15,7 @@
 #define MILLISECOND UINT64_C(1000000)
 
 // Unless --explore is given, trials share a budget of processor time: a fixed sum, or a part of the run so far.
-enum { DEFAULT_TRIALS = 4, BUDGET_DIVISOR = 4 };
+enum { DEFAULT_TRIALS = 4, BUDGET_DIVISOR = 4, LARGE_LAUNCH = 1 << 18 /* threads */ };
 static const uint64_t fixed_budget = 400 * MILLISECOND, shortest_trial = 25 * MILLISECOND;
 static const uint64_t longest_trial = 250 * MILLISECOND, longest_asked_trial = 60000 * MILLISECOND;
 static const uint64_t default_room = (uint64_t)32 << 20, asked_room = (uint64_t)2 << 30;
@@ -44,10 +44,12 @@ static uint64_t processor_time(void) {
 static bool is_asked_for(void) { return engine_options()->explore != EXPLORE_BY_BUDGET; }
 
 // 0 when the budget is used up.
-static uint64_t time_for_trial(void) {
+static uint64_t time_for_trial(const Launch *launch) {
     if (is_asked_for()) return longest_asked_trial;
     uint64_t share = (monotonic_nanoseconds() - first_launch_at) / BUDGET_DIVISOR;
     if (spent >= max_u64(share, fixed_budget)) return 0;
+    // Blocks are reordered only among their neighbours, so the first ones show as much as the rest.
+    if (launch->cluster_count * launch->cluster_blocks * launch->block_threads > LARGE_LAUNCH) return shortest_trial;
     return min_u64(max_u64((share - min_u64(share, spent)) / DEFAULT_TRIALS, shortest_trial), longest_trial);
 }
 
@@ -132,7 +134,7 @@ void explore_before_run(Launch *launch) {
     if (!exploration) return;
     bool has_ended = true;
     for (uint64_t done = 0, limit; done < trials && has_ended && !exploration->findings.count; done++) {
-        if (!(limit = time_for_trial())) break;
+        if (!(limit = time_for_trial(launch))) break;
         uint64_t start = processor_time();
         has_ended = run_trial(launch, exploration, launch->seed + done + 1, start + limit);
         spent += processor_time() - start;

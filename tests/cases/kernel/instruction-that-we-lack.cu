@@ -1,15 +1,15 @@
 // kind: unsupported
 // severity: warning
-// says: cannot run 'wgmma.fence.sync.aligned'
-// build: -gencode arch=compute_90a,code=compute_90a
-// gpu: no bug there
+// says: cannot run 'multimem.st.relaxed.gpu.global.u32'
+// build: -gencode arch=compute_90,code=compute_90
+// gpu: the instruction needs a multicast object there
 // What we cannot run is reported only when a thread reaches it.
 #include <cstdio>
 
+__device__ unsigned word;
+
 __global__ void maybe(bool reached) {
-#ifdef __CUDA_ARCH_FEAT_SM90_ALL
-    if (reached) asm volatile("wgmma.fence.sync.aligned;"); // <-- here
-#endif
+    if (reached) asm volatile("multimem.st.relaxed.gpu.global.u32 [%0], 1;" ::"l"(&word)); // <-- here
 }
 
 int main() {

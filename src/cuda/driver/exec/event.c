@@ -270,6 +270,16 @@ static CUresult require_uncaptured(const CudaEvent *event) {
                          "record it outside the capture, or with cudaEventRecordExternal");
 }
 
+// A programmatic event happens at its kernel's trigger, so it does not tell the host of that kernel's end.
+static void leave_out_prerequisites(Point *point) {
+    for (unsigned i = 0; i < point->prerequisites.count; i++) {
+        Work kernel;
+        if (!work_recall(point->prerequisites.serials[i], &kernel) || !clock_holds(&point->clock, kernel.serial))
+            continue;
+        point->clock.times.items[kernel.timeline] = kernel.time - 1;
+    }
+}
+
 CUresult cuEventSynchronize(CUevent handle) {
     CudaEvent *event;
     CUresult result = find_event(handle, &event) ?: require_uncaptured(event) ?: (event->record ? capture_forbid_unsafe_call() : CUDA_SUCCESS);
@@ -277,6 +287,7 @@ CUresult cuEventSynchronize(CUevent handle) {
     Context *context = event->object.context;
     Point point = {0};
     result = wait_at(event, &point);
+    leave_out_prerequisites(&point);
     if (event->ipc) schedule_advance();
     result = result ?: schedule_wait(&point, context);
     point_clear(&point);
@@ -290,7 +301,12 @@ CUresult cuEventQuery(CUevent handle) {
     if (event->ipc && __atomic_load_n(&event->ipc->counters->reached, __ATOMIC_ACQUIRE) <
                           __atomic_load_n(&event->ipc->counters->recorded, __ATOMIC_ACQUIRE))
         return call_fail_quietly(CUDA_ERROR_NOT_READY);
-    return schedule_query(&event->point, event->object.context);
+    Point point = {0};
+    point_join(&point, &event->point);
+    leave_out_prerequisites(&point);
+    result = schedule_query(&point, event->object.context);
+    point_clear(&point);
+    return result;
 }
 
 static CUresult require_timed(const CudaEvent *event, const char *which) {

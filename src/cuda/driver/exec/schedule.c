@@ -97,7 +97,9 @@ static void block_on(Task *task, Task *blocker) {
 static void take_prerequisites(Task *task, Point *point) {
     bool is_kernel = task->operation->type->begin_launch;
     if (task->operation->starts_early) prerequisites_add(&point->prerequisites, point->kernel);
-    if (is_kernel && point->prerequisites.count) {
+    CUgraphNodeType type = task->operation->type->node_type;
+    bool may_overlap = is_kernel || type == CU_GRAPH_NODE_TYPE_MEMCPY || type == CU_GRAPH_NODE_TYPE_MEMSET;
+    if (may_overlap && point->prerequisites.count) {
         task->open.prerequisites = point->prerequisites;
         task->open.work.prerequisites = &task->open.prerequisites;
     }

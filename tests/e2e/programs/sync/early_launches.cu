@@ -189,3 +189,28 @@ SCENARIO(nothing_overlaps) {
     launch_with(early(), stream, prefetches, out, middle);
     for (int i = 0; i < 20; i++) launch_with(early(), stream, counts, counter);
 }
+
+// Launches `produce`, and gives an event that happens at its trigger, or in the mended program at its end.
+static cudaEvent_t produce_with_event(cudaStream_t stream, int *out) {
+    cudaLaunchAttribute attribute = {cudaLaunchAttributeProgrammaticEvent};
+    cudaEvent_t event = attribute.val.programmaticEvent.event = new_event();
+    launch_with(attribute, stream, produce, out);
+    if (fixed) cudaEventRecord(event, stream);
+    return event;
+}
+
+// bug: stream-race error: a programmatic event happens before produce ends
+SCENARIO(copy_after_a_programmatic_event) {
+    Zeroed<int> middle(N), out(N);
+    Stream one, other;
+    cudaStreamWaitEvent(other, produce_with_event(one, middle));
+    cudaMemcpyAsync(out, middle, N * sizeof(int), cudaMemcpyDeviceToDevice, other); // <-- here
+}
+
+// bug: stream-race error: while produce
+SCENARIO(host_waits_for_a_programmatic_event) {
+    Zeroed<int> middle(N), out(N);
+    Stream one, other;
+    cudaEventSynchronize(produce_with_event(one, middle));
+    prefetches<<<1, N, 0, other>>>(middle, out); // <-- here
+}

@@ -2,6 +2,8 @@
 #include "../reported/scenario.h"
 
 #include <cstdint>
+#include <cuda/barrier>
+#pragma nv_diag_suppress static_var_with_dynamic_init
 
 #define PTX(text, ...) asm volatile(text ::__VA_ARGS__ : "memory")
 #define AT(pointer) "r"((unsigned)__cvta_generic_to_shared(pointer))
@@ -254,3 +256,141 @@ __global__ void hands_back(int *data) {
     }
 }
 SCENARIO(relaxed_hand_back) { run(hands_back, 64); }
+
+// Thread 0 refills one stage, which lane 0 of each warp hands back with no __syncwarp().
+template <class Consume> __device__ __forceinline__ void one_lane_hands_back(int *data, Consume consume) {
+    __shared__ __align__(16) int tile[WORDS];
+    __shared__ uint64_t full, empty;
+    if (!threadIdx.x) INIT(&full, 1);
+    if (!threadIdx.x) INIT(&empty, blockDim.x / 32);
+    __syncthreads();
+    int sum = 0;
+    for (int round = 0; round < ROUNDS; round++) {
+        if (!threadIdx.x) {
+            WAIT(&empty, ~round & 1);
+            EXPECT(&full, TILE_BYTES);
+            COPY(tile, data + round * WORDS, &full);
+        }
+        WAIT(&full, round & 1);
+        sum += consume(tile);
+        if (threadIdx.x % 32 == 0) ARRIVE(&empty);
+    }
+    data[512 + threadIdx.x] = __shfl_xor_sync(~0u, sum, 1);
+}
+
+// bug: data-race error: a lane that arrives for its warp needs __syncwarp()
+KERNEL sums_late(int *data) {
+    bool gathers = Fixed || !data[0];
+    one_lane_hands_back(data, [=](const int *tile) {
+        int value = tile[threadIdx.x % WORDS]; // <-- here
+        return gathers ? __reduce_add_sync(~0u, value) : value;
+    });
+}
+SCENARIO(one_lane_hands_back_what_was_not_gathered) { run(EITHER(sums_late), 64); }
+
+// correct: all lanes have loaded a matrix, or fed a product, once one has.
+template <bool LoadsMatrix> __global__ void multiplies(int *data) {
+    one_lane_hands_back(data, [](const int *tile) {
+        int a, c = 0, d = 0;
+        if (LoadsMatrix) {
+            asm volatile("ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%0}, [%1];"
+                         : "=r"(a)
+                         : AT(tile + threadIdx.x % 8 * 4)
+                         : "memory");
+            return a;
+        }
+        asm volatile("mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0, %1}, {%2}, {%2}, {%0, %1};"
+                     : "+r"(c), "+r"(d)
+                     : "r"(tile[threadIdx.x % WORDS]));
+        return c + d;
+    });
+}
+SCENARIO(one_lane_hands_back_a_matrix) {
+    run(multiplies<true>, 64);
+    run(multiplies<false>, 64);
+}
+
+// bug: data-race warning: phase 0 expects 32 arrivals
+KERNEL takes_ticket(int *data) {
+    __shared__ uint64_t met;
+    __shared__ int ticket;
+    if (!threadIdx.x) {
+        INIT(&met, Fixed ? 64 : 32);
+        ticket = atomicAdd(data, 1);
+    }
+    __syncthreads();
+    ARRIVE(&met); // <-- here
+    if (threadIdx.x >= 32) PTX("{ .reg .pred p; mbarrier.test_wait.parity.shared.b64 p, [%0], 0; }", AT(&met));
+    data[512 + threadIdx.x] = ticket;
+}
+SCENARIO(count_is_too_small_after_a_ticket) { run(EITHER(takes_ticket), 64); }
+
+// bug: data-race warning: fence.mbarrier_init
+KERNEL PAIR fences_first(int *) {
+    __shared__ uint64_t greeted;
+    PTX("fence.mbarrier_init.release.cluster;");
+    PTX("mbarrier.init.shared.b64 [%0], 1;", AT(&greeted));
+    if (Fixed) PTX("fence.mbarrier_init.release.cluster;");
+    PTX("barrier.cluster.arrive.relaxed; barrier.cluster.wait;");
+    PTX("mbarrier.arrive.shared::cluster.b64 _, [%0];", "r"(in_peer(&greeted))); // <-- here
+    WAIT(&greeted, 0);
+}
+SCENARIO(initialisation_follows_its_fence) { run(EITHER(fences_first), 1, 2); }
+
+// bug: data-race error: through a relaxed arrival
+KERNEL PAIR fences_only_barriers(int *data) {
+    __shared__ int value;
+    if (!threadIdx.x) value = data[0];
+    PTX("fence.mbarrier_init.release.cluster;");
+    if (Fixed) __syncthreads();
+    PTX("barrier.cluster.arrive.relaxed; barrier.cluster.wait;"); // <-- here
+    data[512 + blockIdx.x * 64 + threadIdx.x] = value;
+}
+SCENARIO(barrier_fence_is_taken_for_a_release) { run(EITHER(fences_only_barriers), 64, 2); }
+
+// bug: data-race error: may come after its owner has exited
+KERNEL PAIR leaves_first(int *data) {
+    __shared__ uint64_t done;
+    if (!threadIdx.x) INIT(&done, 1 + 128);
+    CLUSTER_SYNC();
+    // The flag, which orders nothing, makes the peer's arrival come first in this run.
+    if (!blockIdx.x) {
+        while (atomicAdd(data, 0) == 1) {}
+        ARRIVE(&done);
+        if (Fixed) WAIT(&done, 0);
+    } else if (!threadIdx.x) {
+        PTX("mbarrier.arrive.shared::cluster.b64 _, [%0];", "r"(in_peer(&done))); // <-- here
+        atomicAdd(data, 1);
+    }
+}
+SCENARIO(exit_before_one_arrival_among_many) { run(EITHER(leaves_first), 128, 2); }
+
+// bug: data-race error: asynchronous copy that has not been waited for
+KERNEL reuses_tile(int *data) {
+    __shared__ __align__(16) int tile[WORDS];
+    __shared__ uint64_t full;
+    INIT(&full, 1);
+    EXPECT(&full, TILE_BYTES);
+    COPY(tile, data, &full);
+    if (Fixed) WAIT(&full, 0);
+    INIT(tile, 1); // <-- here
+    WAIT(&full, 0);
+}
+SCENARIO(barrier_is_set_up_under_a_copy) { run(EITHER(reuses_tile), 1); }
+
+// bug: data-race error: races with a read by another warp
+KERNEL doubles_in_place(int *data) {
+    __shared__ __align__(16) int tile[64];
+    __shared__ cuda::barrier<cuda::thread_scope_block> full;
+    if (!threadIdx.x) init(&full, blockDim.x);
+    __syncthreads();
+    for (int round = 0; round < 2; round++) {
+        if (!threadIdx.x) cuda::memcpy_async(tile, data + round * 64, cuda::aligned_size_t<16>(sizeof tile), full);
+        full.arrive_and_wait();
+        tile[threadIdx.x] *= 2;
+        __syncthreads();
+        data[512 + threadIdx.x] += tile[63 - threadIdx.x]; // <-- here
+        if (Fixed) __syncthreads();
+    }
+}
+SCENARIO(memcpy_async_needs_a_barrier_but_no_fence) { run(EITHER(doubles_in_place), 64); }
