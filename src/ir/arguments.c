@@ -58,7 +58,7 @@ static bool find_passed(const IrActivation *at, IrValue word, IrValue *passed) {
 }
 
 static bool moves_halves(const IrInstruction *instruction, unsigned outputs) {
-    return instruction && instruction->ptx && instruction->ptx->operation == PTX_OP_MOV && instruction->count == 3 &&
+    return instruction->ptx && instruction->ptx->operation == PTX_OP_MOV && instruction->count == 3 &&
            instruction->outputs == outputs;
 }
 
@@ -66,11 +66,11 @@ static bool moves_halves(const IrInstruction *instruction, unsigned outputs) {
 static bool visit_caller(ArgumentSearch *search, const IrInstruction *definition, IrValue value, bool is_index) {
     const IrActivation *at = search->at;
     bool joins = moves_halves(definition, 1);
-    if (!joins && definition != at->function->instructions.items) return false;
+    if (!joins && ir_index(at->function, definition)) return false;
     if (!find_passed(at, joins ? before_moves(at->function, ir_input(definition, 0)) : value, &value)) return false;
     if (joins) {
         const IrInstruction *split = ir_definition(at[1].function, before_moves(at[1].function, value));
-        if (!moves_halves(split, 2)) return false;
+        if (!split || !moves_halves(split, 2)) return false;
         value = ir_input(split, 0);
     }
     search->at++;
