@@ -76,9 +76,9 @@ static void run_begin(Run *run, Clock *stream, unsigned blocks, unsigned threads
     run->launch = race_launch_begin(&(RaceLaunchInfo){&run->work.work,
                                                       run->work.work.kernel,
                                                       {{blocks, 1, 1}, {threads, 1, 1}, {cluster, 1, 1}},
-                                                      &tile,
-                                                      1,
-                                                      MEMORY_BYTES,
+                                                      .shared = &tile,
+                                                      .shared_count = 1,
+                                                      .shared_size = MEMORY_BYTES,
                                                       .uses_async_proxy = run_uses_async_proxy});
     assert_non_null(run->launch);
     for (unsigned i = 0; i < blocks && i < MAX_BLOCKS; i++) {
