@@ -75,6 +75,7 @@ def try_tiles_that_leave_spare_threads():
         ("adds", 64, lambda x: x),
         ("branches", 16, lambda x: x.tanh().sin()),
         ("shuffles", 16, lambda x: x - x.max()),
+        ("shuffles", 128, lambda x: x - x.max()),
     ]:
         x = torch.rand(13, device="cuda")
         before = x.clone()
