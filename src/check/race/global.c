@@ -56,6 +56,9 @@ static AllocationUse *enter_locked(RaceShadow *shadow, const RaceLaunch *launch,
         shadow->signaller = max_u64(shadow->signaller, other->serial);
         if (other->has_released) shadow->releaser = max_u64(shadow->releaser, other->serial);
     }
+    // A use that stands for earlier ones has counted only once.
+    shadow->unordered_writers = max_u64(shadow->unordered_writers, writers_unordered(&shadow->writers.all, work));
+    shadow->may_hide_change = shadow_may_hide_change_locked(shadow, work);
     __atomic_store_n(&shadow->tables.live, returns ? shadow->tables.made : 0, __ATOMIC_RELEASE);
     __atomic_store_n(&shadow->current_launch, launch->first, __ATOMIC_RELEASE);
     AccessClass class = access_class(access);
@@ -152,6 +155,7 @@ void global_access(RaceBlock *block, const Access *access) {
     RaceShadow *shadow = NULL;
     bool filters = filtering_can_take(block, access);
     ShadowTable *table = table_for(block, access, &shadow, &filters);
+    if (shadow && access->kind == ACCESS_WRITE) shadow_note_writer(shadow, block->launch->info.work, !access->compares);
     if (!table && shadow && filters) {
         if (filtering_access(block, shadow, access)) return;
         table = table_for(block, access, &shadow, &(bool){false});

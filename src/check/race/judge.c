@@ -245,6 +245,11 @@ static bool is_dropped_read(const RaceLaunch *launch, const Race *race, LaneMask
     return false;
 }
 
+static bool may_hide_change(const Allocation *allocation) {
+    const RaceShadow *shadow = allocation ? __atomic_load_n(&allocation->races, __ATOMIC_ACQUIRE) : NULL;
+    return shadow && shadow->may_hide_change;
+}
+
 // Goes through the lanes of the piece, and the elements of `old` that each of them touches.
 static NOINLINE bool examine(void *context, unsigned table, uint64_t line, AccessRecord old) {
     ConflictQuery *query = context;
@@ -263,7 +268,7 @@ static NOINLINE bool examine(void *context, unsigned table, uint64_t line, Acces
         // more turn.
         if (store.who & RECORD_UPDATES || !is_silent_by_chance(query, store, is_other_work && !is_old_read))
             return true;
-        is_silent = true;
+        is_silent = !(is_other_work && !is_old_read && may_hide_change(access->allocation));
     }
     if (is_other_work ? !other_work_conflicts(query, table_class(table), old)
                       : is_rolled_back(launch, old) ||

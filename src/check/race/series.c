@@ -276,7 +276,8 @@ void race_series_write(RaceBlock *block, AccessSeries *series, const Access *acc
 static NOINLINE void note_in_parts(RaceBlock *block, AccessSeries *series, uint64_t origin, LaneMask lanes,
                                    unsigned warp, LaneMask silent) {
     JournalChunk *chunk = global_cursor(block, series->allocation)->chunk;
-    const RaceShadow *shadow = series->allocation->races;
+    RaceShadow *shadow = series->allocation->races;
+    shadow_note_writer(shadow, block->launch->info.work, lanes & ~silent);
     for (int is_silent = 1; is_silent >= 0; is_silent--) {
         LaneMask part = is_silent ? silent : lanes & ~silent;
         if (!part) continue;

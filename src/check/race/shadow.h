@@ -7,6 +7,7 @@
 
 #include "check/race/state.h"
 #include "check/race/touch_filter.h"
+#include "check/race/writers.h"
 
 // A part of a journal, filled by one block at a time.
 typedef struct JournalChunk {
@@ -57,6 +58,8 @@ typedef struct RaceShadow {
     bool has_released, has_filtered_reads;
     uint64_t signaller, releaser; // the latest unordered work that made a strong write here, or a release
     uint64_t unordered_writers;   // how many uses that are not ordered before that launch have written; exact below 2
+    bool may_hide_change;         // as shadow_may_hide_change_locked has it for that launch
+    Writers writers;
     TouchFilter filter;
     ShadowTables tables;
     pthread_mutex_t lock;
@@ -109,6 +112,18 @@ static inline size_t shadow_longest_journal(const RaceShadow *shadow) {
 static ALWAYS_INLINE void shadow_note_filtered_read(RaceShadow *shadow) {
     if (!__atomic_load_n(&shadow->has_filtered_reads, __ATOMIC_RELAXED))
         __atomic_store_n(&shadow->has_filtered_reads, true, __ATOMIC_RELAXED);
+}
+
+static ALWAYS_INLINE void shadow_note_writer(RaceShadow *shadow, const Work *work, bool changes) {
+    if (LIKELY(writers_have(&shadow->writers, work, changes))) return;
+    pthread_mutex_lock(&shadow->lock);
+    writers_add(&shadow->writers, work, changes);
+    pthread_mutex_unlock(&shadow->lock);
+}
+
+// Whether a silent store's record may have taken the place of a change that is just as unordered with `work`.
+static inline bool shadow_may_hide_change_locked(const RaceShadow *shadow, const Work *work) {
+    return writers_unordered(&shadow->writers.changing, work) && writers_unordered(&shadow->writers.all, work) > 1;
 }
 
 static inline AccessClasses classes_against(AccessClass class) {

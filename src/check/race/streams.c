@@ -43,10 +43,22 @@ typedef struct StreamQuery {
     AgentGroup group;
     bool group_is_ordered;
     bool passes_silent, has_passed_silent; // stores that changed nothing
+    bool has_found;
+    unsigned table; // these three are of the record that was found
+    uint64_t line;
+    AgentGroup earlier;
 } StreamQuery;
+
+// Where a line keeps each record is chance, and differs with proofs. So the lowest byte is named, by its latest work.
+static bool is_better(const StreamQuery *search, uint64_t offset, Site site) {
+    if (offset != search->race.offset) return offset < search->race.offset;
+    if (search->group.serial != search->earlier.serial) return search->group.serial > search->earlier.serial;
+    return site > search->race.earlier.site;
+}
 
 static bool search_record(void *context, unsigned table, uint64_t line, AccessRecord old) {
     StreamQuery *search = context;
+    if (search->has_found && (table != search->table || line != search->line)) return false;
     AgentGroup *group = &search->group;
     if (record_agent(old) - group->first >= group->count) {
         *group = agents_find(record_agent(old));
@@ -58,22 +70,29 @@ static bool search_record(void *context, unsigned table, uint64_t line, AccessRe
     bool is_signal =
         search->work ? class == CLASS_READ && record_strength(old) : record_strength(old) >= STRENGTH_SYSTEM;
     if (is_signal && !search->race.later.frees && !search->is_dry_run) {
-        if (class != CLASS_READ) streams_trust(group->serial);
+        if (class != CLASS_READ && !search->has_found) streams_trust(group->serial);
         return true;
     }
     search->has_passed_silent |= search->passes_silent && record_is_silent(old);
     if (search->passes_silent && record_is_silent(old)) return true;
     unsigned element = __builtin_ctz(record_elements(old));
+    uint64_t offset = max_u64(search->lowest, (line * WARP_SIZE + element) << table_size_log(table));
+    if (search->has_found && !is_better(search, offset, record_site(old))) return true;
+    search->has_found = true;
+    search->table = table;
+    search->line = line;
+    search->earlier = *group;
     search->race.earlier = side_of_record(old, class, __builtin_ctz(record_lanes_at(old, element)));
-    search->race.offset = max_u64(search->lowest, (line * WARP_SIZE + element) << table_size_log(table));
+    search->race.offset = offset;
     search->race.size = 1u << table_size_log(table);
-    return false;
+    return !search->is_dry_run;
 }
 
 static bool search_run(void *context, uint64_t offset, uint64_t size) {
     StreamQuery *search = context;
     search->lowest = offset;
-    return tables_each(search->tables, search->set, offset, offset + size - 1, search_record, search);
+    tables_each(search->tables, search->set, offset, offset + size - 1, search_record, search);
+    return !search->has_found;
 }
 
 // Reports the first conflict, and gives whether there was one.
@@ -90,14 +109,14 @@ static bool search_locked(RaceShadow *shadow, const Access *access, Range bytes,
     FOR_EACH_BIT (class, against)
         search.set |= tables_of_class(class) & __atomic_load_n(&shadow->tables.made, __ATOMIC_ACQUIRE);
     // A copy out draws only a warning from a store that changed nothing, so it looks for a worse one first.
-    search.passes_silent = work && access->kind == ACCESS_READ;
+    search.passes_silent = work && access->kind == ACCESS_READ && !shadow_may_hide_change_locked(shadow, work);
     bool found = !box_each_range(access->box, access->origin, EVERY_BYTE, search_run, &search);
     if (!found && search.has_passed_silent) {
         search.passes_silent = false;
         found = search.race.is_silent = !box_each_range(access->box, access->origin, EVERY_BYTE, search_run, &search);
     }
     if (found && !is_dry_run)
-        report_outside_kernel(work, work ? work->stack : access->stack, &search.group, &search.race);
+        report_outside_kernel(work, work ? work->stack : access->stack, &search.earlier, &search.race);
     return found;
 }
 

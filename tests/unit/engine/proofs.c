@@ -169,22 +169,17 @@ typedef struct Outcome {
     uint64_t memory;
     unsigned count;
     uint64_t findings[MAX_FINDINGS]; // the kind, the severity and the first place
-    bool has_stream_race, has_ended;
+    bool has_ended;
 } Outcome;
 
 static Outcome *outcome;
-static unsigned launch_count;
 
 static void note_finding(const Finding *finding) {
     const Location *place = finding->locations;
     if (getenv("PROOFS_SEED"))
         printf("proves %d: %s, lines %u and %u\n%s", engine_options()->proves, text_string(&finding->message),
                place[0].frames->ptx_line, place[1].frames->ptx_line, text_string(&finding->details));
-    // The tables keep some of what earlier launches wrote, and which depends on the order within each. That can decide
-    // between an error and a warning, and so how races with other streams are folded.
-    if (finding->kind == KIND_STREAM_RACE && launch_count > 1)
-        outcome->has_stream_race = true;
-    else if (outcome->count < MAX_FINDINGS)
+    if (outcome->count < MAX_FINDINGS)
         outcome->findings[outcome->count++] =
             (uint64_t)place->frames->ptx_line << 16 | finding->kind << 4 | finding->severity;
 }
@@ -230,8 +225,7 @@ static void run_program(uint64_t seed) {
             for (size_t at = 0; at < buffers[i]->size; at++) buffers[i]->data[at] = at % 4 ? 0 : hash_mix(seed, at) % 8;
     }
     Clock stream = {0}, other_stream = {0};
-    launch_count = ONE_OF(1, 1, 2, 3, 12);
-    for (unsigned left = launch_count; left--;) launch_on(&stream, loaded, &plan, buffers, left);
+    for (unsigned left = ONE_OF(1, 1, 2, 3, 12); left--;) launch_on(&stream, loaded, &plan, buffers, left);
     unsigned ending = below(4);
     if (ending == 0) launch_on(&other_stream, loaded, &plan, buffers, 0);
     if (ending == 1) copy_on(&other_stream, buffers[1]);
@@ -267,8 +261,7 @@ static void proofs_change_no_finding(UNUSED void **state) {
         run_apart(seed, false, &both[0]);
         run_apart(seed, true, &both[1]);
         clean += !both->count;
-        if (both[0].memory == both[1].memory && both[0].has_stream_race == both[1].has_stream_race &&
-            !memcmp(both[0].findings, both[1].findings, sizeof both->findings))
+        if (both[0].memory == both[1].memory && !memcmp(both[0].findings, both[1].findings, sizeof both->findings))
             continue;
         print_error("seed %lu: %u findings become %u\n", seed, both[0].count, both[1].count);
         differing++;
