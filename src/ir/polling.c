@@ -45,6 +45,28 @@ static IrPolling use_by(const IrFunction *function, const IrInstruction *user, c
     return may_be_shared && ptx_space(load->written) != PTX_SPACE_SHARED ? IR_TESTS : IR_FETCHES;
 }
 
+// Whether it asks which is the greater of the loaded value and another variable.
+static bool ranks(const IrFunction *function, const IrInstruction *test, IrValue loaded) {
+    if (test->opcode != IR_COMPARE || !test->written || ptx_has(test->written, PTX_MOD_EQ) ||
+        ptx_has(test->written, PTX_MOD_NE))
+        return false;
+    IrValue a = ir_input(test, 0), b = ir_input(test, 1);
+    return (a == loaded || b == loaded) && !ir_is_constant(function, a == loaded ? b : a);
+}
+
+// As in `if (mine > *best) *best = mine`, where a flag would be compared or replaced with a constant.
+static bool keeps_extreme(const IrFunction *function, const IrInstruction *load) {
+    bool is_ranked = false;
+    for (size_t at = ir_index(function, load); load->outputs && at < function->instructions.count; at++) {
+        const IrInstruction *each = &function->instructions.items[at];
+        is_ranked |= ranks(function, each, load->operands[0]);
+        if (is_ranked && each->opcode == IR_STORE && ir_input(each, 0) == ir_input(load, 0) &&
+            each->immediate == load->immediate && !ir_is_constant(function, ir_input(each, 1)))
+            return true;
+    }
+    return false;
+}
+
 IrPolling ir_polling_of(const IrFunction *function, const IrInstruction *load) {
     bool *marks = calloc(function->values.count, sizeof *marks);
     if (!marks) return IR_POLLS;
@@ -55,5 +77,5 @@ IrPolling ir_polling_of(const IrFunction *function, const IrInstruction *load) {
         if (polling != IR_POLLS && ir_any_marked(marks, IR_INPUTS(each)))
             polling = max_u64(polling, use_by(function, each, load));
     free(marks);
-    return polling;
+    return polling == IR_TESTS && keeps_extreme(function, load) ? IR_FETCHES : polling;
 }

@@ -265,7 +265,7 @@ static void explain(Finding *finding, const RaceLaunch *launch, const Race *race
         text_printf(message, "lanes exchange data through volatile %s with no __syncwarp()", object);
         text_printf(hint,
                     "since sm_70 lanes need not run in step; put __syncwarp() between each read and write, or use "
-                    "__shfl_down_sync()");
+                    "__shfl_down_sync(); where other warps take part too, it takes __syncthreads()");
         break;
     case CAUSE_BESIDE_MATRIX:
         text_printf(message, "lanes exchange data through %s, by a matrix load or store, with no __syncwarp()", object);

@@ -50,11 +50,11 @@ static void explain(const LibraryWork *work, const LibraryArgument *argument, Fi
         return;
     }
     if (!operand->is_scalar) describe_shape(&finding->details, operand);
+    if (operand->hint && finding->kind == KIND_OUT_OF_BOUNDS)
+        text_printf(&finding->hint, "%s%s", finding->hint.length ? "; " : "", operand->hint);
     if (finding->hint.length || finding->kind == KIND_INVALID_POINTER) return;
     if (finding->kind == KIND_UNINITIALIZED_READ && (operand->usage & TIMES_BETA) == TIMES_BETA)
         text_printf(&finding->hint, "it is read because beta is not 0");
-    else if (operand->hint && finding->kind == KIND_OUT_OF_BOUNDS)
-        text_printf(&finding->hint, "%s", operand->hint);
     else if (!operand->is_vector && operand->step_name && operand->step > operand->rows)
         text_printf(&finding->hint, "if its %s follow one another with no padding, %s is %" PRId64,
                     operand->by_rows ? "rows" : "columns", operand->step_name, operand->rows);

@@ -41,6 +41,14 @@ KERNEL adds(volatile int *data, int *) {
 }
 SCENARIO(lost_update) { run(EITHER(adds), 4, 1); }
 
+// bug: data-race warning: use an atomic such as atomicAdd
+KERNEL keeps_best(volatile int *data, int *) {
+    int mine = 1000 + blockIdx.x;
+    if (Fixed) atomicMax((int *)data, mine);
+    if (!Fixed && mine > *data) *data = mine; // <-- here
+}
+SCENARIO(lost_maximum) { run(EITHER(keeps_best), 4, 1); }
+
 // bug: data-race warning: before it is set and after it is seen
 KERNEL locks(volatile int *data, int *flags) {
     while (atomicExch(flags, 1)) {}
