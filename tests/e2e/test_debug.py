@@ -96,6 +96,56 @@ def test_a_large_grid_stops_as_if_its_blocks_ran_in_order(jobs, compiled):
     assert re.search(r"\b0 wrong", result.stdout)
 
 
+COUNTING = """__device__ int bins[64], seen[2048];
+__device__ unsigned last;
+extern "C" __global__ void count(int *out, int faulty, int peeking) {
+    for (int round = 0; round < 8; round++) atomicAdd(&bins[(threadIdx.x + round) % 64], 1);
+    if (blockIdx.x == peeking && !threadIdx.x) out[0] = bins[9];
+    if (blockIdx.x == faulty && !threadIdx.x) out[1] = 1;
+}
+extern "C" __global__ void look(int *out, int faulty, int) {
+    if (!threadIdx.x) seen[blockIdx.x] = *(volatile int *)bins;
+    for (int round = 0; round < 8; round++) atomicAdd(&bins[(threadIdx.x + round) % 64], 1);
+    if (blockIdx.x == faulty && !threadIdx.x) out[1] = 1;
+}
+extern "C" __global__ void mix(int *out, int faulty, int) {
+    for (int round = 0; round < 8; round++) atomicAdd(&bins[(threadIdx.x + round) % 64], 1);
+    if (!threadIdx.x) atomicAdd(&last, blockIdx.x), atomicXor(&last, blockIdx.x * 7);
+    if (blockIdx.x == faulty && !threadIdx.x) out[1] = 1;
+}
+int main(int, char **argv) {
+    int *out;
+    cudaMalloc(&out, sizeof *out);
+    char mode = *argv[1];
+    auto kernel = mode == 'l' ? look : mode == 'm' ? mix : count;
+    kernel<<<2048, 32>>>(out, mode == 'r' ? -1 : 1500, mode == 'r' ? 1500 : -1);
+    return cudaFree(out);
+}"""
+
+
+@pytest.mark.parametrize("mode", ["count", "look", "mix", "race"])
+def test_atomics_before_a_finding_are_as_if_blocks_ran_in_order(mode):
+    last = 0
+    for block in range(1501):
+        last = (last + block) ^ block * 7
+    seen = ", ".join(map(str, range(1000, 1100)))
+    own = {"look": f"print ((int *)&seen)[1000]@100 => = .{seen}.$", "mix": f"print last => = {last}$"}
+    debug(
+        [build_text(COUNTING, "-g -lineinfo -arch=sm_90"), mode],
+        rf"""run => {"race" if mode == "race" else "out-of-bounds"} => {focus(0, 1500)}
+        print ((int *)&bins)[20] => = {8 * 1501}$
+        {own.get(mode, "print last => = 0$")}
+        break {"count" if mode == "race" else mode} if blockIdx.x == 700
+        reverse-continue => {focus(0, 700)} => in the past
+        print ((int *)&bins)[20] => = {8 * 700}$
+        delete
+        reverse-continue => (reverse-execution|recorded) history => !cannot
+        print ((int *)&bins)[20] => = 0$""",
+        "--jobs",
+        "2",
+    )
+
+
 @pytest.mark.parametrize("compiled", ["nothing", "", "everything"])
 def test_breakpoints_amid_hot_arithmetic_see_every_variable(compiled):
     source = """__global__ void mix(int *out) {

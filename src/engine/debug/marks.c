@@ -1,15 +1,26 @@
 // Marks the ops that the inspecting loop must attend to, by swapping their handler. Its OpInfo keeps the real one.
 // What lies between marks may then be compiled. Marks last from launch to launch, so that the compiled code does.
 #include "engine/debug/state.h"
+#include "engine/instructions/atomic.h"
 #include "engine/state/hooks.h"
+#include "engine/traits.h"
 
 #include <string.h>
 
+typedef struct MarkedKernel {
+    const Code *entry;
+    const uint8_t *entry_roles; // which most stores ask for
+    bool has_breakpoint;
+    bool sees_order;     // of atomics on global memory
+    Reduction reduction; // what those do, if they all do the same
+} MarkedKernel;
+
 static struct {
     const Kernel *kernel; // the one that was updated last
+    MarkedKernel latest;  // and what is known of it
     size_t code_count;
     bool is_current;
-    Map kernels; // the set of those that are marked
+    Map kernels; // a MarkedKernel for each that is marked
     Map codes;   // for each Code, an OpRole set for each op
     Arena arena;
 } marks;
@@ -18,7 +29,9 @@ static uint32_t index_in(const PtxBody *body, const PtxInstruction *written) {
     return min_u64(((uintptr_t)written - (uintptr_t)body->instructions) / sizeof *written, body->instruction_count);
 }
 
-static const uint8_t *roles_of(const Code *code) { return map_get(&marks.codes, (uintptr_t)code); }
+static const uint8_t *roles_of(const Code *code) {
+    return code == marks.latest.entry ? marks.latest.entry_roles : map_get(&marks.codes, (uintptr_t)code);
+}
 bool marks_cover(const Code *code) { return roles_of(code); }
 
 CodePlace place_of_op(const Code *code, const Op *op) {
@@ -38,7 +51,25 @@ static unsigned role_in_replay(const IrInstruction *instruction) {
     return !strcmp(name, "vprintf") || !strcmp(name, "malloc") ? OP_REPLAYED : OP_FINAL;
 }
 
-static bool mark_code(Kernel *kernel, Code *code) {
+// Integer sums, minima and the like come out the same in any order, if no thread looks at them or orders by them.
+static void note_order(MarkedKernel *marked, const Code *code, const Op *op) {
+    const PtxInstruction *written = op->info->written;
+    marked->sees_order |= written->operation == PTX_OP_MEMBAR || written->operation == PTX_OP_FENCE;
+    if ((opcode_of(op) != IR_LOAD && opcode_of(op) != IR_ATOMIC) || ptx_space(written) == PTX_SPACE_SHARED) return;
+    if (opcode_of(op) == IR_LOAD) {
+        marked->sees_order |= traits_of(op).order != ORDER_WEAK;
+        return;
+    }
+    Reduction reduction = reduction_of(written);
+    if (!marked->reduction.operation) marked->reduction = reduction;
+    marked->sees_order |= !atomic_commutes(code, op) || reduction.operation != marked->reduction.operation ||
+                          reduction.type != marked->reduction.type;
+}
+
+bool marks_may_stop(void) { return marks.latest.has_breakpoint || inspection.interest.wants_accesses; }
+bool marks_atomics_commute(void) { return !marks.latest.sees_order && !marks_may_stop(); }
+
+static bool mark_code(Kernel *kernel, MarkedKernel *marked, Code *code) {
     const PtxBody *body = code->body;
     uint8_t *roles = ARENA_NEW(&marks.arena, uint8_t, code->op_count);
     bool *seen = ARENA_NEW(&marks.arena, bool, body->instruction_count + 1);
@@ -50,6 +81,8 @@ static bool mark_code(Kernel *kernel, Code *code) {
         if (!seen[place.instruction]) roles[i] = OP_STARTS | (inspection.inspector->is_marked(place) ? OP_MARKED : 0);
         seen[place.instruction] = true;
         roles[i] |= role_in_replay(instruction);
+        marked->has_breakpoint |= (roles[i] & OP_MARKED) != 0;
+        note_order(marked, code, &code->ops[i]);
         bool is_attended = roles[i] & ~OP_STARTS || instruction->opcode == IR_STORE ||
                            instruction->opcode == IR_ATOMIC || instruction->opcode == IR_CALL ||
                            (instruction->opcode == IR_LOAD && inspection.interest.wants_accesses);
@@ -65,14 +98,17 @@ void inspect_marks_changed(void) { __atomic_store_n(&marks.is_current, false, __
 void marks_update(Kernel *kernel) {
     if (UNLIKELY(!__atomic_load_n(&marks.is_current, __ATOMIC_RELAXED))) {
         __atomic_store_n(&marks.is_current, true, __ATOMIC_RELAXED);
+        marks.latest = (MarkedKernel){0};
         map_free(&marks.kernels);
         map_free(&marks.codes);
         arena_free(&marks.arena);
     } else if (LIKELY(marks.kernel == kernel && marks.code_count == kernel->codes.count)) {
         return;
     }
-    if (!map_get(&marks.kernels, (uintptr_t)kernel)) {
-        if (!map_put(&marks.kernels, (uintptr_t)kernel, kernel)) {
+    MarkedKernel *marked = map_get(&marks.kernels, (uintptr_t)kernel);
+    if (!marked) {
+        marked = ARENA_NEW(&marks.arena, MarkedKernel, 1);
+        if (!marked || !map_put(&marks.kernels, (uintptr_t)kernel, marked)) {
             launch_out_of_memory(inspection.execution.launch);
             return;
         }
@@ -82,7 +118,10 @@ void marks_update(Kernel *kernel) {
     marks.code_count = kernel->codes.count;
     size_t cursor = 0;
     for (Code *code; (code = map_next(&kernel->codes, &cursor));)
-        if (!marks_cover(code) && !mark_code(kernel, code)) launch_out_of_memory(inspection.execution.launch);
+        if (!marks_cover(code) && !mark_code(kernel, marked, code)) launch_out_of_memory(inspection.execution.launch);
+    marked->entry = kernel->entry;
+    marked->entry_roles = map_get(&marks.codes, (uintptr_t)kernel->entry);
+    marks.latest = *marked;
 }
 
 unsigned marks_role(const Code *code, const Op *op) {

@@ -4,6 +4,7 @@
 #include <string.h>
 
 enum { CHUNK_BYTES = 16 << 10, CHUNK_WORDS = CHUNK_BYTES / WORD_BYTES };
+enum { NOTED_PLACES = 1 << 14, MAX_SPARES = 1 << 13 };
 
 typedef struct ChunkContents {
     uint8_t data[CHUNK_BYTES], words[CHUNK_WORDS];
@@ -22,9 +23,19 @@ typedef struct SavedChunk {
     bool in_epoch;
 } SavedChunk;
 
-// The keys of chunks that need no more noting; workers read it without the lock.
-static uint64_t noted[256];
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+typedef struct ChunkSpan {
+    uint64_t start, size;
+} ChunkSpan;
+
+// For each chunk that needs no more noting, its key plus `generation`. Workers read it without the lock.
+static uint64_t noted[NOTED_PLACES], generation;
+static pthread_mutex_t lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+// Contents without bits are used again by later launches, since new pages cost more than the copy does.
+static struct {
+    size_t count;
+    ChunkContents *items[MAX_SPARES];
+} spares;
+static pthread_mutex_t spares_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {
     bool is_on;
     ARRAY(SavedChunk *) chunks;
@@ -37,11 +48,30 @@ static bool is_gone(const SavedChunk *chunk) {
 
 static size_t word_count(const SavedChunk *chunk) { return round_up(chunk->size, WORD_BYTES) / WORD_BYTES; }
 
+static ChunkContents *contents_create(bool has_bits) {
+    pthread_mutex_lock(&spares_lock);
+    ChunkContents *contents = !has_bits && spares.count ? spares.items[--spares.count] : NULL;
+    pthread_mutex_unlock(&spares_lock);
+    return contents ? contents : malloc(sizeof *contents + has_bits * sizeof *contents->undefined);
+}
+
+static void drop(SavedChunk *chunk, MemoryVersion version) {
+    ChunkContents *contents = chunk->versions[version];
+    if (!contents) return;
+    chunk->versions[version] = NULL;
+    pthread_mutex_lock(&spares_lock);
+    if (!contents->has_bits && spares.count < MAX_SPARES)
+        spares.items[spares.count++] = contents;
+    else
+        free(contents);
+    pthread_mutex_unlock(&spares_lock);
+}
+
 static void keep(SavedChunk *chunk, MemoryVersion version) {
     const Definedness *shadow = chunk->allocation->definedness;
     bool has_bits = shadow && shadow->bits;
-    free(chunk->versions[version]);
-    ChunkContents *kept = chunk->versions[version] = malloc(sizeof *kept + has_bits * sizeof *kept->undefined);
+    drop(chunk, version);
+    ChunkContents *kept = chunk->versions[version] = contents_create(has_bits);
     if (!kept) {
         history_lose(HISTORY_NO_MEMORY);
         return;
@@ -73,7 +103,8 @@ static void restore(const SavedChunk *chunk, const ChunkContents *kept) {
     memcpy(shadow->taints + chunk->offset / WORD_BYTES, kept->undefined->taints, word_count(chunk) * sizeof(Taint));
 }
 
-static void forget_noted(void) { memset(noted, 0, sizeof noted); }
+// The step is more than any allocation has chunks.
+static void forget_noted(void) { generation += (uint64_t)1 << 32; }
 
 static void add_chunk(Allocation *allocation, uint64_t offset, uint64_t key) {
     Map *chunks = &inspection.history->chunks;
@@ -95,29 +126,48 @@ static void add_chunk(Allocation *allocation, uint64_t offset, uint64_t key) {
     chunk->changed = true;
 }
 
-void memory_note_write(Allocation *allocation, uint64_t offset, uint64_t size) {
-    uint64_t end = min_u64(offset + size, allocation->size);
-    for (offset -= offset % CHUNK_BYTES; offset < end; offset += CHUNK_BYTES) {
-        uint64_t key = hash_mix(allocation->serial, offset), *known = &noted[key % COUNT_OF(noted)];
-        if (__atomic_load_n(known, __ATOMIC_ACQUIRE) == key) continue;
-        pthread_mutex_lock(&lock);
-        if (!inspection.history->lost || inspection.is_replaying) add_chunk(allocation, offset, key);
-        pthread_mutex_unlock(&lock);
-        __atomic_store_n(known, key, __ATOMIC_RELEASE);
-    }
+static NOINLINE void note_chunk(Allocation *allocation, uint64_t offset, uint64_t key) {
+    pthread_mutex_lock(&lock);
+    if (!inspection.history->lost || inspection.is_replaying) add_chunk(allocation, offset, key);
+    pthread_mutex_unlock(&lock);
+    __atomic_store_n(&noted[key % NOTED_PLACES], key + generation, __ATOMIC_RELEASE);
 }
 
-void memory_note_stores(const uint64_t *addresses, LaneMask lanes, uint32_t size) {
-    uint64_t start = 0, room = 0; // the addresses of the chunk that was noted last
-    FOR_EACH_BIT (lane, lanes) {
-        if (LIKELY(addresses[lane] >= start && addresses[lane] - start + size <= room)) continue;
-        Allocation *allocation = allocation_holding(addresses[lane]);
-        if (!allocation || !allocation->data) continue;
-        uint64_t offset = addresses[lane] - allocation->address;
-        memory_note_write(allocation, offset, size);
-        start = addresses[lane] - offset % CHUNK_BYTES;
-        room = min_u64(allocation->address + allocation->size - start, CHUNK_BYTES);
+// An allocation's chunks have consecutive keys, so they do not take each other's places in `noted`.
+static ALWAYS_INLINE void note_range(Allocation *allocation, uint64_t offset, uint64_t size) {
+    uint64_t end = min_u64(offset + size, allocation->size),
+             key = hash_mix(allocation->serial, 0) + offset / CHUNK_BYTES;
+    for (offset -= offset % CHUNK_BYTES; offset < end; offset += CHUNK_BYTES, key++)
+        if (__atomic_load_n(&noted[key % NOTED_PLACES], __ATOMIC_ACQUIRE) != key + generation)
+            note_chunk(allocation, offset, key);
+}
+
+void memory_note_write(Allocation *allocation, uint64_t offset, uint64_t size) { note_range(allocation, offset, size); }
+
+// Notes one store, and gives the addresses of the chunk that it starts in.
+static ALWAYS_INLINE ChunkSpan note_store(uint64_t address, uint32_t size) {
+    Allocation *allocation = allocation_holding(address);
+    if (!allocation || !allocation->data) return (ChunkSpan){0};
+    uint64_t offset = address - allocation->address, start = offset - offset % CHUNK_BYTES;
+    note_range(allocation, offset, size);
+    return (ChunkSpan){allocation->address + start, min_u64(allocation->size - start, CHUNK_BYTES)};
+}
+
+static ALWAYS_INLINE bool holds(ChunkSpan span, uint64_t offset, uint32_t size) {
+    return offset < span.size && offset + size <= span.size;
+}
+
+void memory_note_stores(const uint64_t *addresses, uint64_t distance, LaneMask lanes, uint32_t size) {
+    if (!lanes) return;
+    ChunkSpan span = note_store(addresses[__builtin_ctz(lanes)] + distance, size);
+    if (lanes == ALL_LANES) {
+        uint64_t bound = 0; // no offset is greater
+        FOR_EACH_LANE (lane) bound |= addresses[lane] + distance - span.start;
+        if (holds(span, bound, size)) return;
     }
+    FOR_EACH_BIT (lane, lanes & (lanes - 1))
+        if (!holds(span, addresses[lane] + distance - span.start, size))
+            span = note_store(addresses[lane] + distance, size);
 }
 
 void memory_begin_epoch(void) {
@@ -131,8 +181,7 @@ bool memory_end_epoch(bool commits) {
         SavedChunk *chunk = *each;
         const ChunkContents *kept = commits || !can_undo ? NULL : contents_of(chunk, VERSION_EPOCH);
         if (kept) restore(chunk, kept);
-        free(chunk->versions[VERSION_EPOCH]);
-        chunk->versions[VERSION_EPOCH] = NULL;
+        drop(chunk, VERSION_EPOCH);
         chunk->in_epoch = false;
     }
     ARRAY_FREE(&epoch.chunks);
@@ -171,7 +220,7 @@ void memory_leave_history(void) { forget_noted(); }
 void memory_forget(ExecutionHistory *history) {
     size_t cursor = 0;
     for (SavedChunk *chunk; (chunk = map_next(&history->chunks, &cursor));) {
-        for (size_t version = 0; version < VERSION_COUNT; version++) free(chunk->versions[version]);
+        for (MemoryVersion version = 0; version < VERSION_COUNT; version++) drop(chunk, version);
         free(chunk);
     }
     map_free(&history->chunks);

@@ -2,9 +2,9 @@
 //
 // The inspector is shown one order of events: block after block. Blocks that do not signal to each other give the same
 // memory in any order, so a run of them, an epoch, can be tried at once, on a copy of the launch. Anything of note
-// aborts it: a breakpoint that holds, a watched access, a finding, an atomic on global memory, a call with effects
-// elsewhere. Then the epoch is undone, and that block later runs alone. An epoch that commits leaves the launch as if
-// it had run in order.
+// aborts it: a breakpoint that holds, a watched access, a finding, an atomic on global memory whose order may matter, a
+// call with effects elsewhere. Then the epoch is undone, and that block later runs alone. An epoch that commits leaves
+// the launch as if it had run in order.
 #include "engine/checks/faults.h"
 #include "engine/debug/state.h"
 #include "engine/options.h"
@@ -15,8 +15,10 @@
 #include <string.h>
 
 enum {
-    FIRST_BACKOFF = 1 << 14,     // ticks to run alone before an epoch; it doubles while epochs fail
-    EPOCH_NANOSECONDS = 6000000, // epochs grow to this length, which is what an abort costs
+    FIRST_BACKOFF = 1 << 14,           // ticks to run alone before an epoch; it doubles while epochs fail
+    EPOCH_NANOSECONDS = 6000000,       // epochs grow to this length, which is what an abort costs
+    FREE_EPOCH_NANOSECONDS = 40000000, // or to this, and at once, where only a finding could stop the kernel
+    MAX_GROWTH = 32,
     POLL_NANOSECONDS = 20000000,
     TICKS_PER_KEPT_CHUNK = 8192,
 };
@@ -151,9 +153,15 @@ static bool may_speculate(const Launch *launch, const Speculation *speculation) 
            !launch->parked && !launch->seed && launch->cluster_blocks == 1;
 }
 
+static uint64_t growth_after(uint64_t nanoseconds, bool is_free) {
+    if (!is_free) return nanoseconds < EPOCH_NANOSECONDS ? 2 : 1;
+    return max_u64(min_u64(FREE_EPOCH_NANOSECONDS / (nanoseconds + 1), MAX_GROWTH), 1);
+}
+
 // Gives the first cluster that is still to run. The last one always is.
 static uint64_t run_epochs(Launch *launch, Speculation *speculation, WorkerState *worker_states, uint64_t next) {
     uint64_t last = launch->cluster_count - 1, limit = last, size = engine_options()->jobs;
+    bool is_free = !marks_may_stop();
     // Even an interrupt waits until the block that aborted is reached, so that it comes in the block that hangs.
     while (limit - next > 1 && !launch->result && (limit < last || !inspection.inspector->is_wanted())) {
         uint64_t end = min_u64(next + size, limit), start = monotonic_nanoseconds();
@@ -163,9 +171,12 @@ static uint64_t run_epochs(Launch *launch, Speculation *speculation, WorkerState
         if (ticks) {
             next = end;
             speculation->backoff = 0;
-            if (monotonic_nanoseconds() - start < EPOCH_NANOSECONDS) size *= 2;
+            size = min_u64(size * growth_after(monotonic_nanoseconds() - start, is_free), last);
         } else {
             limit = lowest_abort == NEVER ? next : lowest_abort;
+            // The epochs on the way there must end before they poll for an interrupt.
+            if (is_free) size = engine_options()->jobs;
+            is_free = false;
             speculation->backoff = 2 * max_u64(speculation->backoff, FIRST_BACKOFF);
         }
     }

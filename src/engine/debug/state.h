@@ -104,7 +104,7 @@ void speculation_abort(Launch *copy, const Cluster *cluster);
 
 // memory.c: the versions of what the launch has written. Workers may note writes at the same time.
 void memory_note_write(Allocation *allocation, uint64_t offset, uint64_t size);
-void memory_note_stores(const uint64_t *addresses, LaneMask lanes, uint32_t size);
+void memory_note_stores(const uint64_t *addresses, uint64_t distance, LaneMask lanes, uint32_t size); // at their sums
 void memory_keep(MemoryVersion version);
 void memory_restore(MemoryVersion version);
 bool memory_equals(MemoryVersion version);
@@ -125,6 +125,9 @@ typedef enum OpRole {
 } OpRole;
 void marks_update(Kernel *kernel);
 bool marks_cover(const Code *code);
+// Of the kernel that was updated last, as far as it is decoded:
+bool marks_may_stop(void);        // it has a breakpoint, or memory is watched
+bool marks_atomics_commute(void); // nothing can tell in which order its blocks make their atomics
 unsigned marks_role(const Code *code, const Op *op);
 CodePlace place_of_op(const Code *code, const Op *op);
 

@@ -7,7 +7,6 @@ static void note_access(Warp *warp, const WatchedAccess *watched, bool signals) 
     Launch *launch = warp_launch(warp);
     const Inspector *inspector = inspection.inspector;
     bool is_watched = inspection.interest.wants_accesses;
-    if (watched->writes) memory_note_stores(watched->addresses, watched->lanes, watched->size);
     if (!launch->is_speculative)
         chain_break.is_wanted |= is_watched && inspector->watches_access(watched);
     else if (signals || (is_watched && inspector->could_watch(watched)))
@@ -25,15 +24,23 @@ static WatchedAccess watched_access_of(Warp *warp, const uint64_t *addresses, La
                            kind != ACCESS_READ};
 }
 
-static bool is_strong_write(AccessKind kind, Order order) {
-    return kind == ACCESS_ATOMIC || (kind == ACCESS_WRITE && order != ORDER_WEAK);
+// Whether a write to global memory must come in the order of the blocks. The race check tells if a plain access meets
+// an atomic that need not.
+static bool is_signal(const Op *op, const Warp *warp, AccessKind kind, Order order, uint64_t address) {
+    if (kind != ACCESS_ATOMIC) return kind == ACCESS_WRITE && order != ORDER_WEAK;
+    const Allocation *allocation = allocation_holding(address);
+    return opcode_of(op) != IR_ATOMIC || !marks_atomics_commute() || !warp->block->races || !allocation ||
+           allocation_on_host(allocation);
 }
 
 void inspect_transfer(const Transfer *transfer) {
     const Access *access = &transfer->access;
     WatchedAccess watched =
         watched_access_of(transfer->warp, transfer->addresses, access->mask, access->size, access->kind);
-    note_access(transfer->warp, &watched, access->allocation && is_strong_write(access->kind, access->order));
+    if (watched.writes) memory_note_stores(watched.addresses, 0, watched.lanes, watched.size);
+    note_access(transfer->warp, &watched,
+                access->allocation &&
+                    is_signal(transfer->op, transfer->warp, access->kind, access->order, access->allocation->address));
 }
 
 // Loads, stores and atomics mostly go around transfer_next. When they do, all lanes are in the first one's object.
@@ -44,16 +51,19 @@ static void note_plain_access(const Op *op, Warp *warp, AccessKind kind) {
     const void *row = op_row(op, warp->registers, operand);
     bool is_wide = row_class_of(info->types[operand]) == ROW_64;
     uint64_t windows = warp_launch(warp)->windows, offset = op->detail, addresses[WARP_SIZE];
-    bool is_global =
-        is_wide && ((const uint64_t *)row)[__builtin_ctz(warp->mask)] + offset - windows >= WINDOW_COUNT * WINDOW_SIZE;
-    if (!inspection.interest.wants_accesses && (kind == ACCESS_READ || !is_global)) return;
+    uint64_t first = is_wide ? ((const uint64_t *)row)[__builtin_ctz(warp->mask)] + offset : windows;
+    bool writes_global = kind != ACCESS_READ && first - windows >= WINDOW_COUNT * WINDOW_SIZE;
+    if (!inspection.interest.wants_accesses && !writes_global) return;
+    uint32_t size = elements * ptx_type_bits(info->types[!operand]) / 8;
+    if (writes_global) memory_note_stores(row, offset, warp->mask, size);
+    bool signals = writes_global && is_signal(op, warp, kind, traits_of(op).order, first);
+    if (!inspection.interest.wants_accesses && !signals) return;
     if (is_wide)
         FOR_EACH_LANE (lane) addresses[lane] = ((const uint64_t *)row)[lane] + offset;
     else
         FOR_EACH_LANE (lane) addresses[lane] = windows + (uint32_t)(((const uint32_t *)row)[lane] + offset);
-    WatchedAccess watched =
-        watched_access_of(warp, addresses, warp->mask, elements * ptx_type_bits(info->types[!operand]) / 8, kind);
-    note_access(warp, &watched, is_global && is_strong_write(kind, traits_of(op).order));
+    WatchedAccess watched = watched_access_of(warp, addresses, warp->mask, size, kind);
+    note_access(warp, &watched, signals);
 }
 
 void watch_before_op(const Op *op, Warp *warp) {

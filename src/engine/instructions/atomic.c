@@ -286,20 +286,31 @@ void atomic_reduce(Transfer *transfer, Reduction reduction, const uint8_t *opera
     }
 }
 
+// A thread that ignores the old value learns nothing from it, unless it says that it acquires.
+static ALWAYS_INLINE bool observes(const Code *code, const Op *op) {
+    return (op->info->outputs && ir_value(&code->ir, op->info->ir->operands[0])->use_count) ||
+           traits_of(op).order == ORDER_ACQUIRE || traits_of(op).order == ORDER_ACQ_REL;
+}
+
+bool atomic_commutes(const Code *code, const Op *op) {
+    Reduction reduction = reduction_of(op->info->written);
+    return !observes(code, op) && traits_of(op).order == ORDER_RELAXED && atomic_can_reduce(reduction) &&
+           ptx_type_class(reduction.type) < PTX_CLASS_FLOAT && reduction.operation != PTX_MOD_INC &&
+           reduction.operation != PTX_MOD_DEC;
+}
+
 static const Op *run_atomic(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
     Update update = {(PtxModifier)traits_of(op).used_bytes, op->info->written->types[0]};
     size_t outputs = op->info->outputs,
            count = (input_end(op) - outputs - 1) / (update.operation == PTX_MOD_CAS ? 2 : 1);
     uint64_t addresses[WARP_SIZE], olds[MAX_ELEMENTS][WARP_SIZE];
     size_t size = count * ptx_type_bits(op->info->types[outputs + 1]) / 8;
-    // A thread that ignores the old value learns nothing from it, unless it says that it acquires.
-    bool is_observed = (outputs && ir_value(&warp->frame->code->ir, op->info->ir->operands[0])->use_count) ||
-                       traits_of(op).order == ORDER_ACQUIRE || traits_of(op).order == ORDER_ACQ_REL;
+    bool is_observed = observes(warp->frame->code, op);
     AtomicSums *combined = &warp->block->cluster->combined;
     bool *watches = &warp_launch(warp)->kernel->watches_memory,
          has_watched = __atomic_load_n(watches, __ATOMIC_RELAXED);
-    bool may_wait = combined->is_adding =
-        adds_words(update) && !is_observed && !has_watched && !engine_options()->debugging;
+    bool may_wait = combined->is_adding = adds_words(update) && !is_observed && !has_watched &&
+                                          (!engine_options()->debugging || warp_launch(warp)->is_speculative);
     Transfer transfer;
     bool is_located = warp_launch(warp)->handlers->locate(&transfer, op, warp, size);
     combined->is_adding = false;

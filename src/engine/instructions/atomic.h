@@ -14,6 +14,8 @@ typedef struct Reduction {
 } Reduction;
 
 Reduction reduction_of(const PtxInstruction *instruction);
+// Whether the op gives nothing to its thread, and leaves the same in memory in any order with others like it.
+bool atomic_commutes(const Code *code, const Op *op);
 bool atomic_can_reduce(Reduction reduction);
 // Carries out the current access of one lane, which has been judged. `undefined` is NULL if the operands have no taint.
 void atomic_reduce(Transfer *transfer, Reduction reduction, const uint8_t *operands, const uint8_t *undefined,
