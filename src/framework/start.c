@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "check/host/heap.h"
+#include "finding/channel.h"
 #include "finding/finding.h"
 #include "finding/launch_counts.h"
 #include "finding/python_stack.h"
@@ -51,6 +52,14 @@ void *warpcheck_framework_start(const char *framework, ModuleInit *init) {
     text_free(&path);
     text_free(&source);
     return has_raised ? NULL : init();
+}
+
+// A launch is counted as run before it ceases to be pending.
+bool warpcheck_run_has_launched(void) {
+    static const RunCounter counters[] = {RUN_LAUNCHES_PENDING, RUN_LAUNCHES_CHECKED, RUN_LAUNCHES_LEFT_OUT};
+    for (size_t i = 0; i < COUNT_OF(counters); i++)
+        if (__atomic_load_n(channel_run_counter(counters[i]), __ATOMIC_ACQUIRE)) return true;
+    return false;
 }
 
 void warpcheck_torch_begin_backward(void) { python_stack_begin_backward(); }

@@ -57,6 +57,13 @@ def test_mistakes_are_found_at_their_lines(name, tmp_path):
     assert (mended.status, mended.kinds) == (0, []), mended.stderr
 
 
+@pytest.mark.parametrize("arguments", [[], ["--choose"]])
+def test_backward_passes_use_autograds_thread_where_it_can_matter(arguments):
+    result = check(sys.executable, PROGRAMS / "backward_threads.py", *arguments, env={"KERNELS": str(kernels())})
+    assert (result.status, result.kinds) == (0, []), result.stderr
+    assert result.stdout.split() == ["autograd", "caller", "caller", "autograd"]
+
+
 def test_compiled_models(tmp_path):
     caches = dict.fromkeys(["TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"], str(tmp_path))
     result = run("compiled.py", **caches)

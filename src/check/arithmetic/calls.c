@@ -5,45 +5,48 @@
 #include "check/uninit/defined.h"
 #include "check/uninit/definedness.h"
 #include "finding/settings.h"
+#include "host/x86_64/wide_moves.h"
 
 #include <math.h>
 #include <string.h>
 
-typedef uint64_t Words __attribute__((vector_size(16)));
+typedef uint64_t Words __attribute__((vector_size(32)));
 
 // A magnitude above some limit carries into its sign once the gap above that limit is added.
-typedef struct WorstScan {
+typedef struct LimitScan {
     const uint8_t *data;
-    uint64_t magnitudes, infinite_gaps, nan_gaps;
-    Words infinite, nan;
-} WorstScan;
+    uint64_t magnitudes, gaps;
+} LimitScan;
 
-static ALWAYS_INLINE void scan_words(WorstScan *scan, const uint8_t *bytes, size_t size) {
-    Words words = {0};
-    memcpy(&words, bytes, size);
-    scan->infinite |= (words & scan->magnitudes) + scan->infinite_gaps;
-    scan->nan |= (words & scan->magnitudes) + scan->nan_gaps;
+HOST_VECTOR_CLONES static bool is_within_limit(void *context, uint64_t offset, uint64_t size) {
+    const LimitScan scan = *(const LimitScan *)context;
+    const uint8_t *bytes = scan.data + offset;
+    Words sums = {0}, words;
+#pragma GCC unroll 4
+    for (uint64_t i = 0; i < size / sizeof words; i++) {
+        memcpy(&words, bytes + i * sizeof words, sizeof words);
+        sums |= (words & scan.magnitudes) + scan.gaps;
+    }
+    if (size % sizeof words) {
+        Words last = {0};
+        memcpy(&last, bytes + size - size % sizeof last, size % sizeof last);
+        sums |= (last & scan.magnitudes) + scan.gaps;
+    }
+    return !((sums[0] | sums[1] | sums[2] | sums[3]) & ~scan.magnitudes);
 }
 
-static bool scan_range(void *context, uint64_t offset, uint64_t size) {
-    WorstScan scan = *(WorstScan *)context;
-    for (; size >= sizeof(Words); offset += sizeof(Words), size -= sizeof(Words))
-        scan_words(&scan, scan.data + offset, sizeof(Words));
-    if (size) scan_words(&scan, scan.data + offset, size);
-    *(WorstScan *)context = scan;
-    return true;
+static bool exceeds(const CallOperand *operand, const FloatLayout *layout, uint64_t limit) {
+    uint64_t ones = UINT64_MAX / float_element_mask(layout), magnitudes = ones * (float_element_mask(layout) >> 1);
+    LimitScan scan = {operand->allocation->data, magnitudes, magnitudes - ones * limit};
+    return !box_each_range(&operand->box, operand->origin, EVERY_BYTE, is_within_limit, &scan);
 }
 
 static Finiteness worst_in(const CallOperand *operand, bool counts_masks) {
     const FloatLayout *layout = float_layout_of(operand->type);
-    if (!layout->count || operand->allocation->freed) return IS_FINITE;
-    uint64_t ones = UINT64_MAX / float_element_mask(layout), magnitudes = ones * (float_element_mask(layout) >> 1);
-    WorstScan scan = {operand->allocation->data, magnitudes,
-                      magnitudes - ones * (layout->largest - (counts_masks && layout->bits > 8)),
-                      magnitudes - ones * (layout->infinity ?: layout->largest)};
-    box_each_range(&operand->box, operand->origin, EVERY_BYTE, scan_range, &scan);
-    if ((scan.nan[0] | scan.nan[1]) & ~magnitudes) return IS_NAN;
-    return (scan.infinite[0] | scan.infinite[1]) & ~magnitudes ? IS_INFINITE : IS_FINITE;
+    if (!layout->count || operand->allocation->freed ||
+        !exceeds(operand, layout, layout->largest - (counts_masks && layout->bits > 8)))
+        return IS_FINITE;
+    return exceeds(operand, layout, layout->infinity ?: layout->largest) ? IS_NAN : IS_INFINITE;
 }
 
 Finiteness call_worst_input(const CallOperand *input) {

@@ -19,6 +19,17 @@ typedef struct TorchKernelFunction {
     void *unboxed, *symbolic;
 } TorchKernelFunction;
 
+// c10::IntArrayRef, and std::optional<c10::Device>.
+typedef struct TorchIntegers {
+    const int64_t *items;
+    size_t count;
+} TorchIntegers;
+
+typedef struct TorchOptionalDevice {
+    int8_t type, index;
+    bool is_given;
+} TorchOptionalDevice;
+
 #define DISPATCHER "_ZN3c1010Dispatcher"
 #define ENTRY "N3c104impl13OperatorEntry"
 #define DISPATCHER_AND_KEY "ERKNS_10DispatcherENS_11DispatchKeyE"
@@ -32,6 +43,8 @@ static struct {
     bool (*is_excluded)(uint16_t key);
     void *(*context)(void);
     bool (*is_deterministic)(void *context);
+    void (*empty_strided)(TensorHandle result, TorchIntegers sizes, TorchIntegers strides, int8_t dtype,
+                          TorchOptionalDevice device);
 } cxx;
 
 TorchCalls aoti;
@@ -55,6 +68,8 @@ static bool find_functions(void) {
     FIND(cxx.is_excluded, "_ZN3c104impl28tls_is_dispatch_key_excludedENS_11DispatchKeyE")
     FIND(cxx.context, "_ZN2at13globalContextEv")
     FIND(cxx.is_deterministic, "_ZNK2at7Context23deterministicAlgorithmsEv")
+    FIND(cxx.empty_strided,
+         "_ZN2at6detail18empty_strided_cudaEN3c108ArrayRefIlEES3_NS1_10ScalarTypeESt8optionalINS1_6DeviceEE")
 #undef X
 #undef FIND
     return are_found;
@@ -79,6 +94,11 @@ bool torch_tensor_layout(TensorHandle tensor, StridedTensor *layout, int32_t *dt
     layout->rank = rank;
     layout->element_size = aoti.dtype_element_size(*dtype);
     return true;
+}
+
+void torch_tensor_make_on_device(TensorHandle unset, const StridedTensor *like, int32_t dtype, int device) {
+    cxx.empty_strided(unset, (TorchIntegers){like->sizes, like->rank}, (TorchIntegers){like->strides, like->rank},
+                      (int8_t)dtype, (TorchOptionalDevice){TORCH_DEVICE_CUDA, (int8_t)device, true});
 }
 
 bool torch_cpu_autocasts(void) { return !cxx.is_excluded(dispatch_keys.autocast_cpu); }

@@ -61,8 +61,7 @@ typedef struct BoxedKernel {
     X(get_current_cuda_stream, int32_t, CUstream *) X(delete_tensor_object, void *) \
     X(is_defined, TensorHandle, bool *) X(clone, TensorHandle, TensorHandle *) X(dtype_element_size, int32_t) \
     X(create_tensor_from_blob, void *, int64_t, const int64_t *, const int64_t *, int64_t, int32_t, int32_t, int32_t, \
-      TensorHandle *) \
-    X(empty_strided, int64_t, const int64_t *, const int64_t *, int32_t, int32_t, int32_t, TensorHandle *)
+      TensorHandle *)
 // clang-format on
 
 // Each gives 0 for success, but for the size of an element.
@@ -87,6 +86,8 @@ typedef enum TensorClass { CLASS_UNDEFINED, CLASS_PLAIN_CPU, CLASS_PLAIN_CUDA, C
 TensorClass torch_tensor_class(TensorHandle tensor);
 
 MUST_CHECK bool torch_tensor_layout(TensorHandle tensor, StridedTensor *layout, int32_t *dtype);
+// With these sizes and strides. It goes straight to the allocator, and throws what that does.
+void torch_tensor_make_on_device(TensorHandle unset, const StridedTensor *like, int32_t dtype, int device);
 bool torch_cpu_autocasts(void);        // on this thread
 bool torch_may_fill_new_tensors(void); // with NaN, as it does for deterministic algorithms
 

@@ -8,6 +8,7 @@
 #include "cuda/torch/call.h"
 #include "cuda/torch/dispatcher.h"
 #include "cuda/torch/operator.h"
+#include "cuda/torch/shapes.h"
 #include "framework/libtorch.h"
 #include "host/host.h"
 
@@ -109,7 +110,10 @@ static bool read_tensor(TorchCall *call, TorchValue *value, TensorUse use, Param
 static bool read_list(TorchCall *call, TorchValue *value, TensorUse use, ParameterKind kind) {
     if (value->tag == TAG_NONE) return true;
     TorchList *list = value->list;
-    if (!ARRAY_PUSH(&call->lists, list)) return false;
+    size_t count = list->values.end - list->values.begin;
+    if (!ARRAY_RESERVE(&call->operands, call->operands.count + count) ||
+        !ARRAY_RESERVE(&call->boxes, call->boxes.count + count) || !ARRAY_PUSH(&call->lists, list))
+        return false;
     torch_object_retain(&list->object);
     for (TorchValue *item = list->values.begin; item < list->values.end; item++)
         if (!read_tensor(call, item, use, kind)) return false;
@@ -215,35 +219,33 @@ static void read_dense_result(TorchValue *value, StridedTensor *layout, int32_t 
     libtorch_throw(false, "warpcheck cannot put this result on the device");
 }
 
+static void end_offer(LentBytes *lent) {
+    tensor_offer_bytes(NULL);
+    if (lent->owner) lent->release(lent->owner);
+}
+
 static void move_to_device(TorchCall *call, TorchValue *value) {
     StridedTensor layout;
     int32_t type;
     read_dense_result(value, &layout, &type);
-    LentBytes lent = {(uint8_t *)layout.address, tensor_reach_bytes(&layout), NULL, aoti.delete_tensor_object};
     // The owner is a handle, which PyTorch deletes as it does its own.
-    TensorHandle made, owner = can_lend(call, value->tensor, lent.bytes, lent.size) ? malloc(sizeof(void *)) : NULL;
-    if (owner) *owner = value->tensor;
-    lent.owner = (void *)owner;
-    tensor_offer_bytes(&lent);
-    bool has_failed = aoti.empty_strided((int64_t)layout.rank, layout.sizes, layout.strides, type, TORCH_DEVICE_CUDA,
-                                         call->place.device, &made);
-    tensor_offer_bytes(NULL);
-    bool was_taken = owner && !lent.owner;
-    free(lent.owner);
-    if (has_failed && was_taken) value->tag = TAG_NONE;
-    if (has_failed) libtorch_throw(true, "CUDA out of memory");
+    TensorHandle owner = (TensorHandle)malloc(sizeof *owner);
+    if (!owner) libtorch_throw(false, "out of memory");
+    *owner = value->tensor;
+    __attribute__((cleanup(end_offer)))
+    LentBytes lent = {(uint8_t *)layout.address, tensor_reach_bytes(&layout), (void *)owner, aoti.delete_tensor_object};
+    if (can_lend(call, *owner, lent.bytes, lent.size)) tensor_offer_bytes(&lent);
+    value->tag = TAG_NONE;
+    torch_tensor_make_on_device(&value->tensor, &layout, type, call->place.device);
+    value->tag = TAG_TENSOR;
 
-    exchange(&value->tensor, made);
-    bool is_read = torch_tensor_layout(&value->tensor, &layout, &type);
-    uint8_t *bytes = is_read && !was_taken ? tensor_bytes(layout.address, lent.size) : NULL;
-    if (bytes) memcpy(bytes, lent.bytes, lent.size);
-    if (was_taken)
-        free((void *)made);
-    else
-        aoti.delete_tensor_object((void *)made);
-    if (!is_read || !tensor_boxes_add(&call->boxes, &layout, type, TENSOR_WRITTEN))
+    if (!torch_tensor_layout(&value->tensor, &layout, &type) ||
+        !tensor_boxes_add(&call->boxes, &layout, type, TENSOR_WRITTEN))
         libtorch_throw(false, "out of memory");
-}
+    torch_note_shape(&layout, type);
+    uint8_t *bytes = lent.owner ? tensor_bytes(layout.address, lent.size) : NULL;
+    if (bytes) memcpy(bytes, lent.bytes, lent.size);
+} // NOLINT(clang-analyzer-unix.Malloc): end_offer releases the owner
 
 static void give_back(TorchCall *call, TorchValue *value) {
     if (value->tag != TAG_TENSOR || torch_tensor_class(&value->tensor) == CLASS_UNDEFINED) return;

@@ -15,17 +15,22 @@ static const char *const known_types[] = {"bool",        "uint8",     "uint16", 
 static char type_names[64][TENSOR_NAME_BYTES]; // by PyTorch's number
 static BoxedFunction *real_empty, *real_empty_strided;
 
+void torch_note_shape(const StridedTensor *layout, int32_t type) {
+    if (!layout->address || layout->rank > TENSOR_MAX_RANK || (size_t)type >= COUNT_OF(type_names) ||
+        !*type_names[type])
+        return;
+    TensorView view = {.element_size = (int64_t)layout->element_size, .rank = (int64_t)layout->rank};
+    memcpy(view.dtype, type_names[type], sizeof view.dtype);
+    memcpy(view.sizes, layout->sizes, layout->rank * sizeof *view.sizes);
+    memcpy(view.strides, layout->strides, layout->rank * sizeof *view.strides);
+    tensor_note(layout->address, tensor_reach_bytes(layout), NULL, &view);
+}
+
 static void note(TorchValue *result) {
     StridedTensor layout;
     int32_t type;
-    if (result->tag != TAG_TENSOR || !torch_tensor_layout(&result->tensor, &layout, &type) || !layout.address ||
-        layout.rank > TENSOR_MAX_RANK || (size_t)type >= COUNT_OF(type_names) || !*type_names[type])
-        return;
-    TensorView view = {.element_size = (int64_t)layout.element_size, .rank = (int64_t)layout.rank};
-    memcpy(view.dtype, type_names[type], sizeof view.dtype);
-    memcpy(view.sizes, layout.sizes, layout.rank * sizeof *view.sizes);
-    memcpy(view.strides, layout.strides, layout.rank * sizeof *view.strides);
-    tensor_note(layout.address, tensor_reach_bytes(&layout), NULL, &view);
+    if (result->tag == TAG_TENSOR && torch_tensor_layout(&result->tensor, &layout, &type))
+        torch_note_shape(&layout, type);
 }
 
 static void empty(void *functor, const void *handle, uint64_t keys, TorchValues *stack) {
