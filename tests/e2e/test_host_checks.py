@@ -134,7 +134,7 @@ def test_python_buffers_draw_no_false_alarm(library):
         library.release()"""
     result = check(sys.executable, "-c", script, library, 1000)
     assert (result.status, result.findings) == (0, []), result.stderr
-    assert any("host buffers" in line for line in result.report["unchecked"])
+    assert not any("host buffers" in line for line in result.report["unchecked"])  # a Python user cannot act on that
     assert check(sys.executable, "-c", script, library, 1001).kinds == ["invalid-copy"]
 
 

@@ -77,7 +77,7 @@ OTHER_SIZES(X)
 #undef X
 
 #define X(size, count) [size][count] = {store_##size##_##count, load_##size##_##count},
-    Handler *const FOR_ISA(cached_handlers)[sizeof(uint64_t) + 1][MAX_ELEMENTS + 1][2] = {X(4, 1) OTHER_SIZES(X)};
+Handler *const FOR_ISA(cached_handlers)[sizeof(uint64_t) + 1][MAX_ELEMENTS + 1][2] = {X(4, 1) OTHER_SIZES(X)};
 #undef X
 
 #define X(size, count) [size][count] = load_at_##size##_##count,
