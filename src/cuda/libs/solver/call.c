@@ -80,7 +80,7 @@ static CUresult read_choice(SolverCall *call, const SolverWord *word, uint64_t g
                           word->role == WORD_LETTER ? (int8_t)given : (int)given,
                           word->role == WORD_LETTER ? "one of the letters 'A', 'S', 'O' and 'N'"
                                                     : "a constant of the header, and no letter");
-    call->values[word->index] = letter;
+    call->values[word->index] = (unsigned char)letter;
     return CUDA_SUCCESS;
 }
 
@@ -225,7 +225,7 @@ static CUresult describe_results(SolverCall *call) {
 }
 
 static CUresult prepare(SolverCall *call) {
-    if (call->other_type)
+    if (call->type && call->other_type)
         return FAIL_VALUE("the types %s and %s do not go together", call->type->name, call->other_type->name);
     CUresult result = describe_results(call) ?: call->routine->shape(call);
     for (SolverSlot slot = 0; !result && slot < SOLVER_WORK; slot++)
