@@ -53,8 +53,8 @@ static struct {
 } client = {"/tmp/warpcheck-stub-XXXXXX", .stub = {-1}};
 
 // The stub attaches itself from a constructor, which naming this function links in.
-void warpcheck_found(const char *severity, const char *message, const char *kind);
-__attribute__((used)) static __typeof__(warpcheck_found) *const links_stub = warpcheck_found;
+void debugger_attach(void);
+__attribute__((used)) static __typeof__(debugger_attach) *const links_stub = debugger_attach;
 
 __attribute__((constructor(101))) static void open_folder(void) {
     settings()->debug_folder = mkdtemp(client.folder);
