@@ -8,6 +8,11 @@
 #include "check/race/repeats.h"
 #include "check/race/shared.h"
 
+// Another worker may be offering a shadow of its own at this moment, in vain.
+static ALWAYS_INLINE RaceShadow *races_of(const AccessSeries *series) {
+    return __atomic_load_n(&series->allocation->races, __ATOMIC_ACQUIRE);
+}
+
 static ALWAYS_INLINE Access access_of(RaceBlock *block, const AccessSeries *series, uint64_t origin, LaneMask lanes,
                                       unsigned warp, AccessKind kind) {
     Access access = {series->allocation,   series->allocation ? NULL : block,
@@ -171,7 +176,7 @@ static NOINLINE bool turn_off(AccessSeries *series, const RaceShadow *shadow, Jo
 
 static NOINLINE void defer_off_track(RaceBlock *block, AccessSeries *series, uint64_t origin, LaneMask lanes,
                                      unsigned warp) {
-    const RaceShadow *shadow = series->allocation->races;
+    const RaceShadow *shadow = races_of(series);
     const JournalCursor *cursor = global_cursor(block, series->allocation);
     bool is_current = cursor->use == __atomic_load_n(&shadow->use, __ATOMIC_RELAXED);
     JournalChunk *chunk =
@@ -185,7 +190,7 @@ static NOINLINE void defer_off_track(RaceBlock *block, AccessSeries *series, uin
 static ALWAYS_INLINE Touch touch(RaceBlock *block, const AccessSeries *series, uint64_t origin, LaneMask lanes,
                                  unsigned warp, bool writes) {
     const LanePattern *pattern = series->pattern;
-    TouchFilter *filter = &series->allocation->races->filter;
+    TouchFilter *filter = &races_of(series)->filter;
     Access access = {series->allocation};
     access_set_pattern(&access, pattern, origin, lanes);
     OwnAccess *own = own_log_draft(&block->own_log, &access, pattern->layout, block->agent, warp);
@@ -198,7 +203,7 @@ static ALWAYS_INLINE Touch touch(RaceBlock *block, const AccessSeries *series, u
 static NOINLINE void read_written(RaceBlock *block, AccessSeries *series, uint64_t origin, LaneMask lanes,
                                   unsigned warp) {
     if (repeats_mute_series(block, series, origin, lanes)) return;
-    RaceShadow *shadow = __atomic_load_n(&series->allocation->races, __ATOMIC_ACQUIRE);
+    RaceShadow *shadow = races_of(series);
     JournalChunk *chunk = shadow && shadow_is_in(shadow, block->launch, MODE_FILTERING)
                               ? filtering_chunk(block, shadow, series->allocation)
                               : NULL;
@@ -222,7 +227,7 @@ void race_series_read_shared(RaceBlock *block, AccessSeries *series, uint64_t or
 }
 
 void race_series_read_global(RaceBlock *block, AccessSeries *series, uint64_t origin, LaneMask lanes, unsigned warp) {
-    const RaceShadow *shadow = __atomic_load_n(&series->allocation->races, __ATOMIC_ACQUIRE);
+    const RaceShadow *shadow = races_of(series);
     if (UNLIKELY(!shadow || !shadow_is_in(shadow, block->launch, CLASS_READ)))
         read_written(block, series, origin, lanes, warp);
     else if (UNLIKELY(!goes_on(block, series, shadow, origin, lanes, warp, epoch_of(block, warp, ACCESS_READ), false)))
@@ -236,7 +241,7 @@ static ALWAYS_INLINE bool knows_silence(const RaceBlock *block, LaneMask silent)
 
 bool race_series_clear_global(RaceBlock *block, AccessSeries *series, uint64_t origin, LaneMask lanes, unsigned warp,
                               LaneMask silent) {
-    RaceShadow *shadow = __atomic_load_n(&series->allocation->races, __ATOMIC_ACQUIRE);
+    RaceShadow *shadow = races_of(series);
     if (UNLIKELY(!shadow || !shadow_is_in(shadow, block->launch, MODE_FILTERING) || block->has_signalled ||
                  !knows_silence(block, silent) || !filtering_chunk(block, shadow, series->allocation)))
         return false;
@@ -276,7 +281,7 @@ void race_series_write(RaceBlock *block, AccessSeries *series, const Access *acc
 static NOINLINE void note_in_parts(RaceBlock *block, AccessSeries *series, uint64_t origin, LaneMask lanes,
                                    unsigned warp, LaneMask silent) {
     JournalChunk *chunk = global_cursor(block, series->allocation)->chunk;
-    RaceShadow *shadow = series->allocation->races;
+    RaceShadow *shadow = races_of(series);
     shadow_note_writer(shadow, block->launch->info.work, lanes & ~silent);
     for (int is_silent = 1; is_silent >= 0; is_silent--) {
         LaneMask part = is_silent ? silent : lanes & ~silent;
@@ -300,6 +305,6 @@ void race_series_written(RaceBlock *block, AccessSeries *series, uint64_t origin
     own->written = written | lanes;
     own->changed = changed | (lanes & ~silent);
     if (UNLIKELY(block->cleared.verdict == TOUCH_OVERWRITES || (silent && silent != lanes) ||
-                 !goes_on(block, series, series->allocation->races, origin, lanes, warp, epoch, silent)))
+                 !goes_on(block, series, races_of(series), origin, lanes, warp, epoch, silent)))
         note_in_parts(block, series, origin, lanes, warp, silent);
 }

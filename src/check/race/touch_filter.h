@@ -57,9 +57,9 @@ Touch touch_filter_add(TouchFilter *filter, OwnLog *log, OwnAccess *access, cons
 
 // A page's first touch is a write, as in shadow_table.h.
 static ALWAYS_INLINE FilterLine *touch_filter_line(const TouchFilter *filter, uint64_t line) {
-    if (UNLIKELY(!filter->marks[line / LINES_PER_MARK])) {
+    if (UNLIKELY(!__atomic_load_n(&filter->marks[line / LINES_PER_MARK], __ATOMIC_RELAXED))) {
         __atomic_fetch_or(&filter->lines[line].sole, 0, __ATOMIC_RELAXED);
-        filter->marks[line / LINES_PER_MARK] = true;
+        __atomic_store_n(&filter->marks[line / LINES_PER_MARK], true, __ATOMIC_RELAXED);
     }
     return &filter->lines[line];
 }
