@@ -15,7 +15,8 @@ def assert_the_bad_ones_fail(output):
     failed = sorted(re.findall(r"^FAILED \S*::(\S+)", output, re.M))
     assert failed == ["test_bad_child", "test_bad_with_its_own_failure", "test_poke[bad-again]", "test_poke[bad]"]
     assert "4 failed, 4 passed" in output
-    assert output.count("\nin poke, PTX line 4: error: write past the end") == 4, output
+    failures = output.partition("short test summary info")[0]  # which repeats them whole when CI is set
+    assert failures.count("\nin poke, PTX line 4: error: write past the end") == 4, output
     assert "ValueError: the test's own" in output
     assert re.search(r"in process \d+ \(.*plugin_suite.py\)", output)
 
