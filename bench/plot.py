@@ -1,11 +1,11 @@
 #!/usr/bin/env python3
-"""Prints docs/performance.svg, drawn from the first table of docs/performance.md."""
+"""Prints docs/reference/performance.svg, drawn from the first table of docs/reference/performance.md."""
 
 import math
 import re
 from pathlib import Path
 
-PAGE = Path(__file__).resolve().parent.parent / "docs/performance.md"
+PAGE = Path(__file__).resolve().parent.parent / "docs/reference/performance.md"
 SERIES = {"--checks memory": "#1f77b4", "all checks": "#d95f02"}
 TICKS = (0.0625, 0.125, 0.25, 0.5, 1, 2, 4, 8, 16, 32)
 LEFT, WIDTH, TOP, ROW, BAR = 130, 480, 36, 32, 11

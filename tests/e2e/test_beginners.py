@@ -89,7 +89,7 @@ def test_explain_takes_what_people_paste(pasted, meanings):
 
 
 def test_statuses_have_their_headers_numbers():
-    rows = re.findall(r"^\| `(\w+)` \| (\d+) \|", (ROOT / "docs/messages.md").read_text(), re.M)
+    rows = re.findall(r"^\| `(\w+)` \| (\d+) \|", (ROOT / "docs/reference/messages.md").read_text(), re.M)
     claims = "".join(f"static_assert({name} == {number});\n" for name, number in rows)
     assert len(rows) > 20
     build_text(

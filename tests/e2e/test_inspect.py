@@ -120,7 +120,7 @@ def test_damaged_and_foreign_files(tmp_path, fatbin):
 
 
 def test_every_kind_is_explained_by_the_page_on_findings():
-    page = (ROOT / "docs/findings.md").read_text()
+    page = (ROOT / "docs/reference/findings.md").read_text()
     kinds = warpcheck("explain").stdout.split(":\n")[1].split()
     assert re.findall(r"^## ([a-z-]+)$", page, re.M) == kinds
     for kind in kinds:

@@ -52,7 +52,7 @@ def test_every_form_that_an_h100_has_was_run_on_one():
 
 
 def test_support_page_is_true():
-    now, page = listed(), (ROOT / "docs/support.md").read_text()
+    now, page = listed(), (ROOT / "docs/reference/support.md").read_text()
     made = support.page(now)
     if f"headers of CUDA {now['toolkit'][0][0]}:" not in page:
         page, made = (text.partition("## Runtime API")[0] for text in (page, made))

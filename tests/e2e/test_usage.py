@@ -74,13 +74,15 @@ def test_version():
 
 def test_man_page_and_manual_list_every_option():
     page = execute(need("man"), "--warnings", "-l", BUILD / "share/man/man1/warpcheck.1", env={"LC_ALL": "C"})
-    usage = (ROOT / "docs/usage.md").read_text()
+    usage = (ROOT / "docs/reference/usage.md").read_text()
     assert page.stderr == "" and len(options_in_help()) > 20
     assert [option for option in options_in_help() if option not in page.stdout or f"`{option}" not in usage] == []
 
 
 def test_the_plot_shows_the_manuals_figures():
-    assert execute(sys.executable, ROOT / "bench/plot.py").stdout == (ROOT / "docs/performance.svg").read_text()
+    assert (
+        execute(sys.executable, ROOT / "bench/plot.py").stdout == (ROOT / "docs/reference/performance.svg").read_text()
+    )
 
 
 def test_bash_completes():

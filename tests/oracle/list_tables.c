@@ -1,4 +1,4 @@
-// Prints the product's tables, a row to a line, for the scripts that derive the oracle's cases and docs/support.md.
+// Prints the tables, a row to a line, for the scripts that derive the oracle's cases and docs/reference/support.md.
 #include "cuda/api/api.h"
 #include "cuda/api/entry_lists.h"
 #include "engine/instructions/async_matrix/forms.h"

@@ -1,4 +1,4 @@
-"""Writes docs/support.md from the product's tables: support.py LIST_TABLES PAGE."""
+"""Writes docs/reference/support.md from the product's tables: support.py LIST_TABLES PAGE."""
 
 import itertools
 import re
@@ -18,7 +18,7 @@ An instruction or a call that does not run is reported as `unsupported` at its l
 is guessed or skipped in silence.
 
 This page is made from the tables in the source by `cmake --build build --target support-page`, and a test fails when it
-is out of date. [The oracle](../tests/oracle/README.md) says how results are compared with an H100's.
+is out of date. [The oracle](../../tests/oracle/README.md) says how results are compared with an H100's.
 """
 
 DEVICE_CALLS = (

@@ -98,9 +98,10 @@ void gate_serve(GateFrame *frame) {
 }
 
 CUresult api_not_built(void) {
-    return FAIL_UNSUPPORTED(CUDA_ERROR_NOT_SUPPORTED,
-                            "the virtual device does not have this call\n"
-                            "hint: docs/support.md lists those that it has; --device gpu runs any call on a real GPU");
+    return FAIL_UNSUPPORTED(
+        CUDA_ERROR_NOT_SUPPORTED,
+        "the virtual device does not have this call\n"
+        "hint: docs/reference/support.md lists those that it has; --device gpu runs any call on a real GPU");
 }
 
 CUresult api_no_interop(void) {

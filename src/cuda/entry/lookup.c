@@ -28,7 +28,7 @@ CUresult cuGetExportTable(const void **ppExportTable, UNUSED const CUuuid *id) {
         return FAIL_UNSUPPORTED(
             CUDA_ERROR_NOT_SUPPORTED,
             "the virtual device does not have %s, and NVIDIA's needs a real GPU\n"
-            "hint: use --device gpu; docs/libraries.md lists the libraries that the virtual device has",
+            "hint: use --device gpu; docs/reference/libraries.md lists the libraries that the virtual device has",
             name);
     return FAIL_UNSUPPORTED(
         CUDA_ERROR_NOT_SUPPORTED,

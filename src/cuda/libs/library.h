@@ -21,7 +21,8 @@
 #define LIBRARY_API // marks an entry point in a header of ours, for cuda/api/Libraries.cmake
 
 #define FAIL_ARGUMENT(code, ...) call_fail(code, KIND_INVALID_ARGUMENT, SEVERITY_ERROR, __VA_ARGS__)
-#define ON_A_REAL_GPU "\nhint: --device gpu runs it on a real GPU; docs/libraries.md lists what the virtual device has"
+#define ON_A_REAL_GPU \
+    "\nhint: --device gpu runs it on a real GPU; docs/reference/libraries.md lists what the virtual device has"
 
 typedef struct LibraryStatus {
     CUresult cause;

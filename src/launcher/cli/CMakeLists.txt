@@ -4,7 +4,7 @@ add_library(wc_cli STATIC ${sources})
 target_link_libraries(wc_cli PUBLIC wc_server wc_capture wc_hostcheck wc_api)
 
 # The digest changes the command, so that a compiler cache notices an edit to a page.
-set(manual ${PROJECT_SOURCE_DIR}/docs)
+set(manual ${PROJECT_SOURCE_DIR}/docs/reference)
 foreach(page findings.md messages.md)
   file(SHA1 ${manual}/${page} page_digest)
   string(APPEND digest ${page_digest})

@@ -1,4 +1,4 @@
-// The report as JSON and as SARIF; docs/formats.md describes both. A writer that runs out of memory fails its Text.
+// The report as JSON and as SARIF (docs/reference/formats.md). A writer that runs out of memory fails its Text.
 #pragma once
 
 #include "launcher/report/report.h"

@@ -1,4 +1,4 @@
-// Suppressions: findings that a team has chosen to live with for now. docs/formats.md describes the file.
+// Suppressions: findings that a team has chosen to live with for now. docs/reference/formats.md describes the file.
 #pragma once
 
 #include "launcher/report/report.h"
