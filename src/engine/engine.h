@@ -44,6 +44,7 @@ typedef struct LaunchRequest {
     uint64_t stack_limit, heap_limit; // as cuCtxSetLimit has them
     uint64_t pending_limit;           // likewise, for launches from kernels; 0 for none
     unsigned registers;               // of one thread on the card; 0 if they are not known
+    struct LaunchSample *sample;      // NULL but in engine/sample.h
 } LaunchRequest;
 
 typedef enum LaunchState {

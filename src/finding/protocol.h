@@ -44,6 +44,7 @@ typedef enum Request {
     REQUEST_WITHDRAW,        // all of the process's provisional findings
     REQUEST_RECENT_ERRORS,   // the reply is their text, for a test runner
     REQUEST_STOPPED,         // the process has seen RUN_IS_STOPPING, and has nothing more to send
+    REQUEST_MEASURES,        // a description, as in finding/measures.h; the reply is the number of its first counter
     REQUEST_COUNT
 } Request;
 
@@ -65,6 +66,9 @@ typedef enum RunCounter {
     RUN_LAUNCHES_LEFT_OUT,    // of the costly checks
     RUN_LAUNCHES_UNCHECKABLE, // on a real GPU
     RUN_LAUNCHES_ABANDONED,   // their process exited in good order, and they would not end
+    RUN_LAUNCHES_SAMPLED,     // on a real GPU
+    RUN_BLOCKS_SAMPLED,       // that ran to their end on the virtual device
+    RUN_BLOCKS_OF_SAMPLED,    // in those launches
     RUN_FILTERS_MATCHED,      // bit n is set once the n-th kernel filter has matched
     RUN_CAPTURE_MATCHES,      // the most launches of the kernel to capture that any process has made
     RUN_IS_STOPPING,          // 0 or 1, set by the launcher; see finding/early_stop.h

@@ -210,7 +210,7 @@ void allocation_free(Allocation *allocation) {
 Allocation *allocation_at(uint64_t address) {
     Allocation *allocation =
         allocation_of(LIKELY(space_holds(address)) ? space_record(address) : outside_record(address));
-    return UNLIKELY(sandbox_may_be_open()) ? sandbox_substitute(allocation) : allocation;
+    return UNLIKELY(sandbox_may_be_open()) ? sandbox_substitute(address, allocation) : allocation;
 }
 
 bool allocation_is_mirrored(const Allocation *allocation) {

@@ -43,7 +43,9 @@ static SandboxCopy *copy_of(Sandbox *sandbox, const Allocation *original) {
     return copy;
 }
 
-Allocation *sandbox_substitute(Allocation *original) {
+Allocation *sandbox_substitute(uint64_t address, Allocation *original) {
+    if (is_inside && open_sandbox->find)
+        return allocation_space_holds(address) ? original : open_sandbox->find(address);
     if (!is_inside || !original || original->freed) return original;
     SandboxCopy *copy = map_get(&open_sandbox->copies, original->serial) ?: copy_of(open_sandbox, original);
     open_sandbox->has_overflowed |= !copy;

@@ -17,6 +17,8 @@ typedef struct Sandbox {
     Map copies;          // SandboxCopy by the serial of its original
     uint64_t room;       // for the bytes of further copies
     bool has_overflowed; // an allocation did not fit, and so seemed not to exist
+    // If set, it makes the copies instead, of a real GPU's memory. What lies in our own address space is not copied.
+    Allocation *(*find)(uint64_t address);
 } Sandbox;
 
 // One thread at a time.
@@ -29,4 +31,4 @@ void sandbox_free(Sandbox *sandbox);
 // The rest is for allocation_at.
 extern Sandbox *open_sandbox;
 static inline bool sandbox_may_be_open(void) { return __atomic_load_n(&open_sandbox, __ATOMIC_RELAXED); }
-Allocation *sandbox_substitute(Allocation *original);
+Allocation *sandbox_substitute(uint64_t address, Allocation *original);

@@ -112,7 +112,9 @@ CUresult driver_start(void) {
     CUresult hidden = visible_devices_choose();
     if (hidden) return fail_hidden_devices(hidden);
     // Under --device gpu we are here only as a mock of the real driver, in tests of that mode.
-    const char *profile = strcmp(settings()->device, "gpu") == 0 ? "sm_90" : settings()->device;
+    bool is_mock = strcmp(settings()->device, "gpu") == 0;
+    const char *profile = is_mock ? "sm_90" : settings()->device;
+    if (is_mock) settings()->checks &= CHECKS_ON_GPU & ~(1u << CHECK_LEAK); // a card has no others
     static const MemoryHooks memory = {memory_host_advanced, memory_any_exported};
     host_exits_observe(before_sudden_end);
     if (!devices_start(profile) || !threads_start(end_thread) || pthread_atfork(NULL, NULL, after_fork_in_child) ||

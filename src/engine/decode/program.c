@@ -2,6 +2,7 @@
 #include "check/uninit/namesakes.h"
 #include "engine/code.h"
 #include "engine/decode/kernel.h"
+#include "engine/sample.h"
 #include "engine/state/hooks.h"
 
 #include <string.h>
@@ -17,9 +18,24 @@ static const Program *sibling_of(const Program *program) {
     return NULL;
 }
 
+static bool needs_memory(const PtxVariable *variable) {
+    return variable->definition == variable &&
+           (variable->space == PTX_SPACE_GLOBAL || variable->space == PTX_SPACE_CONST);
+}
+
+// The others were located on a real GPU.
+static bool is_ours(const Allocation *variable) { return allocation_space_holds(variable->address); }
+
+static bool locate_variables(Program *program, const PtxModule *module, VariableLocator *locate, void *context) {
+    for (size_t i = 0; locate && i < module->variable_count; i++) {
+        Allocation *located = needs_memory(module->variables[i]) ? locate(context, module->variables[i]) : NULL;
+        if (located && !map_put(&program->variables, (uintptr_t)module->variables[i], located)) return false;
+    }
+    return true;
+}
+
 static bool create_variable(Program *program, const PtxVariable *variable) {
-    if (variable->definition != variable) return true;
-    if (variable->space != PTX_SPACE_GLOBAL && variable->space != PTX_SPACE_CONST) return true;
+    if (!needs_memory(variable) || program_variable(program, variable)) return true;
     const Program *sibling = variable->is_managed ? sibling_of(program) : NULL;
     if (sibling) return map_put(&program->variables, (uintptr_t)variable, program_variable(sibling, variable));
     AllocationKind kind = variable->space == PTX_SPACE_CONST ? ALLOCATION_CONSTANT
@@ -41,7 +57,7 @@ static bool create_variable(Program *program, const PtxVariable *variable) {
 static bool relocate(Program *program, const PtxVariable *variable) {
     if (variable->is_managed && sibling_of(program)) return true;
     Allocation *allocation = variable->definition == variable ? program_variable(program, variable) : NULL;
-    for (size_t i = 0; allocation && i < variable->relocation_count; i++) {
+    for (size_t i = 0; allocation && is_ours(allocation) && i < variable->relocation_count; i++) {
         const PtxRelocation *relocation = &variable->relocations[i];
         const Allocation *target = relocation->variable ? program_variable(program, relocation->variable) : NULL;
         uint64_t address = relocation->function ? function_address(relocation->function) : target ? target->address : 0;
@@ -62,11 +78,17 @@ static bool for_each_variable(Program *program, bool (*visit)(Program *, const P
 }
 
 Program *program_load(PtxModule *const *modules, size_t count, int device, PtxError *error) {
+    return program_load_over(modules, count, device, NULL, NULL, error);
+}
+
+Program *program_load_over(PtxModule *const *modules, size_t count, int device, VariableLocator *locate, void *context,
+                           PtxError *error) {
     Program *program = calloc(1, sizeof *program);
     if (!program) return out_of_memory(error);
     *program = (Program){PTHREAD_MUTEX_INITIALIZER, device, .find_kernel = program_kernel, .find_code = kernel_code};
     bool loaded = window_base(WINDOW_CODE);
-    for (size_t i = 0; i < count && loaded; i++) loaded = ARRAY_PUSH(&program->modules, modules[i]);
+    for (size_t i = 0; i < count && loaded; i++)
+        loaded = ARRAY_PUSH(&program->modules, modules[i]) && locate_variables(program, modules[i], locate, context);
     if (loaded && for_each_variable(program, create_variable) && for_each_variable(program, relocate) &&
         ARRAY_PUSH(&loaded_programs, program))
         return program;
@@ -85,7 +107,7 @@ void program_unload(Program *program) {
     for (Kernel *kernel; (kernel = map_next(&program->kernels, &cursor));) kernel_free(kernel);
     cursor = 0;
     for (Allocation *allocation; (allocation = map_next(&program->variables, &cursor));) {
-        if (allocation->kind == ALLOCATION_MANAGED && !is_last) continue;
+        if (!is_ours(allocation) || (allocation->kind == ALLOCATION_MANAGED && !is_last)) continue;
         allocation->freed_by = "unloading its module";
         allocation_discard(allocation);
     }

@@ -9,6 +9,7 @@
 #include "engine/decode/instruction_set.h"
 #include "engine/instructions/builtins/builtins.h"
 #include "engine/options.h"
+#include "engine/sample.h"
 #include "engine/sched/cluster.h"
 #include "engine/sched/deadlock.h"
 #include "engine/sched/device_launch.h"
@@ -108,7 +109,8 @@ static Launch *begin(const LaunchRequest *request, uint64_t serial, uint64_t see
                        .is_trial = is_trial,
                        .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP};
     launch->block_warps = round_up(launch->block_threads, WARP_SIZE) / WARP_SIZE;
-    launch->cluster_count = dim3_volume(launch->cluster_grid);
+    const LaunchSample *sample = request->sample;
+    launch->cluster_count = sample ? sample->clusters : dim3_volume(launch->cluster_grid);
     uint64_t resident =
         (uint64_t)request->profile->multiprocessors *
         min_u64(profile_resident_blocks(request->profile, launch->block_threads,
@@ -121,7 +123,7 @@ static Launch *begin(const LaunchRequest *request, uint64_t serial, uint64_t see
         launch_end(launch);
         return NULL;
     }
-    bool selected = !is_trial && is_selected(kernel);
+    bool selected = sample || (!is_trial && is_selected(kernel));
     launch->checks_definedness = selected && (engine_checks(CHECK_UNINIT) || engine_checks(CHECK_ARITHMETIC));
     launch->watches_indices = selected && engine_checks(CHECK_ARITHMETIC) && launch_has_huge_argument(launch);
     launch->race_info =
@@ -136,13 +138,15 @@ static Launch *begin(const LaunchRequest *request, uint64_t serial, uint64_t see
                          .proves = engine_options()->proves,
                          .code = {&kernel->entry->ir, callee_of, kernel},
                          .uses_async_proxy = kernel->uses_async_proxy};
-    if ((selected || is_trial) && engine_checks(CHECK_RACE)) launch->races = race_launch_begin(&launch->race_info);
+    bool checks_races = sample ? sample->checks_races : selected || is_trial;
+    if (checks_races && engine_checks(CHECK_RACE)) launch->races = race_launch_begin(&launch->race_info);
     if (launch->races && kernel->has_volatile) race_track_volatile(launch->races);
     return launch;
 }
 
 Launch *launch_begin(const LaunchRequest *request) {
-    return begin(request, __atomic_add_fetch(&launch_count, 1, __ATOMIC_RELAXED), engine_options()->seed, false);
+    return begin(request, __atomic_add_fetch(&launch_count, 1, __ATOMIC_RELAXED), engine_options()->seed,
+                 request->sample);
 }
 
 Launch *launch_begin_trial(const Launch *launch, uint64_t seed) {
@@ -274,7 +278,7 @@ CUresult launch_end(Launch *launch) {
                          !(engine_checks(CHECK_RACE) || engine_checks(CHECK_UNINIT)));
     if (debugger_hooks) debugger_hooks->ending(launch);
     faults_send(launch);
-    if (launch->finished && !launch->is_trial) writers_note(launch);
+    if (launch->finished && (!launch->is_trial || launch->request.sample)) writers_note(launch);
     launch_release_workers(launch);
     device_launches_free(launch);
     if (launch->workspace) allocation_discard(launch->workspace);

@@ -59,7 +59,8 @@ static void settle_finished_locked(Launch *launch, WorkerState *worker) {
 // The index of the next cluster to start.
 static uint64_t choose_new_cluster(Launch *launch, WorkerState *worker) {
     uint64_t n = worker->next++;
-    if (LIKELY(!launch->trace)) return LIKELY(!launch->seed) ? n : cluster_order_at(launch, n);
+    if (LIKELY(!launch->trace))
+        return LIKELY(!launch->seed && !launch->request.sample) ? n : cluster_order_at(launch, n);
     uint64_t window = cluster_order_window(launch), start = n - n % window;
     if (n == start) worker->started = 0;
     unsigned place = schedule_choose(launch->trace, CHOICE_NEW_CLUSTER, cluster_order_at(launch, n) - start,

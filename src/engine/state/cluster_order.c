@@ -1,5 +1,6 @@
 #include "engine/state/cluster_order.h"
 
+#include "engine/sample.h"
 #include "engine/state/hooks.h"
 #include "engine/state/warp.h"
 
@@ -19,6 +20,8 @@ uint64_t cluster_order_window(const Launch *launch) {
 static uint64_t common_divisor(uint64_t a, uint64_t b) { return b ? common_divisor(b, a % b) : a; }
 
 uint64_t cluster_order_at(const Launch *launch, uint64_t n) {
+    LaunchSample *sample = launch->request.sample;
+    if (sample) return sample->cluster_at(sample, n);
     unsigned traits = schedule_traits(launch->seed);
     if (!(traits & (SCHEDULE_REVERSES | SCHEDULE_SHUFFLES))) return n;
     uint64_t window = cluster_order_window(launch), start = n - n % window;

@@ -102,6 +102,16 @@ static bool set_device(Options *options, const Option *option, const char *value
     return !card_suggest(problem, value) && choose(option, value, problem) >= 0;
 }
 
+static void list_sample_modes(StringList *choices) {
+    ADD_WORDS(choices, [SAMPLE_AUTO] = "auto", [SAMPLE_ALL] = "all", [SAMPLE_OFF] = "off");
+}
+
+static bool set_sample_mode(Options *options, const Option *option, const char *value, Text *problem) {
+    int choice = choose(option, value, problem);
+    if (choice >= 0) options->settings.sample = choice;
+    return choice >= 0;
+}
+
 static void list_checks(StringList *choices) {
     add_words(choices, check_names, CHECK_COUNT);
     ADD_WORDS(choices, "all");
@@ -268,6 +278,8 @@ const Option option_table[] = {
      FIELD(settings.launch_skip)},
     {"--launch-count", "N", "and on for only N launches after them", TAKES_CHECKS, set_number,
      FIELD(settings.launch_count)},
+    {"--sample", "WHICH", "on a real GPU, the blocks that also run with all checks: auto (the default), all or off",
+     TAKES_CHECKS, set_sample_mode, .list_choices = list_sample_modes},
     {"--stop-on-error", NULL, "end the run at the first error that is not suppressed", TAKES_STOPS, set_flag,
      FIELD(settings.stop_on_error)},
     {"--time-limit", "SECONDS", "end the run after this long, and report what was found until then", TAKES_STOPS,

@@ -140,6 +140,9 @@ static void add_launches(LaunchCounts *sum, json_t *launches) {
     add_count(&sum->uncheckable, launches, "uncheckable");
     add_count(&sum->unfinished, launches, "unfinished");
     add_count(&sum->lost, launches, "lost");
+    add_count(&sum->sampled, launches, "sampled");
+    add_count(&sum->sampled_blocks, launches, "sampled_blocks");
+    add_count(&sum->blocks_of_sampled, launches, "blocks_of_sampled");
 }
 
 // The merged report claims only the checks that every run made, and the status of the first run that failed.

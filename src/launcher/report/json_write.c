@@ -115,9 +115,11 @@ static json_t *quirk_json(const QuirkUse *use) {
 }
 
 static json_t *launches_json(const LaunchCounts *counts) {
-    return json_pack("{sI sI sI sI sI}", "total", (json_int_t)counts->total, "checked", (json_int_t)counts->checked,
-                     "uncheckable", (json_int_t)counts->uncheckable, "unfinished", (json_int_t)counts->unfinished,
-                     "lost", (json_int_t)counts->lost);
+    return json_pack("{sI sI sI sI sI sI sI sI}", "total", (json_int_t)counts->total, "checked",
+                     (json_int_t)counts->checked, "uncheckable", (json_int_t)counts->uncheckable, "unfinished",
+                     (json_int_t)counts->unfinished, "lost", (json_int_t)counts->lost, "sampled",
+                     (json_int_t)counts->sampled, "sampled_blocks", (json_int_t)counts->sampled_blocks,
+                     "blocks_of_sampled", (json_int_t)counts->blocks_of_sampled);
 }
 
 void report_write_json(Report *report, Text *out) {

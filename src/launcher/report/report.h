@@ -89,6 +89,8 @@ typedef struct LaunchCounts {
     uint64_t uncheckable; // kernels that a real GPU ran as they were
     uint64_t unfinished;
     uint64_t lost; // those of the unfinished whose process ended abruptly
+    // Those on a real GPU that the virtual device ran too, how many of their blocks it ended, and how many they had.
+    uint64_t sampled, sampled_blocks, blocks_of_sampled;
 } LaunchCounts;
 
 // Reports that lack the field `used_cuda` are known by this sentence, so it never changes.

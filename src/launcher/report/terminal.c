@@ -250,6 +250,13 @@ void terminal_summary(Text *out, const Report *report, TerminalStyle style) {
     }
     text_printf(out, ")\n");
 
+    const LaunchCounts *launches = &report->launches;
+    if (launches->sampled)
+        text_printf(out,
+                    "  sampled with all checks: %" PRIu64 " of %" PRIu64 " launch%s, and %" PRIu64 " of their %" PRIu64
+                    " block%s\n",
+                    launches->sampled, launches->total, launches->total == 1 ? "" : "es", launches->sampled_blocks,
+                    launches->blocks_of_sampled, plural(launches->blocks_of_sampled));
     ARRAY_EACH (finding, &report->findings) {
         append_repeats(out, *finding);
         unprinted += (*finding)->state == FINDING_ACTIVE && !(*finding)->count_shown;

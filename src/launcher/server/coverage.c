@@ -13,7 +13,10 @@ static void count_launches(Report *report, const uint64_t *counters, bool is_deb
     *launches = (LaunchCounts){.checked = counters[RUN_LAUNCHES_CHECKED],
                                .uncheckable = counters[RUN_LAUNCHES_UNCHECKABLE],
                                .unfinished = pending + counters[RUN_LAUNCHES_ABANDONED],
-                               .lost = is_debugged || report->stopped ? 0 : pending};
+                               .lost = is_debugged || report->stopped ? 0 : pending,
+                               .sampled = counters[RUN_LAUNCHES_SAMPLED],
+                               .sampled_blocks = counters[RUN_BLOCKS_SAMPLED],
+                               .blocks_of_sampled = counters[RUN_BLOCKS_OF_SAMPLED]};
     launches->total =
         launches->checked + launches->uncheckable + launches->unfinished + counters[RUN_LAUNCHES_LEFT_OUT];
     if (launches->lost)
@@ -57,7 +60,8 @@ void coverage_sum_up(Report *report, const Options *options, const uint64_t *sha
         report_note(report, &report->unchecked, "the rest of the run, which %s ended", stop_options[report->stopped]);
     count_launches(report, counters, is_debugged);
     note_running_launches(report, counters, chosen->stats);
-    if (!on_real_gpu(options)) note_idle_filters(report, chosen->kernel_filters, counters[RUN_FILTERS_MATCHED]);
+    if (!on_real_gpu(options) || chosen->sample != SAMPLE_OFF)
+        note_idle_filters(report, chosen->kernel_filters, counters[RUN_FILTERS_MATCHED]);
     for (Quirk quirk = 0; quirk < QUIRK_COUNT; quirk++)
         report_quirk(report, (QuirkUse){quirk_name(quirk), quirk_reason(quirk), counters[RUN_QUIRK_USES + quirk]});
     uint64_t matches = counters[RUN_CAPTURE_MATCHES];

@@ -200,6 +200,7 @@ static void serve_provisional(ServedRequest *call) {
     take_finding(call, &taken.finding);
     if (call->fields->failed) return;
     call->report->out_of_memory |= !ARRAY_PUSH(&server->provisional, taken);
+    if (taken.finding.severity == SEVERITY_NOTE) return;
     finding_choose_places(&taken.finding);
     const ReportFrame *place = finding_place(&taken.finding);
     Text words = {0};

@@ -151,10 +151,15 @@ static const BuiltinEntry builtins[] = {
     {"__cudaCDP2EventDestroy", builtin_destroy_handle},
 };
 
+// A trial ends at any other call.
+static bool can_be_undone(const BuiltinEntry *entry, const Launch *trial) {
+    bool uses_heap = entry->run == builtin_malloc || entry->run == builtin_free;
+    return entry->run == builtin_vprintf || entry->run == builtin_assert_failed || (uses_heap && trial->request.sample);
+}
+
 static const Op *run_builtin(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
     const BuiltinEntry *entry = &builtins[op->detail];
-    // What the others do cannot be undone, so a trial of another schedule ends here.
-    if (warp_launch(warp)->is_trial && entry->run != builtin_vprintf && entry->run != builtin_assert_failed)
+    if (warp_launch(warp)->is_trial && !can_be_undone(entry, warp_launch(warp)))
         return lanes_fail(warp, CUDA_ERROR_NOT_SUPPORTED);
     warp->block->cluster->watching = false;
     FOR_EACH_BIT (lane, mask) {
