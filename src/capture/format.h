@@ -1,4 +1,4 @@
-// The file that holds one launch. docs/capture.md describes it; what this version has written must always be readable.
+// The file that holds one launch. docs/reference/capture.md describes it; each version must stay readable.
 #pragma once
 
 #include "model/allocation.h"

@@ -1,4 +1,4 @@
-// Finds data races by happens-before, with vector clocks. docs/races.md has the model, the papers and the structures.
+// Finds data races by happens-before, with vector clocks. docs/internals/races.md has the papers and the structures.
 //
 // The algorithm: each agent (a block, a queue of asynchronous copies, a piece of work on a stream) counts its epochs,
 // and each thread has a vector clock, which says up to which epoch it has synchronised with every other agent. An
@@ -37,7 +37,7 @@ typedef struct RaceLaunchInfo {
     size_t shared_count;
     uint32_t shared_size;
     KernelCode code;       // with no entry, each answer of check/dataflow.h is no
-    bool proves;           // accesses that are proved not to race need not be judged; see docs/races.md
+    bool proves;           // accesses that are proved not to race need not be judged
     bool uses_async_proxy; // it has bulk copies, wgmma or tcgen05; see check/async.h
 } RaceLaunchInfo;
 

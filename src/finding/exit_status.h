@@ -1,4 +1,4 @@
-// The exit statuses of our programs; docs/usage.md says when each is given.
+// The exit statuses of our programs; docs/reference/usage.md says when each is given.
 #pragma once
 
 enum {

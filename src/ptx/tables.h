@@ -1,4 +1,4 @@
-// The vocabulary of PTX, written once. The enums, the parser, the printer and docs/support.md derive from it.
+// The vocabulary of PTX, written once. The enums, the parser, the printer and the manual's lists derive from it.
 #pragma once
 // clang-format off
 

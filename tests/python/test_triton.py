@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from harness import check
+from harness import ROOT, check
 from test_torch import run
 
 
@@ -44,3 +44,8 @@ def test_triton_finds_the_driver_without_torch(cache):
     )
     result = check(sys.executable, "-c", program, env=cache)
     assert (result.status, result.stdout) == (0, "32\n"), result.stderr
+
+
+def test_the_example_shows_what_the_readme_says(cache):
+    result = check(sys.executable, "test_double.py", env=cache, cwd=ROOT / "examples")
+    assert result.status == 99 and "\n".join(result.stderr.splitlines()[:3]) in (ROOT / "README.md").read_text()
