@@ -57,6 +57,7 @@ typedef struct Code {
     const Op **first_reads;   // for each live value of the first block that is a register of the body; else NULL
     const char **unset_names; // for each of those, the source's name for it, or NULL
     bool reads_unset;         // some of those are not NULL
+    bool is_debugged;         // like its kernel
     uint32_t register_bytes;
     const LocalVariable *locals;
     size_t local_count;
@@ -65,6 +66,7 @@ typedef struct Code {
     uint32_t stack_bytes;                  // the least that a frame takes on hardware
     const struct TypedStore *typed_stores; // see checks/writers.h
     size_t typed_store_count;
+    const struct CodeMeasures *measures; // NULL unless coverage or efficiency is measured
     const struct Code *next_uncompiled;
 } Code;
 
@@ -98,6 +100,11 @@ struct Kernel {
     Arena arena;
     Map codes, only_computes; // by PtxFunction; these and the arena are guarded by the program's lock
     const Code *entry;
+    const PtxFunction *const *reachable; // its own function, and all that it may call
+    size_t reachable_count;
+    // For a debugger, every instruction and variable stays as written. Its twin is decoded as in a plain run.
+    bool is_debugged;
+    Kernel *optimised;
     // These belong to the compiler.
     uint64_t decoded_ops, compiled_ops;
     const Code *uncompiled;
@@ -116,6 +123,7 @@ struct Kernel {
     // It has a fence or a strong load or store outside shared memory, or has used the result of an atomic there.
     bool watches_memory;
     bool has_volatile, has_atomics;
+    bool has_ordering; // a fence, or an access outside shared memory that is more than a relaxed atomic
     // These three are for sched/explore.c. It signals if it polls, or uses the result of an atomic.
     bool signals, is_beyond_trials;
     uint64_t signalling_launches;

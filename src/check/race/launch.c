@@ -104,9 +104,10 @@ void race_block_begin(RaceBlock *block, uint64_t index, uint64_t cluster UNUSED)
 void race_block_end(RaceBlock *block) {
     RaceLaunch *launch = block->launch;
     if (LIKELY(!launch || !launch->is_speculating)) return;
-    pthread_mutex_lock(&launch->lock);
-    launch->latest_speculated = max_u64(launch->latest_speculated, block->latest);
-    pthread_mutex_unlock(&launch->lock);
+    Epoch latest = __atomic_load_n(&launch->latest_speculated, __ATOMIC_RELAXED);
+    while (latest < block->latest && !__atomic_compare_exchange_n(&launch->latest_speculated, &latest, block->latest,
+                                                                  true, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+        continue;
 }
 
 bool race_speculation_begin(RaceLaunch *launch) {

@@ -271,6 +271,10 @@ static LaunchState inspect_advance(Launch *launch) {
     is_engine_thread = true;
     if (is_new) consult(&(DebugEvent){EVENT_LAUNCH});
     marks_update(launch->kernel);
+    if (is_new && speculation_runs_whole(launch)) {
+        is_engine_thread = false;
+        return LAUNCH_DONE;
+    }
     LaunchState state = LAUNCH_RUNNING;
     // A slice with a stop in it does not count, so the host stays at the launch while the user steps.
     for (uint64_t spent = 0; state == LAUNCH_RUNNING && spent < HOST_WAIT_NANOSECONDS;) {
@@ -311,8 +315,9 @@ static void inspect_unloading(const Program *program) {
 void inspect_attach(const Inspector *inspector) {
     inspection = (InspectorState){inspector, .interest.alarm = NEVER};
     finding_observe(on_finding);
-    static const DebuggerHooks hooks = {inspect_advance,   inspect_run,    inspect_between_clusters,
-                                        inspect_transfer,  inspect_fault,  inspect_deadlock,
-                                        inspect_time_step, inspect_ending, inspect_unloading};
+    static const DebuggerHooks hooks = {inspect_advance,   inspect_run,       inspect_between_clusters,
+                                        inspect_transfer,  inspect_fault,     inspect_deadlock,
+                                        inspect_time_step, inspect_ending,    inspect_unloading,
+                                        marks_set_in_twin, memory_note_write, memory_note_lanes};
     debugger_hooks = &hooks;
 }

@@ -9,10 +9,12 @@
 
 typedef struct MarkedKernel {
     const Code *entry;
-    const uint8_t *entry_roles; // which most stores ask for
+    const uint8_t *entry_roles; // which most marked ops ask for
     bool has_breakpoint;
     bool sees_order;     // of atomics on global memory
     Reduction reduction; // what those do, if they all do the same
+    bool reaches_breakpoint;
+    uint64_t launches_since_commit; // of its twin
 } MarkedKernel;
 
 static struct {
@@ -32,7 +34,7 @@ static uint32_t index_in(const PtxBody *body, const PtxInstruction *written) {
 static const uint8_t *roles_of(const Code *code) {
     return code == marks.latest.entry ? marks.latest.entry_roles : map_get(&marks.codes, (uintptr_t)code);
 }
-bool marks_cover(const Code *code) { return roles_of(code); }
+bool marks_cover(const Code *code) { return !code->is_debugged || roles_of(code); }
 
 CodePlace place_of_op(const Code *code, const Op *op) {
     return (CodePlace){code->function, index_in(code->body, op->info->written)};
@@ -69,6 +71,39 @@ static void note_order(MarkedKernel *marked, const Code *code, const Op *op) {
 bool marks_may_stop(void) { return marks.latest.has_breakpoint || inspection.interest.wants_accesses; }
 bool marks_atomics_commute(void) { return !marks.latest.sees_order && !marks_may_stop(); }
 
+// Whether the loop must see an op first, breakpoints aside. A plain store is seen by its handler's hook.
+static bool is_attended(const Op *op) {
+    IrOpcode opcode = opcode_of(op);
+    return role_in_replay(op->info->ir) || opcode == IR_ATOMIC ||
+           (opcode == IR_STORE && traits_of(op).order != ORDER_WEAK);
+}
+
+void marks_set_in_twin(Code *code) {
+    for (Op *op = code->ops + !code->function->is_kernel; op < code->ops + code->op_count; op++)
+        if (is_attended(op)) op->run = run_marked;
+}
+
+static bool reaches_breakpoint(const Kernel *kernel) {
+    for (size_t i = 0; i < kernel->reachable_count; i++) {
+        const PtxBody *body = ptx_body(kernel->reachable[i], &(PtxError){0});
+        for (uint32_t at = 0; body && at <= body->instruction_count; at++)
+            if (inspection.inspector->is_marked((CodePlace){kernel->reachable[i], at})) return true;
+    }
+    return false;
+}
+
+// A twin that keeps being undone is tried ever more seldom.
+bool marks_allow_twin(void) {
+    MarkedKernel *marked = map_get(&marks.kernels, (uintptr_t)marks.kernel);
+    return marked && !marked->reaches_breakpoint && !inspection.interest.wants_accesses &&
+           __builtin_popcountll(++marked->launches_since_commit) == 1;
+}
+
+void marks_note_commit(void) {
+    MarkedKernel *marked = map_get(&marks.kernels, (uintptr_t)marks.kernel);
+    if (marked) marked->launches_since_commit = 0;
+}
+
 static bool mark_code(Kernel *kernel, MarkedKernel *marked, Code *code) {
     const PtxBody *body = code->body;
     uint8_t *roles = ARENA_NEW(&marks.arena, uint8_t, code->op_count);
@@ -83,10 +118,9 @@ static bool mark_code(Kernel *kernel, MarkedKernel *marked, Code *code) {
         roles[i] |= role_in_replay(instruction);
         marked->has_breakpoint |= (roles[i] & OP_MARKED) != 0;
         note_order(marked, code, &code->ops[i]);
-        bool is_attended = roles[i] & ~OP_STARTS || instruction->opcode == IR_STORE ||
-                           instruction->opcode == IR_ATOMIC || instruction->opcode == IR_CALL ||
-                           (instruction->opcode == IR_LOAD && inspection.interest.wants_accesses);
-        code->ops[i].run = is_attended ? run_marked : code->ops[i].info->run;
+        bool is_marked = roles[i] & OP_MARKED || is_attended(&code->ops[i]) || instruction->opcode == IR_CALL ||
+                         (ir_has(instruction, IR_ACCESSES) && inspection.interest.wants_accesses);
+        code->ops[i].run = is_marked ? run_marked : code->ops[i].info->run;
     }
     if (compiler_hooks) compiler_hooks->add(kernel, code);
     return true;
@@ -112,6 +146,7 @@ void marks_update(Kernel *kernel) {
             launch_out_of_memory(inspection.execution.launch);
             return;
         }
+        marked->reaches_breakpoint = reaches_breakpoint(kernel);
         if (compiler_hooks) compiler_hooks->forget(kernel);
     }
     marks.kernel = kernel;
@@ -125,6 +160,7 @@ void marks_update(Kernel *kernel) {
 }
 
 unsigned marks_role(const Code *code, const Op *op) {
+    if (!code->is_debugged) return role_in_replay(op->info->ir);
     const uint8_t *roles = roles_of(code);
     return roles ? roles[op - code->ops] : 0;
 }

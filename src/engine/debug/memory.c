@@ -1,10 +1,11 @@
 // Keeps versions of the global memory that a launch writes, a chunk at a time, from just before its first write.
 #include "engine/debug/state.h"
+#include "host/x86_64/streaming.h"
 
 #include <string.h>
 
 enum { CHUNK_BYTES = 16 << 10, CHUNK_WORDS = CHUNK_BYTES / WORD_BYTES };
-enum { NOTED_PLACES = 1 << 14, MAX_SPARES = 1 << 13 };
+enum { NOTED_PLACES = 1 << 14, MAX_SPARES = 1 << 13, COPY_LOCKS = 251 };
 
 typedef struct ChunkContents {
     uint8_t data[CHUNK_BYTES], words[CHUNK_WORDS];
@@ -22,10 +23,6 @@ typedef struct SavedChunk {
     bool changed;                           // since `restored`
     bool in_epoch;
 } SavedChunk;
-
-typedef struct ChunkSpan {
-    uint64_t start, size;
-} ChunkSpan;
 
 // For each chunk that needs no more noting, its key plus `generation`. Workers read it without the lock.
 static uint64_t noted[NOTED_PLACES], generation;
@@ -76,7 +73,7 @@ static void keep(SavedChunk *chunk, MemoryVersion version) {
         history_lose(HISTORY_NO_MEMORY);
         return;
     }
-    memcpy(kept->data, chunk->allocation->data + chunk->offset, chunk->size);
+    host_copy_streaming(kept->data, chunk->allocation->data + chunk->offset, chunk->size);
     kept->whole = !shadow || shadow->whole;
     kept->has_bits = has_bits;
     if (!kept->whole) memcpy(kept->words, shadow->words + chunk->offset / WORD_BYTES, word_count(chunk));
@@ -106,30 +103,39 @@ static void restore(const SavedChunk *chunk, const ChunkContents *kept) {
 // The step is more than any allocation has chunks.
 static void forget_noted(void) { generation += (uint64_t)1 << 32; }
 
-static void add_chunk(Allocation *allocation, uint64_t offset, uint64_t key) {
+// Gives the version to keep of it now, or VERSION_COUNT for none.
+static MemoryVersion add_chunk_locked(Allocation *allocation, uint64_t offset, uint64_t key, SavedChunk **added) {
     Map *chunks = &inspection.history->chunks;
     SavedChunk *chunk = map_get(chunks, key);
+    MemoryVersion version = !chunk ? VERSION_FIRST : epoch.is_on && !chunk->in_epoch ? VERSION_EPOCH : VERSION_COUNT;
     if (!chunk) {
         chunk = malloc(sizeof *chunk);
         if (!chunk || !map_put(chunks, key, chunk)) {
             free(chunk);
             history_lose(HISTORY_NO_MEMORY);
-            return;
+            return VERSION_COUNT;
         }
         *chunk = (SavedChunk){allocation, allocation->serial, offset, min_u64(allocation->size - offset, CHUNK_BYTES)};
-        keep(chunk, VERSION_FIRST);
-    } else if (epoch.is_on && !chunk->in_epoch) {
-        keep(chunk, VERSION_EPOCH);
     }
     if (epoch.is_on && !chunk->in_epoch && !ARRAY_PUSH(&epoch.chunks, chunk)) history_lose(HISTORY_NO_MEMORY);
     chunk->in_epoch = epoch.is_on;
     chunk->changed = true;
+    *added = chunk;
+    return version;
 }
 
+// Workers copy different chunks side by side. One that comes to the same chunk waits until the copy is made.
 static NOINLINE void note_chunk(Allocation *allocation, uint64_t offset, uint64_t key) {
+    static pthread_mutex_t copying[COPY_LOCKS] = {[0 ... COPY_LOCKS - 1] = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP};
+    SavedChunk *chunk = NULL;
+    MemoryVersion version = VERSION_COUNT;
+    pthread_mutex_lock(&copying[key % COPY_LOCKS]);
     pthread_mutex_lock(&lock);
-    if (!inspection.history->lost || inspection.is_replaying) add_chunk(allocation, offset, key);
+    if (!inspection.history->lost || inspection.is_replaying)
+        version = add_chunk_locked(allocation, offset, key, &chunk);
     pthread_mutex_unlock(&lock);
+    if (version != VERSION_COUNT) keep(chunk, version);
+    pthread_mutex_unlock(&copying[key % COPY_LOCKS]);
     __atomic_store_n(&noted[key % NOTED_PLACES], key + generation, __ATOMIC_RELEASE);
 }
 
@@ -144,30 +150,18 @@ static ALWAYS_INLINE void note_range(Allocation *allocation, uint64_t offset, ui
 
 void memory_note_write(Allocation *allocation, uint64_t offset, uint64_t size) { note_range(allocation, offset, size); }
 
-// Notes one store, and gives the addresses of the chunk that it starts in.
-static ALWAYS_INLINE ChunkSpan note_store(uint64_t address, uint32_t size) {
-    Allocation *allocation = allocation_holding(address);
-    if (!allocation || !allocation->data) return (ChunkSpan){0};
-    uint64_t offset = address - allocation->address, start = offset - offset % CHUNK_BYTES;
-    note_range(allocation, offset, size);
-    return (ChunkSpan){allocation->address + start, min_u64(allocation->size - start, CHUNK_BYTES)};
-}
-
-static ALWAYS_INLINE bool holds(ChunkSpan span, uint64_t offset, uint32_t size) {
-    return offset < span.size && offset + size <= span.size;
-}
-
-void memory_note_stores(const uint64_t *addresses, uint64_t distance, LaneMask lanes, uint32_t size) {
-    if (!lanes) return;
-    ChunkSpan span = note_store(addresses[__builtin_ctz(lanes)] + distance, size);
-    if (lanes == ALL_LANES) {
-        uint64_t bound = 0; // no offset is greater
-        FOR_EACH_LANE (lane) bound |= addresses[lane] + distance - span.start;
-        if (holds(span, bound, size)) return;
+void memory_note_lanes(Allocation *allocation, uint64_t origin, const uint32_t *offsets, LaneMask lanes,
+                       uint32_t size) {
+    uint32_t lowest = UINT32_MAX, highest = 0;
+    FOR_EACH_LANE (lane) {
+        uint32_t offset = offsets[lanes >> lane & 1 ? lane : (unsigned)__builtin_ctz(lanes)];
+        lowest = offset < lowest ? offset : lowest;
+        highest = offset > highest ? offset : highest;
     }
-    FOR_EACH_BIT (lane, lanes & (lanes - 1))
-        if (!holds(span, addresses[lane] + distance - span.start, size))
-            span = note_store(addresses[lane] + distance, size);
+    if (highest - lowest < CHUNK_BYTES)
+        note_range(allocation, origin + lowest, highest - lowest + size);
+    else
+        FOR_EACH_BIT (lane, lanes) note_range(allocation, origin + offsets[lane], size);
 }
 
 void memory_begin_epoch(void) {

@@ -5,10 +5,15 @@
 // aborts it: a breakpoint that holds, a watched access, a finding, an atomic on global memory whose order may matter, a
 // call with effects elsewhere. Then the epoch is undone, and that block later runs alone. An epoch that commits leaves
 // the launch as if it had run in order.
+//
+// A launch that only a finding could stop is first tried as one epoch, with the kernel's optimised twin. If that
+// commits, no moment of it is ever shown, so neither its order nor its count of ops matters.
 #include "engine/checks/faults.h"
 #include "engine/debug/state.h"
+#include "engine/decode/kernel.h"
 #include "engine/options.h"
 #include "engine/sched/launch.h"
+#include "engine/sched/progress.h"
 #include "engine/sched/schedule.h"
 #include "engine/state/hooks.h"
 
@@ -21,6 +26,9 @@ enum {
     MAX_GROWTH = 32,
     POLL_NANOSECONDS = 20000000,
     TICKS_PER_KEPT_CHUNK = 8192,
+    // A kernel is worth decoding again once a launch has this many threads, or has taken this long.
+    TWIN_THREADS = 4096,
+    TWIN_NANOSECONDS = 100000,
 };
 
 static uint64_t lowest_abort; // in the epoch that is running
@@ -85,11 +93,12 @@ static NOINLINE const Op *attend(const Op *op, Warp *warp, PassedMark *passed) {
 
 const Op *speculation_run(const Op *op, Warp *warp) {
     Block *block = warp->block;
-    if (!marks_cover(warp->frame->code)) speculation_abort(block->launch, block->cluster);
+    const Code *code = warp->frame->code;
+    if (code->is_debugged && !marks_cover(code)) speculation_abort(block->launch, block->cluster);
     if (has_failed(block->launch)) return OP_LEAVE;
     uint64_t ticks = 0;
     PassedMark passed;
-    memset(&passed, 0, offsetof(PassedMark, rows));
+    passed.op = NULL;
     do {
         ticks++;
         Handler *run = __atomic_load_n(&op->run, __ATOMIC_RELAXED);
@@ -106,12 +115,13 @@ const Op *speculation_run(const Op *op, Warp *warp) {
 
 // A block that waits may be waiting for one outside the epoch, or for the host.
 static bool run_to_end(Launch *copy) {
-    uint64_t deadline = monotonic_nanoseconds() + HOST_WAIT_NANOSECONDS;
+    bool is_twin = !copy->kernel->is_debugged;
+    uint64_t deadline = is_twin ? NEVER : monotonic_nanoseconds() + HOST_WAIT_NANOSECONDS;
     LaunchState state;
     do state = schedule_run(copy, POLL_NANOSECONDS);
     while (state == LAUNCH_RUNNING && !copy->has_waited && !inspection.inspector->is_wanted() &&
            monotonic_nanoseconds() < deadline);
-    return state == LAUNCH_DONE && !copy->result && !copy->has_waited && !copy->reads_clock;
+    return state == LAUNCH_DONE && !copy->result && !copy->has_waited && (is_twin || !copy->reads_clock);
 }
 
 // With nothing else to blame, it aborts at the first block that has not ended, as in a kernel that hangs.
@@ -122,10 +132,17 @@ static void abort_at_unfinished(Launch *copy) {
 }
 
 // Tries the clusters from `first` up to `end`. Gives their ticks, or 0 if they were undone.
-static uint64_t try_epoch(Launch *launch, WorkerState *worker_states, uint64_t first, uint64_t end) {
-    if (launch->races && !race_speculation_begin(launch->races)) return 0;
+static uint64_t try_epoch(Launch *launch, Kernel *kernel, uint64_t first, uint64_t end) {
+    lowest_abort = NEVER;
+    size_t bytes = engine_options()->jobs * sizeof(WorkerState);
+    WorkerState *worker_states = aligned_alloc(_Alignof(WorkerState), bytes);
+    if (!worker_states || (launch->races && !race_speculation_begin(launch->races))) {
+        free(worker_states);
+        return 0;
+    }
     Launch copy;
-    launch_copy(&copy, launch, worker_states);
+    launch_copy(&copy, launch, memset(worker_states, 0, bytes));
+    copy.kernel = kernel;
     copy.races = launch->races;
     copy.is_speculative = copy.is_wide = true;
     copy.has_waited = copy.reads_clock = false;
@@ -139,18 +156,31 @@ static uint64_t try_epoch(Launch *launch, WorkerState *worker_states, uint64_t f
     copy.races = NULL;
     uint64_t ticks = launch_release_workers(&copy);
     faults_free(&copy);
+    free(worker_states);
     if (launch->races) race_speculation_end(launch->races, first, commits);
     if (!memory_end_epoch(commits)) launch_out_of_memory(launch);
     marks_update(launch->kernel);
     return commits ? ticks : 0;
 }
 
-static bool may_speculate(const Launch *launch, const Speculation *speculation) {
+static bool may_speculate(const Launch *launch) {
     const Interest *interest = &inspection.interest;
-    return engine_options()->jobs > 1 && !inspection.is_replaying && !inspection.history->lost &&
-           interest->alarm == NEVER && !interest->follows &&
-           inspection.execution.tick >= speculation->last_tick + max_u64(speculation->backoff, FIRST_BACKOFF) &&
+    return !inspection.is_replaying && !inspection.history->lost && interest->alarm == NEVER && !interest->follows &&
            !launch->parked && !launch->seed && launch->cluster_blocks == 1;
+}
+
+bool speculation_runs_whole(Launch *launch) {
+    bool is_large = launch->cluster_count * launch->block_threads >= TWIN_THREADS ||
+                    launch->kernel->last_nanoseconds >= TWIN_NANOSECONDS;
+    Kernel *twin = is_large && may_speculate(launch) && marks_allow_twin() ? kernel_optimised(launch->kernel) : NULL;
+    LaunchFigures figures = progress_figures(launch, 0);
+    uint64_t start = monotonic_nanoseconds();
+    if (!twin || !(figures.warp_instructions = try_epoch(launch, twin, 0, launch->cluster_count))) return false;
+    marks_note_commit();
+    launch->claimed = launch->finished = figures.blocks_done = launch->cluster_count;
+    figures.nanoseconds = monotonic_nanoseconds() - start;
+    launch_send_stats(launch->shape.kernel, &figures);
+    return true;
 }
 
 static uint64_t growth_after(uint64_t nanoseconds, bool is_free) {
@@ -159,14 +189,13 @@ static uint64_t growth_after(uint64_t nanoseconds, bool is_free) {
 }
 
 // Gives the first cluster that is still to run. The last one always is.
-static uint64_t run_epochs(Launch *launch, Speculation *speculation, WorkerState *worker_states, uint64_t next) {
+static uint64_t run_epochs(Launch *launch, Speculation *speculation, uint64_t next) {
     uint64_t last = launch->cluster_count - 1, limit = last, size = engine_options()->jobs;
     bool is_free = !marks_may_stop();
     // Even an interrupt waits until the block that aborted is reached, so that it comes in the block that hangs.
     while (limit - next > 1 && !launch->result && (limit < last || !inspection.inspector->is_wanted())) {
         uint64_t end = min_u64(next + size, limit), start = monotonic_nanoseconds();
-        lowest_abort = NEVER;
-        uint64_t ticks = try_epoch(launch, worker_states, next, end);
+        uint64_t ticks = try_epoch(launch, launch->kernel, next, end);
         inspection.execution.tick += ticks;
         if (ticks) {
             next = end;
@@ -185,13 +214,11 @@ static uint64_t run_epochs(Launch *launch, Speculation *speculation, WorkerState
 
 void inspect_between_clusters(Launch *launch, WorkerState *worker) {
     Speculation *speculation = &inspection.history->speculation;
-    if (launch->is_speculative || !may_speculate(launch, speculation)) return;
-    size_t bytes = engine_options()->jobs * sizeof(WorkerState);
-    WorkerState *worker_states = aligned_alloc(_Alignof(WorkerState), bytes);
-    if (!worker_states) return;
-    uint64_t start = inspection.execution.tick,
-             next = run_epochs(launch, speculation, memset(worker_states, 0, bytes), worker->next);
-    free(worker_states);
+    uint64_t start = inspection.execution.tick;
+    if (launch->is_speculative || engine_options()->jobs == 1 || !may_speculate(launch) ||
+        start < speculation->last_tick + max_u64(speculation->backoff, FIRST_BACKOFF))
+        return;
+    uint64_t next = run_epochs(launch, speculation, worker->next);
     speculation->last_tick = inspection.execution.tick;
     if (next == worker->next) return;
     schedule_skip_to(launch, worker, next);

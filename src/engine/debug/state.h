@@ -98,13 +98,14 @@ void watch_before_op(const Op *op, Warp *warp);
 void inspect_transfer(const Transfer *transfer);
 
 // speculation.c
+bool speculation_runs_whole(Launch *launch); // before its first block; true if the launch is then over
 void inspect_between_clusters(Launch *launch, WorkerState *worker);
 const Op *speculation_run(const Op *op, Warp *warp);
 void speculation_abort(Launch *copy, const Cluster *cluster);
 
 // memory.c: the versions of what the launch has written. Workers may note writes at the same time.
 void memory_note_write(Allocation *allocation, uint64_t offset, uint64_t size);
-void memory_note_stores(const uint64_t *addresses, uint64_t distance, LaneMask lanes, uint32_t size); // at their sums
+void memory_note_lanes(Allocation *allocation, uint64_t origin, const uint32_t *offsets, LaneMask lanes, uint32_t size);
 void memory_keep(MemoryVersion version);
 void memory_restore(MemoryVersion version);
 bool memory_equals(MemoryVersion version);
@@ -124,10 +125,14 @@ typedef enum OpRole {
     OP_IN_ORDER = OP_REPLAYED | OP_ASSERTS | OP_FINAL | OP_SLEEPS, // an epoch cannot undo these
 } OpRole;
 void marks_update(Kernel *kernel);
+void marks_set_in_twin(Code *code);
 bool marks_cover(const Code *code);
 // Of the kernel that was updated last, as far as it is decoded:
 bool marks_may_stop(void);        // it has a breakpoint, or memory is watched
 bool marks_atomics_commute(void); // nothing can tell in which order its blocks make their atomics
+// No breakpoint lies in anything that it may call, and its twin is worth a try.
+bool marks_allow_twin(void);
+void marks_note_commit(void); // of its twin
 unsigned marks_role(const Code *code, const Op *op);
 CodePlace place_of_op(const Code *code, const Op *op);
 

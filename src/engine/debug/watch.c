@@ -29,7 +29,10 @@ static WatchedAccess watched_access_of(Warp *warp, const uint64_t *addresses, La
 static bool is_signal(const Op *op, const Warp *warp, AccessKind kind, Order order, uint64_t address) {
     if (kind != ACCESS_ATOMIC) return kind == ACCESS_WRITE && order != ORDER_WEAK;
     const Allocation *allocation = allocation_holding(address);
-    return opcode_of(op) != IR_ATOMIC || !marks_atomics_commute() || !warp->block->races || !allocation ||
+    // No replay has to repeat what a twin does, so its atomics may come in any order unless others are ordered by them.
+    const Kernel *kernel = warp_launch(warp)->kernel;
+    bool has_any_order = kernel->is_debugged ? marks_atomics_commute() : !kernel->has_ordering;
+    return opcode_of(op) != IR_ATOMIC || !has_any_order || !warp->block->races || !allocation ||
            allocation_on_host(allocation);
 }
 
@@ -37,7 +40,11 @@ void inspect_transfer(const Transfer *transfer) {
     const Access *access = &transfer->access;
     WatchedAccess watched =
         watched_access_of(transfer->warp, transfer->addresses, access->mask, access->size, access->kind);
-    if (watched.writes) memory_note_stores(watched.addresses, 0, watched.lanes, watched.size);
+    FOR_EACH_BIT (lane, watched.writes ? watched.lanes : 0) {
+        Allocation *allocation = access->allocation ?: allocation_holding(watched.addresses[lane]);
+        if (allocation && allocation->data)
+            memory_note_write(allocation, watched.addresses[lane] - allocation->address, watched.size);
+    }
     note_access(transfer->warp, &watched,
                 access->allocation &&
                     is_signal(transfer->op, transfer->warp, access->kind, access->order, access->allocation->address));
@@ -48,21 +55,16 @@ void inspect_transfer(const Transfer *transfer) {
 static void note_plain_access(const Op *op, Warp *warp, AccessKind kind) {
     const OpInfo *info = op->info;
     unsigned operand = info->outputs, elements = operand ? operand : info->count - 1;
-    const void *row = op_row(op, warp->registers, operand);
-    bool is_wide = row_class_of(info->types[operand]) == ROW_64;
-    uint64_t windows = warp_launch(warp)->windows, offset = op->detail, addresses[WARP_SIZE];
-    uint64_t first = is_wide ? ((const uint64_t *)row)[__builtin_ctz(warp->mask)] + offset : windows;
-    bool writes_global = kind != ACCESS_READ && first - windows >= WINDOW_COUNT * WINDOW_SIZE;
-    if (!inspection.interest.wants_accesses && !writes_global) return;
-    uint32_t size = elements * ptx_type_bits(info->types[!operand]) / 8;
-    if (writes_global) memory_note_stores(row, offset, warp->mask, size);
-    bool signals = writes_global && is_signal(op, warp, kind, traits_of(op).order, first);
+    const void *row = op_input(op, warp->registers, operand);
+    AddressMode mode = traits_of(op).mode;
+    uint64_t windows = warp_launch(warp)->windows, base = mode == ADDRESS_SHARED ? windows : 0, addresses[WARP_SIZE];
+    uint64_t first = base + lane_address(op, warp->registers, row, mode, __builtin_ctz(warp->mask));
+    bool signals = kind != ACCESS_READ && first - windows >= WINDOW_COUNT * WINDOW_SIZE &&
+                   is_signal(op, warp, kind, traits_of(op).order, first);
     if (!inspection.interest.wants_accesses && !signals) return;
-    if (is_wide)
-        FOR_EACH_LANE (lane) addresses[lane] = ((const uint64_t *)row)[lane] + offset;
-    else
-        FOR_EACH_LANE (lane) addresses[lane] = windows + (uint32_t)(((const uint32_t *)row)[lane] + offset);
-    WatchedAccess watched = watched_access_of(warp, addresses, warp->mask, size, kind);
+    FOR_EACH_LANE (lane) addresses[lane] = base + lane_address(op, warp->registers, row, mode, lane);
+    WatchedAccess watched =
+        watched_access_of(warp, addresses, warp->mask, elements * ptx_type_bits(info->types[!operand]) / 8, kind);
     note_access(warp, &watched, signals);
 }
 

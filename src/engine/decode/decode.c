@@ -116,8 +116,8 @@ Code *decode_function(Kernel *kernel, const PtxFunction *function, PtxError *err
     if (!body) return NULL;
     Code *code = ARENA_NEW(&kernel->arena, Code, 1);
     if (!code) return out_of_memory(error);
-    *code = (Code){function, body};
-    Builder builder = {{&code->ir, lower_instruction, engine_options()->debugging},
+    *code = (Code){function, body, .is_debugged = kernel->is_debugged};
+    Builder builder = {{&code->ir, lower_instruction, kernel->is_debugged},
                        kernel,
                        function,
                        body,

@@ -5,6 +5,7 @@
 #include "engine/decode/accesses.h"
 #include "engine/decode/decode.h"
 #include "engine/instructions/memory.h"
+#include "engine/options.h"
 #include "engine/state/hooks.h"
 #include "finding/settings.h"
 
@@ -91,8 +92,8 @@ static void reach_instruction(Reachable *reach, const PtxInstruction *instructio
                                        (operation == PTX_OP_CP && ptx_has(instruction, PTX_MOD_BULK));
     Order order = order_of(instruction, ORDER_WEAK);
     Order plainest = ptx_operation_family(operation) == PTX_FAMILY_ATOMIC ? ORDER_RELAXED : ORDER_WEAK;
-    reach->kernel->watches_memory |= operation == PTX_OP_MEMBAR || operation == PTX_OP_FENCE ||
-                                     (order > plainest && ptx_space(instruction) != PTX_SPACE_SHARED);
+    reach->kernel->has_ordering |= operation == PTX_OP_MEMBAR || operation == PTX_OP_FENCE ||
+                                   (order > plainest && ptx_space(instruction) != PTX_SPACE_SHARED);
 }
 
 // A pointer could have been made by any kernel, so every device function counts.
@@ -123,9 +124,14 @@ static bool explore(Reachable *reach, PtxError *error) {
         for (size_t at = 0; at < body->instruction_count; at++) reach_instruction(reach, &body->instructions[at]);
         if (reach->calls_indirectly && !called_indirectly) reach_every_function(reach);
     }
-    if (reach->failed) return out_of_memory(error);
+    Kernel *kernel = reach->kernel;
+    kernel->watches_memory = kernel->has_ordering;
+    kernel->reachable_count = reach->functions.count;
+    kernel->reachable =
+        arena_copy(&kernel->arena, reach->functions.items, reach->functions.count * sizeof(const PtxFunction *));
+    if (reach->failed || (kernel->reachable_count && !kernel->reachable)) return out_of_memory(error);
     // The assembler keeps the order of declaration.
-    const PtxModule *module = reach->kernel->function->module;
+    const PtxModule *module = kernel->function->module;
     size_t placed = 0;
     if (reach->shared.count > 1) order_shared(reach, module->variables, module->variable_count, &placed);
     ARRAY_EACH (function, &reach->functions) {
@@ -211,7 +217,9 @@ static const Code *find_or_decode(Kernel *kernel, const PtxFunction *function, P
         ir_free(&code->ir);
         return out_of_memory(error);
     }
-    if (compiler_hooks && !debugger_hooks) compiler_hooks->add(kernel, code);
+    if (kernel->is_debugged) return code;
+    if (debugger_hooks) debugger_hooks->decoded(code);
+    if (compiler_hooks) compiler_hooks->add(kernel, code);
     return code;
 }
 
@@ -222,10 +230,10 @@ const Code *kernel_code(Kernel *kernel, const PtxFunction *function, PtxError *e
     return code;
 }
 
-static Kernel *create_kernel(Program *program, const PtxFunction *function, PtxError *error) {
+static Kernel *create_kernel(Program *program, const PtxFunction *function, bool is_debugged, PtxError *error) {
     Kernel *kernel = calloc(1, sizeof *kernel);
     if (!kernel) return out_of_memory(error);
-    *kernel = (Kernel){program, function, symbol_display_name(function->name),
+    *kernel = (Kernel){program, function, symbol_display_name(function->name), .is_debugged = is_debugged,
                        .is_selected = settings_selects_kernel(function->name)};
     Reachable reach = {kernel};
     if (explore(&reach, error) && lay_out_shared(kernel, &reach, error))
@@ -233,7 +241,7 @@ static Kernel *create_kernel(Program *program, const PtxFunction *function, PtxE
     map_free(&reach.seen);
     ARRAY_FREE(&reach.functions);
     ARRAY_FREE(&reach.shared);
-    if (kernel->entry && (map_put(&program->kernels, (uintptr_t)function, kernel) || out_of_memory(error))) {
+    if (kernel->entry) {
         kernel->usage.local_bytes = kernel->entry->local_bytes;
         return kernel;
     }
@@ -245,12 +253,24 @@ Kernel *program_kernel(Program *program, const PtxFunction *function, PtxError *
     if (function->definition) function = function->definition;
     pthread_mutex_lock(&program->lock);
     Kernel *kernel = map_get(&program->kernels, (uintptr_t)function);
-    if (!kernel) kernel = create_kernel(program, function, error);
+    if (!kernel && (kernel = create_kernel(program, function, engine_options()->debugging, error)) &&
+        !map_put(&program->kernels, (uintptr_t)function, kernel)) {
+        kernel_free(kernel);
+        kernel = out_of_memory(error);
+    }
     pthread_mutex_unlock(&program->lock);
     return kernel;
 }
 
+Kernel *kernel_optimised(Kernel *kernel) {
+    pthread_mutex_lock(&kernel->program->lock);
+    if (!kernel->optimised) kernel->optimised = create_kernel(kernel->program, kernel->function, false, &(PtxError){0});
+    pthread_mutex_unlock(&kernel->program->lock);
+    return kernel->optimised;
+}
+
 void kernel_free(Kernel *kernel) {
+    if (kernel->optimised) kernel_free(kernel->optimised);
     if (compiler_hooks) compiler_hooks->forget(kernel);
     size_t cursor = 0;
     for (Code *code; (code = map_next(&kernel->codes, &cursor));) ir_free(&code->ir);

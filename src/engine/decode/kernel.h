@@ -5,4 +5,6 @@
 
 // Decodes a function that the kernel calls, on first use. Thread-safe.
 const Code *kernel_code(Kernel *kernel, const PtxFunction *function, PtxError *error);
+// Gives a debugged kernel's twin, which is decoded on first use; NULL if it cannot be.
+Kernel *kernel_optimised(Kernel *kernel);
 void kernel_free(Kernel *kernel);

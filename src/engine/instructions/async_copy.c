@@ -11,7 +11,6 @@
 #include "engine/instructions/mbarrier.h"
 #include "engine/instructions/memory.h"
 #include "engine/instructions/tensor/tensor.h"
-#include "engine/options.h"
 #include "engine/rows.h"
 #include "engine/state/warp.h"
 
@@ -156,7 +155,7 @@ static void lower_copy(Builder *builder, const PtxInstruction *instruction) {
                     lower_generic_address(builder, &operands[1], PTX_SPACE_GLOBAL),
                     lower_input(builder, length, is_switch ? PTX_PRED : PTX_U32)};
     // The debugger sees only the accesses that take the general way.
-    bool is_whole = length->kind == PTX_OPERAND_INTEGER && length->value == size && !engine_options()->debugging;
+    bool is_whole = length->kind == PTX_OPERAND_INTEGER && length->value == size && !builder->ir.is_debugged;
     lower_op(builder, IR_EFFECT, is_whole ? run_whole_copy : run_copy, 0, terms, 0, COUNT_OF(terms))->traits =
         lower_traits(instruction, ORDER_WEAK, SCOPE_SYSTEM, PTX_U64);
 }

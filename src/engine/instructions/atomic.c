@@ -349,7 +349,7 @@ static const Op *run_atomic(const Op *op, Warp *warp, uint8_t *registers, LaneMa
         if (changed && races) race_observe(races, access);
         if (!changed) access_observe(warp, op, access, region_is_contended(&transfer.region));
     }
-    for (size_t i = 0; i < outputs && (is_observed || outputs > 1 || engine_options()->debugging); i++) {
+    for (size_t i = 0; i < outputs && (is_observed || outputs > 1 || warp->frame->code->is_debugged); i++) {
         void *row = op_row(op, registers, i);
         RowClass class = row_class_of(op->info->types[i]);
         FOR_EACH_BIT (lane, transfer.bad) olds[i][lane] = 0;

@@ -54,10 +54,10 @@ static unsigned find_followers(const ChainEmitter *self, uint32_t index, uint32_
 }
 
 static bool is_left_to_debugger(const ChainEmitter *self, uint32_t index) {
-    if (!debugger_hooks || self->links[index].sequence) return false;
+    if (self->links[index].sequence) return false;
     const Op *op = &self->function->ops[index];
-    return op->run == run_marked ||
-           !(ir_has(op->info->ir, IR_IS_REMOVABLE | IR_HAS_TARGET) || op->info->ir->opcode == IR_LOAD);
+    bool is_plain = ir_has(op->info->ir, IR_IS_REMOVABLE | IR_HAS_TARGET) || opcode_of(op) == IR_LOAD;
+    return op->run == run_marked || (self->function->is_debugged && !is_plain);
 }
 
 static AsmOperand in_break(size_t offset, unsigned size) {
@@ -87,7 +87,7 @@ static void emit_call(const ChainEmitter *self, uint32_t index) {
     PUT(code, MOV, in_register(WARP_POINTER), in_register(WARP));
     PUT(code, MOV, in_register(ROWS_POINTER), in_warp(offsetof(Warp, registers), sizeof(void *)));
     PUT(code, MOV, ENTERING_LANES, in_warp(offsetof(Warp, mask), sizeof(LaneMask)));
-    if (debugger_hooks) PUT(code, MOV, KEPT_LANES, ENTERING_LANES);
+    if (self->function->is_debugged) PUT(code, MOV, KEPT_LANES, ENTERING_LANES);
     if (self->links[index].sequence) {
         aim_jump(code, assemble_jump(code, ZYDIS_MNEMONIC_CALL), self->links[index].sequence);
         return;
@@ -105,7 +105,7 @@ static void emit_link(ChainEmitter *self, uint32_t index) {
         return;
     }
     emit_call(self, index);
-    if (debugger_hooks) emit_break_test(self, index);
+    if (self->function->is_debugged) emit_break_test(self, index);
     PUT(code, CMP, NEXT_OP, in_warp(offsetof(Warp, stop), sizeof(void *)));
     size_t stops = assemble_jump(code, ZYDIS_MNEMONIC_JNB);
     code->failed |= !ARRAY_PUSH(&self->stops, (PendingStop){stops, stops});

@@ -4,8 +4,8 @@
 // none of those calls. Here each op has a call of its own, and the op that it gives is compared with those that can
 // follow. The chain stops exactly where the loop would; it may also give up on any op, and the loop goes on with that.
 //
-// With a debugger it gives up on each op that is marked, or does more than compute, load or branch. Such an op gets no
-// entry. It also heeds `chain_break`.
+// It gives up on each op that a debugger has marked, and in debugged code on each that does more than compute, load or
+// branch. Such an op gets no entry. Debugged code also heeds `chain_break`.
 #pragma once
 
 #include "base/text.h"

@@ -2,7 +2,6 @@
 
 #include "engine/jit/patterns.h"
 #include "engine/jit/watch.h"
-#include "engine/options.h"
 #include "engine/state/state.h"
 
 // A value that the sequence has computed, or a predicate that it has loaded.
@@ -89,7 +88,8 @@ static void write_output(const Translation *self, unsigned operand, KnownValue r
     result.sequence = self->translator->sequence;
     translator->known[self->op->info->ir->operands[operand]] = result;
     // A breakpoint's condition may read a variable after its last use.
-    if (translator->last_uses[self->op - translator->code->ops][operand] < end && !engine_options()->debugging) return;
+    if (translator->last_uses[self->op - translator->code->ops][operand] < end && !translator->code->is_debugged)
+        return;
     test_value(self, operand);
     for (unsigned half = 0; half <= (class == ROW_64); half++)
         graph_add(self->graph, (NodeInfo){class == ROW_PREDICATE ? NODE_STORE_PREDICATE : NODE_STORE,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/simd/cached.h"
+#include "engine/state/hooks.h"
 
 // One call for many pages costs less than a fault for each. So the store that begins a stretch of new memory asks for
 // all of it, as far as the stores before it have earned that.
@@ -39,6 +40,14 @@ static ALWAYS_INLINE void define(AccessCache *cache, uint64_t origin, LaneMask m
     }
 }
 
+static inline void show_pattern(const AccessSeries *series, uint64_t origin, LaneMask mask) {
+    const LanePattern *pattern = series->pattern;
+    if (pattern->reach <= HOST_PAGE)
+        debugger_hooks->overwrite(series->allocation, origin, pattern->reach);
+    else
+        debugger_hooks->overwrite_lanes(series->allocation, origin, pattern->offsets, mask, pattern->size);
+}
+
 // `mode` may be ADDRESS_WIDE for any.
 static ALWAYS_INLINE void store_pattern(AccessCache *cache, const Op *op, Warp *warp, LaneMask mask, uint64_t origin,
                                         AddressMode mode, size_t element, size_t count) {
@@ -49,6 +58,7 @@ static ALWAYS_INLINE void store_pattern(AccessCache *cache, const Op *op, Warp *
     size_t size = element * count;
     bool is_global = mode != ADDRESS_SHARED && cache->series.allocation;
     if (is_global) prefetch_pattern(cache, start, size);
+    if (is_global && UNLIKELY(debugger_hooks)) show_pattern(&cache->series, origin, mask);
 
     Definedness *shadow = open_shadow(cache, block, mode);
     bool overwrites = !shadow || are_defined(shadow, origin, pattern, mask, size);

@@ -2,6 +2,7 @@
 // Whatever is out of the ordinary goes to run_any_load or run_any_store before anything has been changed.
 #include "engine/memory/pool.h"
 #include "engine/simd/plan.h"
+#include "engine/state/hooks.h"
 
 // Each lane's distance from the first, in bytes. Gives false if one is too far to tell in 32 bits.
 static ALWAYS_INLINE bool measure(Chunk *distances, const void *row, AddressMode mode, unsigned shift, LaneMask mask) {
@@ -130,10 +131,19 @@ static ALWAYS_INLINE Silence compare_with_memory(const AccessPlan *plan, const u
     return compare_runs(start + plan->offsets[0], start + plan->offsets[HALF_WARP], values, half);
 }
 
+static ALWAYS_INLINE void show_debugger(const AccessPlan *plan, LaneMask mask, uint32_t size) {
+    if (LIKELY(!debugger_hooks) || !plan->region.allocation) return;
+    if (plan->shape == SHAPE_CONSECUTIVE)
+        debugger_hooks->overwrite(plan->region.allocation, plan->origin, (uint64_t)WARP_SIZE * size);
+    else
+        debugger_hooks->overwrite_lanes(plan->region.allocation, plan->origin, plan->offsets, mask, size);
+}
+
 static ALWAYS_INLINE void write_lanes(const AccessPlan *plan, const Op *op, Warp *warp, const uint8_t *values,
                                       size_t size, const Completion *completion) {
     LaneMask mask = warp->mask;
     uint8_t *start = plan->region.data + plan->origin;
+    show_debugger(plan, mask, size);
     prefetch(plan, size);
     // The misses in the data can then overlap those in its shadows.
     if (plan->shape == SHAPE_SCATTERED && plan->region.allocation)
@@ -211,6 +221,7 @@ Handler *const FOR_ISA(planned_handlers)[sizeof(uint64_t) + 1][MAX_ELEMENTS + 1]
 bool FOR_ISA(locate)(Transfer *restrict transfer, const Op *op, Warp *warp, uint32_t size) {
     AccessPlan plan;
     if (!FOR_ISA(make_any_plan)(&plan, op, warp, op->info->outputs, size, true)) return false;
+    show_debugger(&plan, warp->mask, size);
     transfer->warp = warp;
     transfer->op = op;
     transfer->rest = transfer->quiet = transfer->bad = 0;

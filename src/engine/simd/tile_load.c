@@ -3,7 +3,6 @@
 
 #include "engine/instructions/matrix/fragment.h"
 #include "engine/simd/plan.h"
-#include "engine/state/hooks.h"
 
 enum { TILE_ROWS = 8 };
 
@@ -44,7 +43,7 @@ static bool fetch_rows(const Op *op, Warp *warp, TileRow *rows) {
 const Op *FOR_ISA(run_tile_load)(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
     unsigned count = op->info->outputs;
     _Alignas(64) TileRow rows[WARP_SIZE];
-    if (mask != ALL_LANES || warp->op_is_tainted || op->operands[count] < 0 || UNLIKELY(debugger_hooks))
+    if (mask != ALL_LANES || warp->op_is_tainted || op->operands[count] < 0 || UNLIKELY(warp->frame->code->is_debugged))
         return matrix_run_ldmatrix(op, warp, registers, mask);
     warp->mask = ALL_LANES >> (WARP_SIZE - TILE_ROWS * count);
     bool is_fetched = fetch_rows(op, warp, rows);

@@ -16,6 +16,11 @@ typedef struct DebuggerHooks {
     uint64_t (*time_step)(uint64_t cycles);                        // before a run; gives the step to take instead
     void (*ending)(const Launch *launch);
     void (*unloading)(const Program *program);
+    void (*decoded)(Code *code); // of an optimised twin, before it is compiled
+    // Before writes to global memory that go around `transfer`.
+    void (*overwrite)(Allocation *allocation, uint64_t offset, uint64_t size);
+    void (*overwrite_lanes)(Allocation *allocation, uint64_t origin, const uint32_t *offsets, LaneMask lanes,
+                            uint32_t size);
 } DebuggerHooks;
 
 extern const DebuggerHooks *debugger_hooks;
@@ -32,8 +37,8 @@ typedef struct ChainBreak {
 extern ChainBreak chain_break;
 
 typedef struct CompilerHooks {
-    // A function that has just been decoded, under the program's lock; or with a debugger, just marked, while no other
-    // worker runs.
+    // A function that has just been decoded, under the program's lock; or if it is debugged, just marked, while no
+    // other worker runs.
     void (*add)(Kernel *kernel, Code *code);
     // A worker has run so many more of the kernel's ops.
     void (*count)(Kernel *kernel, uint64_t ops);
