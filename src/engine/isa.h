@@ -4,6 +4,8 @@
 
 #include "engine/traits.h"
 
+struct Probe;
+struct ProbeCounts;
 struct Transfer;
 struct TextureUse;
 
@@ -28,6 +30,9 @@ typedef Handler *ComparisonFuser(const PtxInstruction *comparison, bool picks_bi
 // The usual sample, for all lanes at once. Gives false, having done nothing, for any that is out of the ordinary.
 typedef bool WarpSampler(const struct TextureUse *use);
 
+// Adds the cost of the requests that a probe has counted under its latest pattern to those of its accesses.
+typedef void PatternCoster(const struct Probe *probe, struct ProbeCounts *counts, uint64_t windows);
+
 // The handlers that are built for each instruction set, apart from arithmetic.
 typedef struct VectorHandlers {
     MemoryHandlerFinder *memory;
@@ -42,6 +47,8 @@ typedef struct VectorHandlers {
     void (*copy32)(void *row, const void *values, LaneMask mask);
     WarpSampler *sample;
     const struct SlabKernel *slab_kernel;
+    Handler *access_probe;
+    PatternCoster *cost_pattern;
 } VectorHandlers;
 extern const VectorHandlers vector_handlers_avx512, vector_handlers_avx2, vector_handlers_baseline;
 

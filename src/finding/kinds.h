@@ -31,6 +31,8 @@
     X(INCOMPATIBLE_MODULE, "incompatible-module", API) \
     X(LEAK, "leak", LEAK) \
     X(SUSPICIOUS_LAUNCH, "suspicious-launch", API) \
+    X(BANK_CONFLICT, "bank-conflict", MEMORY) \
+    X(UNCOALESCED_ACCESS, "uncoalesced-access", MEMORY) \
     X(UNSUPPORTED, "unsupported", MEMORY)
 
 #define SEVERITIES(X) X(ERROR, "error") X(WARNING, "warning") X(NOTE, "note")

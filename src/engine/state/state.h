@@ -213,6 +213,7 @@ struct Cluster {
     ClusterWait wait;
     ARRAY(Frame *) spare_frames; // a chain for each Code
     ARRAY(PendingTaint) pending;
+    struct CodeCounts *counts; // a chain, the newest first; see measure/measures.h
     struct {
         Site site, call, joined;
     } joined_sites[64];
