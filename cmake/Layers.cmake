@@ -3,7 +3,7 @@
 set(WARPCHECK_LAYERS
     host base finding ptx ir model cuda/api
     check check/barrier check/host check/host/launch framework
-    engine engine/state engine/checks engine/memory engine/lower engine/instructions engine/simd engine/decode
+    engine engine/state engine/measure engine/checks engine/memory engine/lower engine/instructions engine/simd engine/decode
     engine/sched engine/jit engine/debug
     gpu gpu/instrument gpu/monitor capture debugger capture/replay
     cuda/driver/core cuda/driver/guard cuda/driver/exec cuda/driver/memory cuda/driver/module cuda/driver/graph

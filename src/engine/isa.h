@@ -4,7 +4,7 @@
 
 #include "engine/traits.h"
 
-struct Probe;
+struct CostProbe;
 struct ProbeCounts;
 struct Transfer;
 struct TextureUse;
@@ -31,7 +31,7 @@ typedef Handler *ComparisonFuser(const PtxInstruction *comparison, bool picks_bi
 typedef bool WarpSampler(const struct TextureUse *use);
 
 // Adds the cost of the requests that a probe has counted under its latest pattern to those of its accesses.
-typedef void PatternCoster(const struct Probe *probe, struct ProbeCounts *counts, uint64_t windows);
+typedef void PatternCoster(const struct CostProbe *probe, struct ProbeCounts *counts, uint64_t windows);
 
 // The handlers that are built for each instruction set, apart from arithmetic.
 typedef struct VectorHandlers {
