@@ -207,6 +207,11 @@ bool work_is_before(uint64_t earlier, const Work *later) {
     return __atomic_load_n(&host_times[work.timeline], __ATOMIC_ACQUIRE) >= work.time;
 }
 
+bool work_share_timeline(uint64_t serial, uint64_t other) {
+    Work a, b;
+    return serial == other || (work_recall(serial, &a) && work_recall(other, &b) && a.timeline == b.timeline);
+}
+
 void work_suggest_wait(Text *hint, const Work *earlier, const Work *later) {
     const char *what = earlier->kernel ? earlier->kernel : earlier->call;
     if (!later)

@@ -33,6 +33,9 @@ typedef struct Work {
 // With `later` NULL: whether the host has seen it end. It takes no lock, and is true of work too old to be remembered.
 bool work_is_before(uint64_t earlier, const Work *later);
 
+// Whether the two are steps of one chain, so that one comes after the other.
+bool work_share_timeline(uint64_t serial, uint64_t other);
+
 // All work with a serial below this is ordered before everything that runs now or later.
 uint64_t work_horizon(void);
 

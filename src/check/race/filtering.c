@@ -52,21 +52,16 @@ static void find_narrowest(void *size, const Access *read, UNUSED AccessClass cl
     if (read->size < *(unsigned *)size) *(unsigned *)size = read->size;
 }
 
-static void visit_reads(const AllocationUse *use, JournalVisitor *visit, void *context) {
-    for (const JournalChunk *chunk = use->chunks; chunk; chunk = chunk->next)
-        journal_each(chunk->entries, __atomic_load_n(&chunk->used, __ATOMIC_ACQUIRE), visit, context);
-}
-
 bool filtering_start_locked(RaceShadow *shadow, AllocationUse *use, const Access *write) {
     TouchFilter *filter = &shadow->filter;
     unsigned narrowest = write->size;
     ASSERT(!filter->use);
-    if (use->has_forgotten || use->boxes.count) return false;
-    visit_reads(use, find_narrowest, &narrowest);
+    if (use->has_overflowed || use->boxes.count) return false;
+    use_each_access(use, find_narrowest, &narrowest);
     if (!touch_filter_fit(filter, shadow->tables.size, granule_log_of(narrowest))) return false;
     filter->use = use->number;
     EarlierReads reads = {filter, write->allocation};
-    visit_reads(use, add_earlier_read, &reads);
+    use_each_access(use, add_earlier_read, &reads);
     own_log_index(&filter->earlier);
     if (reads.is_suspect) return false;
     use->deferred |= 1u << CLASS_WRITE;

@@ -1,5 +1,6 @@
 #include "check/race/global.h"
 
+#include "check/race/compact_table.h"
 #include "check/race/filtering.h"
 #include "check/race/judge.h"
 
@@ -7,7 +8,7 @@ enum { FIRST_CHUNK = 64, LONGEST_CHUNK = 32 << 10 };
 
 // Enough for one consecutive read of everything, up to a limit.
 static bool journal_is_full(const AllocationUse *use, const Allocation *allocation) {
-    size_t extra = shadow_journal_total() < ((size_t)32 << 20) ? 256 << 10 : 2 << 10;
+    size_t extra = shadow_journals_are_long() ? 16 << 10 : 512 << 10;
     return use->journal_bytes >= min_u64(extra + allocation->size / 4, (size_t)16 << 20);
 }
 
@@ -19,10 +20,8 @@ static bool can_defer(const Access *access) {
 static void set_mode(RaceShadow *shadow, uint8_t mode) { __atomic_store_n(&shadow->mode, mode, __ATOMIC_RELEASE); }
 
 // Brings unordered work that could conflict with this class into the tables. Gives whether there is any.
-static bool flush_unordered(RaceShadow *shadow, const RaceLaunch *launch, const Allocation *allocation,
-                            AccessClasses classes) {
-    AccessClasses recorded =
-        shadow_flush_unordered_locked(shadow, allocation, launch->info.work, classes, 0, UINT64_MAX);
+static bool flush_unordered(RaceShadow *shadow, const RaceLaunch *launch, AccessClasses classes) {
+    AccessClasses recorded = shadow_flush_unordered_locked(shadow, launch->info.work, classes, 0, UINT64_MAX);
     if (!(recorded & classes)) return false;
     __atomic_store_n(&shadow->has_unordered_work, true, __ATOMIC_RELAXED);
     __atomic_store_n(&shadow->tables.live, shadow->tables.made, __ATOMIC_RELEASE);
@@ -37,7 +36,8 @@ static AllocationUse *enter_locked(RaceShadow *shadow, const RaceLaunch *launch,
     set_mode(shadow, MODE_CHANGING);
     filtering_end_locked(shadow);
     shadow->has_filtered_reads = false;
-    if (!use && !(use = shadow_add_use_locked(shadow, access->allocation, work))) return NULL;
+    if (!use && !(use = shadow_add_use_locked(shadow, work))) return NULL;
+    for (CompactTable *table = shadow->tables.compact; table && !returns; table = table->next) compact_collect(table);
     use->agents = (AgentRange){launch->first, launch->agents};
     shadow->use = use->number;
     shadow->ready = 0;
@@ -62,7 +62,7 @@ static AllocationUse *enter_locked(RaceShadow *shadow, const RaceLaunch *launch,
     __atomic_store_n(&shadow->tables.live, returns ? shadow->tables.made : 0, __ATOMIC_RELEASE);
     __atomic_store_n(&shadow->current_launch, launch->first, __ATOMIC_RELEASE);
     AccessClass class = access_class(access);
-    bool is_alone = !flush_unordered(shadow, launch, access->allocation, classes_against(class));
+    bool is_alone = !flush_unordered(shadow, launch, classes_against(class));
     bool has_done_more = returns && (use->recorded || use->deferred != 1u << class);
     if (can_defer(access) && is_alone && !has_done_more) {
         use->deferred = 1u << class;
@@ -84,7 +84,7 @@ static void renew_cursor_locked(RaceBlock *block, const Allocation *allocation, 
     if (cursor->use == use->number && (!cursor->chunk || cursor->chunk->used < cursor->chunk->room)) return;
     if (!journal_is_full(use, allocation) && global_next_chunk_locked(block, allocation, use)) return;
     *cursor = (JournalCursor){use->number};
-    use->has_forgotten = true;
+    use->has_overflowed = true;
 }
 
 // Whether the touch filter has the allocation, or can have it from this access on.
@@ -93,11 +93,19 @@ static bool filters_locked(RaceShadow *shadow, const RaceLaunch *launch, Allocat
     if (access->kind != ACCESS_WRITE || (shadow->mode != CLASS_READ && shadow->mode != MODE_CHANGING)) return false;
     shadow->has_filtered_reads = shadow->mode == CLASS_READ;
     set_mode(shadow, MODE_CHANGING);
-    flush_unordered(shadow, launch, access->allocation, classes_against(CLASS_WRITE));
+    flush_unordered(shadow, launch, classes_against(CLASS_WRITE));
     if (shadow->has_unordered_work || !filtering_start_locked(shadow, use, access)) return false;
     use->deferred |= 1u << CLASS_READ;
     set_mode(shadow, MODE_FILTERING);
     return true;
+}
+
+// Gives false if the allocation is not deferring such accesses, or not even a compact table has room.
+static bool defer_locked(RaceBlock *block, const Access *access, RaceShadow *shadow, AllocationUse *use) {
+    AccessClass class = access_class(access);
+    if (shadow->mode != class || !can_defer(access)) return false;
+    renew_cursor_locked(block, access->allocation, use);
+    return global_defer(block, access, class);
 }
 
 // Makes the shadow ready for this access. Gives the table to judge it in, or NULL if there is no more to do.
@@ -110,20 +118,12 @@ static NOINLINE ShadowTable *prepare(RaceBlock *block, const Access *access, Rac
     AllocationUse *use = shadow->current_launch == launch->first
                              ? shadow_find_use_locked(shadow, launch->info.work->serial)
                              : enter_locked(shadow, launch, access);
-    // A kernel whose blocks wait for each other is likely to write later what it reads now, so nothing may be
-    // forgotten.
-    bool has_phases =
-        launch->info.config.cooperative || __atomic_load_n(&launch->has_released_to_device, __ATOMIC_RELAXED);
     *filters = *filters && use && filters_locked(shadow, launch, use, access);
-    if (use && !*filters && shadow->mode == class && can_defer(access) &&
-        !(has_phases && !use->has_forgotten && journal_is_full(use, access->allocation))) {
-        renew_cursor_locked(block, access->allocation, use);
-        global_defer(block, access, class);
-    } else if (use && !*filters) {
+    if (use && !*filters && !defer_locked(block, access, shadow, use)) {
         set_mode(shadow, MODE_CHANGING); // other workers now wait for the lock
-        flush_unordered(shadow, launch, access->allocation, classes_against(class));
+        flush_unordered(shadow, launch, classes_against(class));
         shadow_flush_writes_locked(shadow, use);
-        shadow_flush_locked(shadow, use, access->allocation);
+        shadow_flush_locked(shadow, use);
         use->recorded |= 1u << class;
         unsigned number = table_number(class, __builtin_ctz(access->size));
         table = tables_open(&shadow->tables, number);

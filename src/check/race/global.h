@@ -2,6 +2,7 @@
 #pragma once
 
 #include "check/race/journal.h"
+#include "check/race/overflow.h"
 #include "check/race/shadow.h"
 
 // Makes the allocation's shadow ready for a write, as global_access would.
@@ -47,7 +48,7 @@ static ALWAYS_INLINE bool global_defer(RaceBlock *block, const Access *access, A
         cursor->use != __atomic_load_n(&shadow->use, __ATOMIC_RELAXED))
         return false;
     JournalChunk *chunk = cursor->chunk;
-    if (!chunk) return true;
+    if (!chunk) return overflow_note(block, access, class, stamp_of(block, access));
     AccessRecord stamp = stamp_of(block, access);
     bool is_consecutive = access->shape == SHAPE_CONSECUTIVE;
     if (is_consecutive && chunk->can_extend &&

@@ -1,6 +1,7 @@
 #include "check/race/host.h"
 
 #include "check/race/agents.h"
+#include "check/race/old_reads.h"
 #include "check/race/streams.h"
 
 typedef struct ByteSet {
@@ -95,13 +96,14 @@ PendingUse race_pending_bytes(Allocation *allocation, uint64_t offset, uint64_t 
     __atomic_store_n(&shadow->current_launch, 0, __ATOMIC_RELEASE);
     ARRAY_EACH (use, &shadow->uses) {
         if (streams_ordered(use->serial, NULL)) continue;
-        if (!use_is_box(use)) shadow_flush_locked(shadow, use, allocation);
+        if (!use_is_box(use)) shadow_flush_locked(shadow, use);
         if (use->deferred)
             use_each_range(use, pending.bytes, use->deferred == 1u << CLASS_READ ? count_read : count_written,
                            &pending);
         recorded |= use->recorded;
     }
     if (recorded) shadow_flush_writes_locked(shadow, NULL);
+    old_reads_flush_locked(shadow, NULL, recorded);
     TableSet set = 0;
     FOR_EACH_BIT (class, recorded)
         set |= tables_of_class(class) & __atomic_load_n(&shadow->tables.made, __ATOMIC_ACQUIRE);

@@ -1,5 +1,7 @@
 #include "check/race/journal.h"
 
+#include "check/race/compact_table.h"
+
 static ALWAYS_INLINE void visit_lattice(const Lattice *lattice, Access *access, AccessClass class, AccessRecord first,
                                         JournalVisitor *visit, void *context) {
     uint64_t site_bits = (((uint64_t)1 << SITE_BITS) - 1) << SITE_SHIFT;
@@ -43,23 +45,26 @@ void journal_each(const uint8_t *entries, size_t size, JournalVisitor *visit, vo
     visit_entries(entries, size, 0, visit, context);
 }
 
-typedef struct JournalReplay {
-    ShadowTables *tables;
-    const RecordWindow *window;
-} JournalReplay;
+static bool note_compactly(const JournalReplay *replay, const Access *access, unsigned number, AccessRecord stamp) {
+    bool is_better = replay->is_long && access->shape == SHAPE_SCATTERED && table_class(number) != CLASS_WRITE;
+    if (!is_better && tables_have_room()) return false;
+    CompactCursor *cursor = &replay->cursors[number];
+    if (!cursor->table) cursor->table = compact_open(replay->tables, number, replay->serial);
+    return cursor->table && compact_note(cursor, access, stamp, 0, COMPACT_REPLAYED);
+}
 
 static void note_access(void *context, const Access *access, AccessClass class, AccessRecord stamp) {
     const JournalReplay *replay = context;
     ShadowTables *tables = replay->tables;
     unsigned number = table_number(class, __builtin_ctz(access->size));
+    if (replay->cursors && note_compactly(replay, access, number, stamp)) return;
     ShadowTable *table = tables->live >> number & 1 ? tables->at[number] : tables_open(tables, number);
     LinePiece pieces[MAX_PIECES];
     unsigned count = table ? pieces_cut(pieces, access, stamp, true) : 0;
     for (unsigned i = 0; i < count; i++)
-        table_note(table, pieces[i].line, pieces[i].record, class == CLASS_WRITE, replay->window);
+        table_note(table, pieces[i].line, pieces[i].record, class == CLASS_WRITE, &replay->window);
 }
 
-void journal_replay(const uint8_t *entries, size_t size, ShadowTables *tables, const RecordWindow *window,
-                    unsigned left_out) {
-    visit_entries(entries, size, left_out, note_access, &(JournalReplay){tables, window});
+void journal_replay(const uint8_t *entries, size_t size, JournalReplay *replay) {
+    visit_entries(entries, size, replay->left_out, note_access, replay);
 }

@@ -100,6 +100,16 @@ static inline bool journal_is_marked(const uint8_t *at) { return ((const Journal
 typedef void JournalVisitor(void *context, const Access *access, AccessClass class, AccessRecord stamp);
 void journal_each(const uint8_t *entries, size_t size, JournalVisitor *visit, void *context);
 
-// Enters the entries in the tables, but for those of the classes with a bit in `left_out`.
-void journal_replay(const uint8_t *entries, size_t size, ShadowTables *tables, const RecordWindow *window,
-                    unsigned left_out);
+// How a journal enters the tables.
+typedef struct JournalReplay {
+    ShadowTables *tables;
+    RecordWindow window;
+    unsigned left_out; // a bit for each class
+    // With cursors, one for each table, compact tables take what the others lack room for; and if the journal is long,
+    // all scattered reads and atomics.
+    struct CompactCursor *cursors;
+    uint64_t serial;
+    bool is_long;
+} JournalReplay;
+
+void journal_replay(const uint8_t *entries, size_t size, JournalReplay *replay);

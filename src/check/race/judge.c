@@ -6,6 +6,7 @@
 #include "check/race/agents.h"
 #include "check/race/early_launch.h"
 #include "check/race/order.h"
+#include "check/race/overflow.h"
 #include "check/race/proxy.h"
 #include "check/race/report.h"
 #include "check/race/streams.h"
@@ -440,6 +441,13 @@ static void prefetch_pieces(const Access *access, const ShadowTable *table, cons
     }
 }
 
+static NOINLINE bool note_compactly(RaceBlock *block, const Access *access, const LinePiece *piece) {
+    Access part = *access;
+    part.mask = piece->lanes;
+    return overflow_note(block, &part, access_class(access),
+                         (AccessRecord){piece->record.who, piece->record.what >> WARP_SHIFT << WARP_SHIFT});
+}
+
 static NOINLINE void judge_pieces(RaceBlock *block, const Access *access, ShadowTables *tables, ShadowTable *table,
                                   const RecordWindow *window) {
     unsigned size_log = __builtin_ctz(access->size);
@@ -453,6 +461,8 @@ static NOINLINE void judge_pieces(RaceBlock *block, const Access *access, Shadow
     if (access->allocation && count > 2) prefetch_pieces(access, table, pieces, count);
 
     AccessClass class = access_class(access);
+    bool is_compact = UNLIKELY(!tables_have_room()) && access->allocation &&
+                      access->allocation->kind != ALLOCATION_HEAP && overflow_open(block, access);
     TableSet against = __atomic_load_n(&tables->live, __ATOMIC_ACQUIRE) & tables_against(class);
     // A silent store that repeats an unordered write may as well have come first, so for reads it takes that one's
     // place.
@@ -467,6 +477,7 @@ static NOINLINE void judge_pieces(RaceBlock *block, const Access *access, Shadow
         // The value goes before the record: a worker that finds the record can then compare its own value with it.
         if (must_store(access)) store_piece(access, piece);
         __atomic_thread_fence(__ATOMIC_RELEASE);
+        if (is_compact && note_compactly(block, access, piece)) continue;
         table_note(table, piece->line, piece->record, class == CLASS_WRITE, window);
     }
 }

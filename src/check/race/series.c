@@ -74,7 +74,7 @@ static void judge_step(RaceBlock *block, AccessSeries *series, TraceStep *step, 
     if (records && !shadow->has_suspected) widen(block, series, step);
     trace->state = TRACE_OFF;
     (access->kind == ACCESS_WRITE ? race_write : race_access)(block, access);
-    if (records && !shadow->has_suspected && !shadow->forgotten)
+    if (records && !shadow->has_suspected && !shadow->has_overflowed)
         trace_record(trace, step, &block->launch->trace_budget);
 }
 
@@ -181,8 +181,8 @@ static NOINLINE void defer_off_track(RaceBlock *block, AccessSeries *series, uin
     bool is_current = cursor->use == __atomic_load_n(&shadow->use, __ATOMIC_RELAXED);
     JournalChunk *chunk =
         is_current && cursor->chunk && cursor->chunk->used < cursor->chunk->room ? cursor->chunk : NULL;
-    if (is_current && !cursor->chunk) return;
-    if (!turn_off(series, shadow, chunk, origin, series_stamp(block, series, lanes, warp, ACCESS_READ, false),
+    if ((is_current && !cursor->chunk) ||
+        !turn_off(series, shadow, chunk, origin, series_stamp(block, series, lanes, warp, ACCESS_READ, false),
                   CLASS_READ))
         read_ordinarily(block, series, origin, lanes, warp);
 }

@@ -1,7 +1,8 @@
 #include "check/race/shadow.h"
 
 #include "check/race/agents.h"
-#include "check/race/journal.h"
+#include "check/race/compact_table.h"
+#include "check/race/old_reads.h"
 
 #include <string.h>
 
@@ -30,14 +31,23 @@ RaceShadow *shadow_of(Allocation *allocation) {
 
 static size_t journal_total;
 
-size_t shadow_journal_total(void) { return __atomic_load_n(&journal_total, __ATOMIC_RELAXED); }
+bool shadow_journals_are_long(void) { return __atomic_load_n(&journal_total, __ATOMIC_RELAXED) > (size_t)32 << 20; }
+
+void use_count_bytes(AllocationUse *use, size_t bytes) {
+    use->journal_bytes += bytes;
+    __atomic_add_fetch(&journal_total, bytes, __ATOMIC_RELAXED);
+}
+
+void use_each_access(const AllocationUse *use, JournalVisitor *visit, void *context) {
+    for (const JournalChunk *chunk = use->chunks; chunk; chunk = chunk->next)
+        journal_each(chunk->entries, __atomic_load_n(&chunk->used, __ATOMIC_ACQUIRE), visit, context);
+}
 
 JournalChunk *shadow_add_chunk_locked(AllocationUse *use, size_t room) {
     JournalChunk *chunk = malloc(sizeof *chunk + room + LARGEST_ENTRY);
     if (!chunk) return NULL;
     *chunk = (JournalChunk){.room = room};
-    use->journal_bytes += room;
-    __atomic_add_fetch(&journal_total, room, __ATOMIC_RELAXED);
+    use_count_bytes(use, room);
     *(use->chunks ? &use->last_chunk->next : &use->chunks) = chunk;
     return use->last_chunk = chunk;
 }
@@ -46,7 +56,7 @@ void use_drop_journal(AllocationUse *use) {
     ARRAY_FREE(&use->boxes);
     use->recorded |= use->deferred;
     use->deferred = 0;
-    if (!use->chunks) return;
+    if (!use->journal_bytes) return;
     __atomic_sub_fetch(&journal_total, use->journal_bytes, __ATOMIC_RELAXED);
     for (JournalChunk *chunk = use->chunks, *next; chunk; chunk = next) {
         next = chunk->next;
@@ -78,6 +88,8 @@ void shadow_free(RaceShadow *shadow) {
     ARRAY_FREE(&shadow->uses);
     shadow_drop_retired_locked(shadow, 0, shadow->retired.count);
     ARRAY_FREE(&shadow->retired);
+    old_reads_expire_locked(shadow, UINT64_MAX);
+    ARRAY_FREE(&shadow->old_reads);
     touch_filter_free(&shadow->filter);
     tables_budget_for(-(int64_t)min_u64(shadow->tables.size, most_budgeted));
     tables_free(&shadow->tables);
@@ -134,27 +146,37 @@ bool shadow_defer_box(RaceShadow *shadow, uint64_t serial, const BoxRecord *reco
     pthread_mutex_lock(&shadow->lock);
     AllocationUse *use = shadow_find_use_locked(shadow, serial);
     bool defers = use && use->number == shadow->use && shadow->mode == record->class;
-    if (defers && (use->boxes.count == MAX_BOXES || !ARRAY_PUSH(&use->boxes, *record))) use->has_forgotten = true;
+    if (defers && (use->boxes.count == MAX_BOXES || !ARRAY_PUSH(&use->boxes, *record))) {
+        use->recorded |= 1u << record->class;
+        defers = false;
+    }
     pthread_mutex_unlock(&shadow->lock);
     return defers;
 }
 
-static void replay_chunks(RaceShadow *shadow, JournalChunk *chunks, const RecordWindow *window,
-                          AccessClasses left_out) {
-    for (JournalChunk *chunk = chunks; chunk; chunk = chunk->next) {
+static void replay_chunks(RaceShadow *shadow, const AllocationUse *use) {
+    enum { LONG_JOURNAL = 1 << 20 };
+    bool is_alone = use_has_writes(use) || (use->agents.first == shadow->current_launch && !shadow->has_unordered_work);
+    CompactCursor cursors[TABLE_COUNT] = {0};
+    JournalReplay replay = {
+        &shadow->tables, is_alone ? (RecordWindow){use->agents.first, use->agents.count} : everything,
+        ~use->deferred,  cursors,
+        use->serial,     !use_has_writes(use) && use->journal_bytes > LONG_JOURNAL};
+    for (JournalChunk *chunk = use->chunks; chunk; chunk = chunk->next) {
         uint32_t used = __atomic_load_n(&chunk->used, __ATOMIC_ACQUIRE);
         ASSERT(chunk->replayed <= used && used < chunk->room + LARGEST_ENTRY);
-        journal_replay(chunk->entries + chunk->replayed, used - chunk->replayed, &shadow->tables, window, left_out);
+        journal_replay(chunk->entries + chunk->replayed, used - chunk->replayed, &replay);
         chunk->replayed = used;
         __atomic_store_n(&chunk->can_extend, false, __ATOMIC_RELAXED);
     }
+    // What earlier work has just left must not keep out a launch that is under way.
+    for (const CompactCursor *cursor = cursors; cursor < cursors + TABLE_COUNT; cursor++)
+        if (cursor->table && cursor->table->serial != use->serial) compact_raise_floor(cursor->table);
 }
 
-static void flush_one(RaceShadow *shadow, AllocationUse *use) {
+void use_flush_locked(RaceShadow *shadow, AllocationUse *use) {
     if (use_is_box(use)) record_box(&shadow->tables, use);
-    bool is_alone = use_has_writes(use) || (use->agents.first == shadow->current_launch && !shadow->has_unordered_work);
-    replay_chunks(shadow, use->chunks, is_alone ? &(RecordWindow){use->agents.first, use->agents.count} : &everything,
-                  ~use->deferred);
+    if (use->chunks) replay_chunks(shadow, use);
     ARRAY_EACH (box, &use->boxes) shadow_record_box(&shadow->tables, box, &everything);
     ARRAY_FREE(&use->boxes);
     use->recorded |= use->deferred;
@@ -164,38 +186,30 @@ static void flush_one(RaceShadow *shadow, AllocationUse *use) {
 void shadow_flush_writes_locked(RaceShadow *shadow, const AllocationUse *use) {
     uint64_t horizon = work_horizon();
     ARRAY_EACH (retired, &shadow->retired)
-        if (retired->serial >= horizon) flush_one(shadow, retired);
+        if (retired->serial >= horizon) use_flush_locked(shadow, retired);
     shadow_drop_retired_locked(shadow, 0, shadow->retired.count);
     for (AllocationUse *earlier = shadow->uses.items + shadow->flushed.count; use && earlier < use; earlier++)
-        if (use_has_writes(earlier) && earlier->serial >= horizon) flush_one(shadow, earlier);
+        if (use_has_writes(earlier) && earlier->serial >= horizon) use_flush_locked(shadow, earlier);
 }
 
-void shadow_flush_locked(RaceShadow *shadow, AllocationUse *use, const Allocation *allocation) {
+void shadow_flush_locked(RaceShadow *shadow, AllocationUse *use) {
     if (!use->deferred) return;
     shadow_flush_writes_locked(shadow, use);
-    flush_one(shadow, use);
-    if (!use->has_forgotten) return;
-    use->has_forgotten = false;
-    Work work;
-    Text object = {0};
-    allocation_describe(&object, allocation);
-    finding_unchecked("races with some reads and atomics of %s by %s: there were too many to remember",
-                      text_string(&object), work_recall(use->serial, &work) && work.kernel ? work.kernel : "a kernel");
-    text_free(&object);
+    use_flush_locked(shadow, use);
 }
 
 static bool is_unordered(const AllocationUse *use, const Work *work) {
     return !(work && use->serial == work->serial) && !work_is_before(use->serial, work);
 }
 
-AccessClasses shadow_flush_unordered_locked(RaceShadow *shadow, const Allocation *allocation, const Work *work,
-                                            AccessClasses classes, uint64_t lowest, uint64_t highest) {
+AccessClasses shadow_flush_unordered_locked(RaceShadow *shadow, const Work *work, AccessClasses classes,
+                                            uint64_t lowest, uint64_t highest) {
     AccessClasses recorded = 0;
     for (size_t i = shadow->flushed.count; i < shadow->uses.count; i++) {
         AllocationUse *use = &shadow->uses.items[i];
         if ((!(use->deferred & classes) && !(use->recorded & ~recorded)) || !is_unordered(use, work)) continue;
         bool overlaps = !use_is_box(use) || (use->bytes.low <= highest && use->bytes.high > lowest);
-        if (use->deferred & classes && overlaps) shadow_flush_locked(shadow, use, allocation);
+        if (use->deferred & classes && overlaps) shadow_flush_locked(shadow, use);
         recorded |= use->recorded;
     }
     for (AccessClass class = 0; class < CLASS_COUNT; class ++) {
@@ -204,7 +218,9 @@ AccessClasses shadow_flush_unordered_locked(RaceShadow *shadow, const Allocation
             if (use->recorded >> class & 1 && is_unordered(use, work)) recorded |= use->recorded;
         }
     }
-    if (recorded & classes) shadow_flush_writes_locked(shadow, NULL);
+    if (!(recorded & classes)) return recorded;
+    shadow_flush_writes_locked(shadow, NULL);
+    old_reads_flush_locked(shadow, work, classes);
     return recorded;
 }
 
@@ -229,22 +245,21 @@ static void count_flushed(RaceShadow *shadow) {
 
 // Takes over what the use owns.
 static void retire(RaceShadow *shadow, AllocationUse *use) {
-    enum { MAX_RETIRED = 1 << 10, ROOM_FOR_ANY = 24 << 20 };
+    enum { MAX_RETIRED = 1 << 10 };
     if (shadow->retired.count < MAX_RETIRED && ARRAY_PUSH(&shadow->retired, *use)) {
         shadow->retired_bytes += use->journal_bytes;
-        if (shadow->retired_bytes > shadow_longest_journal(shadow) && shadow_journal_total() > (size_t)ROOM_FOR_ANY)
+        if (shadow->retired_bytes > shadow_longest_journal(shadow) && shadow_journals_are_long())
             shadow_flush_writes_locked(shadow, NULL);
         return;
     }
     shadow_flush_writes_locked(shadow, NULL);
-    flush_one(shadow, use);
+    use_flush_locked(shadow, use);
     use_free(use);
 }
 
 // Whatever is unordered with an old use is also unordered with a new one that comes after it, so the new one can
-// stand for it. An old copy enters the tables first, and so in time do old writes. An old journal of reads is dropped,
-// as replaying each would be too slow.
-AllocationUse *shadow_add_use_locked(RaceShadow *shadow, UNUSED const Allocation *allocation, const Work *work) {
+// stand for it. An old copy enters the tables first, and so in time do old writes and reads.
+AllocationUse *shadow_add_use_locked(RaceShadow *shadow, const Work *work) {
     static uint64_t numbers;
     AllocationUse fresh = {__atomic_add_fetch(&numbers, 1, __ATOMIC_RELAXED), work->serial};
     // Many uses are left only if they are unordered, as in a wide graph. Those are gone through now and then.
@@ -260,6 +275,7 @@ AllocationUse *shadow_add_use_locked(RaceShadow *shadow, UNUSED const Allocation
     size_t journal_bytes = 0, over = 0;
     while (over < shadow->retired.count && shadow->retired.items[over].serial < horizon) over++;
     shadow_drop_retired_locked(shadow, 0, over);
+    old_reads_expire_locked(shadow, horizon);
     ARRAY_EACH (use, &shadow->uses) journal_bytes += use->journal_bytes;
     ARRAY_EACH (use, &shadow->uses) {
         bool is_over = use->serial < horizon;
@@ -269,13 +285,15 @@ AllocationUse *shadow_add_use_locked(RaceShadow *shadow, UNUSED const Allocation
             shadow->uses.items[kept++] = *use;
             continue;
         }
-        bool lasts = !is_over && use->deferred && (use_is_box(use) || use_has_writes(use));
-        bool waits = lasts && (use_has_writes(use) || shadow->retired.count);
-        if (lasts && !waits) flush_one(shadow, use);
-        if (!is_over) fresh.recorded |= use->recorded | (waits ? use->deferred : 0);
+        bool lasts = !is_over && use->deferred, only_reads = !use_is_box(use) && !use_has_writes(use);
+        bool waits = lasts && (!use_is_box(use) || shadow->retired.count);
+        if (lasts && !waits) use_flush_locked(shadow, use);
+        if (!is_over) fresh.recorded |= use->recorded | use->deferred;
         journal_bytes -= use->journal_bytes;
         spare -= spare != 0;
-        if (waits)
+        if (waits && only_reads)
+            old_reads_add_locked(shadow, use);
+        else if (waits)
             retire(shadow, use);
         else
             use_free(use);

@@ -5,6 +5,7 @@
 // for the search for stream races, and memory that a kernel only reads has no tables at all.
 #pragma once
 
+#include "check/race/journal.h"
 #include "check/race/state.h"
 #include "check/race/touch_filter.h"
 #include "check/race/writers.h"
@@ -36,7 +37,8 @@ typedef struct AllocationUse {
     AgentRange agents;      // of a launch
     AccessClasses recorded; // in the tables, by it or by earlier work that it stands for
     AccessClasses deferred; // in its journal or box
-    bool has_released, has_forgotten;
+    bool has_released;
+    bool has_overflowed;               // a compact table has what its journal lacked room for
     JournalChunk *chunks, *last_chunk; // oldest first
     size_t journal_bytes;
     Footprint footprint;    // of its journal, once it has ended with writes there; else 0
@@ -74,6 +76,8 @@ typedef struct RaceShadow {
     // is there, so they enter in order, and before anything later.
     ARRAY(AllocationUse) retired;
     size_t retired_bytes;
+    ARRAY(AllocationUse) old_reads; // see old_reads.h
+    size_t old_reads_bytes;
 } RaceShadow;
 
 // The allocation's shadow, made if need be; NULL when memory runs out.
@@ -81,28 +85,33 @@ RaceShadow *shadow_of(Allocation *allocation);
 void shadow_free(RaceShadow *shadow);
 
 // Starts a new use; older ones may be dropped or merged. NULL when memory runs out.
-AllocationUse *shadow_add_use_locked(RaceShadow *shadow, const Allocation *allocation, const Work *work);
+AllocationUse *shadow_add_use_locked(RaceShadow *shadow, const Work *work);
 AllocationUse *shadow_find_use_locked(RaceShadow *shadow, uint64_t serial);
 
 JournalChunk *shadow_add_chunk_locked(AllocationUse *use, size_t room); // NULL when memory runs out
-size_t shadow_journal_total(void);                                      // in the whole process
+void use_count_bytes(AllocationUse *use, size_t bytes);                 // as a part of its journal
+bool shadow_journals_are_long(void);                                    // those of the whole process
 
-// Keeps a read for later, if the allocation is still deferring those of this launch; else gives false.
+// Keeps a read for later, if the allocation is still deferring those of this launch and has room; else gives false.
 bool shadow_defer_box(RaceShadow *shadow, uint64_t serial, const BoxRecord *record);
 void shadow_record_box(ShadowTables *tables, const BoxRecord *record, const RecordWindow *window);
 
 // Enters in the tables what this use has deferred.
-void shadow_flush_locked(RaceShadow *shadow, AllocationUse *use, const Allocation *allocation);
+void use_flush_locked(RaceShadow *shadow, AllocationUse *use);
+// The same, after the writes of earlier uses.
+void shadow_flush_locked(RaceShadow *shadow, AllocationUse *use);
 
 // Settles the uses that are not ordered before `work` (NULL for the host) and could touch the bytes from `lowest` to
 // `highest` in one of these classes. Gives the classes that unordered work has in the tables.
-AccessClasses shadow_flush_unordered_locked(RaceShadow *shadow, const Allocation *allocation, const Work *work,
-                                            AccessClasses classes, uint64_t lowest, uint64_t highest);
+AccessClasses shadow_flush_unordered_locked(RaceShadow *shadow, const Work *work, AccessClasses classes,
+                                            uint64_t lowest, uint64_t highest);
 
 // Enters the writes that earlier uses have deferred: all those before `use`, or with NULL the retired ones.
 void shadow_flush_writes_locked(RaceShadow *shadow, const AllocationUse *use);
 void shadow_drop_retired_locked(RaceShadow *shadow, size_t first, size_t count);
 void use_drop_journal(AllocationUse *use); // what it held then counts as recorded
+
+void use_each_access(const AllocationUse *use, JournalVisitor *visit, void *context);
 
 // Room for a scattered write of all of it, and some more.
 static inline size_t shadow_longest_journal(const RaceShadow *shadow) {

@@ -1,19 +1,19 @@
 #include "check/race/shadow_table.h"
 
 #include "base/pages.h"
+#include "check/race/compact_table.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    CACHE_LINE = 64,
-    FEW_LINES = 64,
-    LARGEST_DEEP_TABLE = 1 << 13 /* lines */
-};
+enum { CACHE_LINE = 64, FEW_LINES = 64, PLAIN_TABLES = (1 << TABLE_COUNT) - 1 };
 
 static int64_t cell_budget = (int64_t)64 << 20;
 
 void tables_budget_for(int64_t bytes) { __atomic_add_fetch(&cell_budget, 2 * bytes, __ATOMIC_RELAXED); }
+
+// The margin is for what workers have in hand, and for boxes, which no compact table takes.
+bool tables_have_room(void) { return __atomic_load_n(&cell_budget, __ATOMIC_RELAXED) > (int64_t)8 << 20; }
 
 static size_t slot_bytes(const ShadowTable *table) { return table->lines * LINE_SLOTS * sizeof(AccessRecord); }
 static size_t bucket_bytes(const ShadowTable *table) { return (size_t)WARP_SIZE * table->depth * sizeof(AccessRecord); }
@@ -41,7 +41,7 @@ static ShadowTable *table_create(uint64_t size, unsigned number) {
     ShadowTable *table = calloc(1, head + (lines > FEW_LINES ? 0 : lines * LINE_SLOTS * sizeof(AccessRecord)));
     if (!table) return NULL;
     table->lines = lines;
-    table->depth = table_class(number) != CLASS_WRITE && table->lines <= LARGEST_DEEP_TABLE ? 2 : 1;
+    table->depth = table_depth(size, number);
     table->first_bucket = (round_up(table->lines * sizeof(uint32_t), CACHE_LINE) + CACHE_LINE) / sizeof(AccessRecord);
     table->slots = lines > FEW_LINES ? pages_alloc(slot_bytes(table)) : (void *)((uint8_t *)table + head);
     if (table->slots) return table;
@@ -68,7 +68,7 @@ ShadowTable *tables_open(ShadowTables *tables, unsigned number) {
 }
 
 void tables_clear(ShadowTables *tables) {
-    FOR_EACH_BIT (number, tables->made) {
+    FOR_EACH_BIT (number, tables->made & PLAIN_TABLES) {
         ShadowTable *table = tables->at[number];
         pages_clear(table->slots, slot_bytes(table));
         if (table->cells)
@@ -78,7 +78,8 @@ void tables_clear(ShadowTables *tables) {
 }
 
 void tables_free(ShadowTables *tables) {
-    FOR_EACH_BIT (number, tables->made) table_free(tables->at[number]);
+    FOR_EACH_BIT (number, tables->made & PLAIN_TABLES) table_free(tables->at[number]);
+    compact_free(tables->compact);
     *tables = (ShadowTables){.size = tables->size};
 }
 
@@ -209,7 +210,9 @@ static bool visit_within(AccessRecord record, uint32_t elements, unsigned table,
 
 bool tables_each(const ShadowTables *tables, TableSet set, uint64_t lowest, uint64_t highest,
                  AccessRecordVisitor *visit, void *context) {
-    FOR_EACH_BIT (number, set) {
+    FOR_EACH_BIT (class, set >> TABLE_COUNT)
+        if (!compact_each(tables, class, lowest, highest, visit, context)) return false;
+    FOR_EACH_BIT (number, set & PLAIN_TABLES) {
         const ShadowTable *table = tables->at[number];
         unsigned size_log = table_size_log(number);
         uint64_t last = min_u64((highest >> size_log) / WARP_SIZE, table->lines - 1);

@@ -26,13 +26,22 @@ typedef struct ShadowTable {
 
 enum { LINES_PER_PAGE = HOST_PAGE / (LINE_SLOTS * sizeof(AccessRecord)) };
 
-// Bit n stands for table n.
+// Bit n stands for table n. After those, a bit stands for all the compact tables of a class.
 typedef uint32_t TableSet;
 
 static inline unsigned table_number(AccessClass class, unsigned size_log) { return class * SIZE_COUNT + size_log; }
 static inline AccessClass table_class(unsigned number) { return number / SIZE_COUNT; }
 static inline unsigned table_size_log(unsigned number) { return number % SIZE_COUNT; }
-static inline TableSet tables_of_class(AccessClass class) { return ((1u << SIZE_COUNT) - 1) << class * SIZE_COUNT; }
+static inline TableSet compact_tables_of(AccessClass class) { return 1u << (TABLE_COUNT + class); }
+
+static inline TableSet tables_of_class(AccessClass class) {
+    return ((1u << SIZE_COUNT) - 1) << class * SIZE_COUNT | compact_tables_of(class);
+}
+
+// How many records an element of that table keeps, beside those of its line.
+static inline unsigned table_depth(uint64_t size, unsigned number) {
+    return table_class(number) != CLASS_WRITE && size >> table_size_log(number) < 1 << 18 ? 2 : 1;
+}
 
 static inline TableSet tables_of_size(unsigned size_log) {
     return (1u | 1u << SIZE_COUNT | 1u << 2 * SIZE_COUNT) << size_log;
@@ -40,7 +49,7 @@ static inline TableSet tables_of_size(unsigned size_log) {
 
 // The tables whose records can conflict with an access of this class.
 static inline TableSet tables_against(AccessClass class) {
-    return ((1u << TABLE_COUNT) - 1) & ~(class == CLASS_READ ? tables_of_class(CLASS_READ) : 0);
+    return ((1u << (TABLE_COUNT + CLASS_COUNT)) - 1) & ~(class == CLASS_READ ? tables_of_class(CLASS_READ) : 0);
 }
 
 // Zeroed but for `size`, it is empty and ready. Thread-safe.
@@ -49,6 +58,7 @@ typedef struct ShadowTables {
     TableSet live; // those that may hold records that matter now
     TableSet made;
     ShadowTable *at[TABLE_COUNT];
+    struct CompactTable *compact; // a list
 } ShadowTables;
 
 // Makes the table if need be, and makes it live. NULL when memory runs out.
@@ -59,6 +69,7 @@ void tables_free(ShadowTables *tables);
 // Cells take several times the memory that they describe, so all tables share a budget for them. It grows with the
 // memory in use: this adds to that, or takes away.
 void tables_budget_for(int64_t bytes);
+bool tables_have_room(void); // for the cells of some more accesses
 
 // Which records still matter to an access, and which of them its own record makes redundant.
 typedef struct RecordWindow {

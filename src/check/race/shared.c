@@ -8,7 +8,9 @@
 
 #include "check/race/async_shadow.h"
 #include "check/race/block_exit.h"
+#include "check/race/compact_table.h"
 #include "check/race/judge.h"
+#include "check/race/overflow.h"
 
 enum { FIRST_JOURNAL = 4 << 10, LONGEST_JOURNAL = 512 << 10 };
 
@@ -26,8 +28,10 @@ void shared_after_barrier(RaceBlock *block) {
     if (block->launch->clustered) return;
     shadow->used = 0;
     if (shadow->only_read) return;
-    shadow->tables.live = shadow->filtered = shadow->forgotten = 0;
-    shadow->has_suspected = false;
+    shadow->tables.live = shadow->filtered = 0;
+    for (CompactTable *table = shadow->tables.compact; table && shadow->has_overflowed; table = table->next)
+        compact_collect(table);
+    shadow->has_suspected = shadow->has_overflowed = false;
     owner_filter_after_barrier(&shadow->owners);
     for (AccessClass class = 0; class < CLASS_COUNT; class ++)
         shadow->touched[class] = shadow->unfiltered[class] = shadow->overlooked[class] = 0;
@@ -95,6 +99,12 @@ static ALWAYS_INLINE void defer(RaceBlock *block, const Access *access, AccessCl
     shadow->used += journal_write(shadow->journal + shadow->used, access, class, stamp_of(block, access));
 }
 
+static NOINLINE void overflow(RaceBlock *block, const Access *access, AccessClass class, AccessRecord stamp) {
+    block->shared.has_overflowed = true;
+    if (!overflow_note(block, access, class, stamp))
+        finding_unchecked("races in some memory: there was no room to track it");
+}
+
 static bool filter_access(RaceBlock *block, const Access *access, AccessKind kind, unsigned warp, Epoch epoch) {
     Epoch synced = min_u64(block->warps[warp].synced.whole, epoch);
     return owner_filter_add(&block->shared.owners, access, kind, warp,
@@ -129,7 +139,7 @@ static void defer_cleared(RaceBlock *block, const Access *access, AccessClass cl
     Regions regions = regions_of(shadow, access);
     shadow->touched[class] |= regions;
     (fits ? shadow->unfiltered : shadow->overlooked)[class] |= regions;
-    if (!fits) shadow->forgotten |= regions;
+    if (!fits) overflow(block, access, class, stamp);
 }
 
 void shared_filter_step(RaceBlock *block, const TraceStep *step) {
@@ -157,7 +167,7 @@ static void defer_step(void *context, const TraceStep *step) {
     for (unsigned i = 0; i <= taken.repeat_count; i++) {
         AccessRepeat repeat = i ? step->repeats[i - 1] : (AccessRepeat){0, taken.site};
         uint64_t who = stamp.who | (uint64_t)repeat.site << SITE_SHIFT;
-        Access access;
+        Access access = {0};
         access_set_pattern(&access, taken.pattern, taken.origin + repeat.distance, step->silent);
         if (access.mask) defer_cleared(block, &access, class, (AccessRecord){who | RECORD_COMPARES, stamp.what});
         if ((access.mask = step->taken & ~step->silent))
@@ -168,11 +178,11 @@ static void defer_step(void *context, const TraceStep *step) {
 void shared_unwind_trace(RaceBlock *block) { trace_unwind(&block->shared.trace, defer_step, block); }
 
 // For an access that has been through the owner filter.
-static ALWAYS_INLINE void defer_filtered(RaceBlock *block, const Access *access, AccessClass class, Regions regions) {
+static ALWAYS_INLINE void defer_filtered(RaceBlock *block, const Access *access, AccessClass class) {
     SharedShadow *shadow = &block->shared;
     size_t at = shadow->used;
     if (!has_room(block)) {
-        shadow->forgotten |= regions;
+        overflow(block, access, class, stamp_of(block, access));
         return;
     }
     defer(block, access, class);
@@ -193,19 +203,11 @@ static ALWAYS_INLINE ShadowTable *table_for(SharedShadow *shadow, const Access *
     return shadow->tables.at[number];
 }
 
-static NOINLINE void list_forgotten(RaceLaunch *launch) {
-    if (first_time(&launch->has_listed_journal))
-        finding_unchecked(
-            "races with some accesses to the shared memory of %s: there were too many between two barriers to remember",
-            launch->info.kernel);
-}
-
 // Brings the owner filter and the tables up to date.
 static NOINLINE void flush_journal(RaceBlock *block) {
     SharedShadow *shadow = &block->shared;
     filter_journal(block);
-    RecordWindow window = window_for(block);
-    journal_replay(shadow->journal, shadow->used, &shadow->tables, &window, 0);
+    journal_replay(shadow->journal, shadow->used, &(JournalReplay){&shadow->tables, window_for(block)});
     shadow->used = shadow->filtered = 0;
 }
 
@@ -222,17 +224,15 @@ static ALWAYS_INLINE bool passes_filters(RaceBlock *block, const Access *access,
             defer(block, access, class);
             shadow->unfiltered[class] |= regions;
         } else {
-            shadow->forgotten |= regions;
+            overflow(block, access, class, stamp_of(block, access));
             shadow->overlooked[class] |= regions;
         }
         return true;
     }
     if (regions & regions_against(shadow->unfiltered, CLASS_WRITE, false)) filter_journal(block);
     bool is_suspect = filter_access(block, access, access->kind, access->warp, UINT32_MAX);
-    if (UNLIKELY(regions & (is_suspect ? shadow->forgotten : regions_against(shadow->overlooked, class, deferrable))))
-        list_forgotten(block->launch);
-    if (!is_suspect) {
-        defer_filtered(block, access, class, regions);
+    if (!is_suspect && !(regions & regions_against(shadow->overlooked, class, deferrable))) {
+        defer_filtered(block, access, class);
         return true;
     }
     shadow->has_suspected = true;
@@ -267,7 +267,6 @@ void shared_judge_range(RaceBlock *block, const Access *range) {
     if (regions & shadow->async.regions) async_shadow_judge(block, range);
     if (!block->launch->clustered) {
         if (!(regions & regions_against(shadow->touched, class, false))) return;
-        if (regions & shadow->forgotten) list_forgotten(block->launch);
         flush_journal(block);
     }
     RecordWindow window = window_for(block);

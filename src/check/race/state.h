@@ -88,13 +88,13 @@ typedef struct SharedShadow {
     unsigned region_log;
     OwnerFilter owners;
     Regions touched[CLASS_COUNT], unfiltered[CLASS_COUNT];
-    Regions forgotten;               // by accesses that the journal had no room for
-    Regions overlooked[CLASS_COUNT]; // by those of them that missed the owner filter too
+    Regions overlooked[CLASS_COUNT]; // by accesses that missed both the journal and the owner filter
     uint8_t *journal;
-    size_t filtered;    // the entries before this are in the owner filter
-    size_t used, room;  // an entry fits while used < room
-    bool only_read;     // nothing but reads has happened, and the regions do not show those yet
-    bool has_suspected; // an access has got past the filters
+    size_t filtered;     // the entries before this are in the owner filter
+    size_t used, room;   // an entry fits while used < room
+    bool only_read;      // nothing but reads has happened, and the regions do not show those yet
+    bool has_suspected;  // an access has got past the filters
+    bool has_overflowed; // compact tables have what the journal lacked room for
     AsyncShadow async;
     struct Visit *visits; // see block_exit.h; NULL until used
 } SharedShadow;
@@ -178,6 +178,7 @@ struct RaceBlock {
     Map barriers;
     Map sync_vars; // what its threads have released to one another, and all releases in its shared memory
     JournalCursor cursors[CURSOR_COUNT];
+    struct CompactWay *compact_ways; // see overflow.h; NULL until used
     OwnLog own_log;
     Touch cleared;                    // the store that race_series_clear has just passed
     uint64_t last_lines[CLASS_COUNT]; // that it judged whole in global memory; a hint
@@ -223,7 +224,7 @@ struct RaceLaunch {
     bool has_overflowed; // every strong read is taken to have seen everything
     uint64_t *signals;   // the blocks' latest strong stores to global memory; NULL until the first
     uint8_t host_steps;  // see streams.h
-    bool has_listed_epochs, has_listed_journal, has_listed_repeats;
+    bool has_listed_epochs, has_listed_repeats;
     // A missing barrier also leaves each warp's own lanes unordered at a matrix load or store. So the warning for that
     // is put off, and dropped if the launch has a worse race.
     struct Race *deferred_warning;

@@ -101,7 +101,7 @@ static bool search_locked(RaceShadow *shadow, const Access *access, Range bytes,
     __atomic_store_n(&shadow->current_launch, 0, __ATOMIC_RELEASE);
     const Work *work = access->work;
     AccessClasses against = classes_against(access_class(access));
-    against &= shadow_flush_unordered_locked(shadow, access->allocation, work, against, bytes.low, bytes.high - 1);
+    against &= shadow_flush_unordered_locked(shadow, work, against, bytes.low, bytes.high - 1);
     if (!against) return false;
     StreamQuery search = {
         work, is_dry_run, .tables = &shadow->tables,
@@ -133,7 +133,7 @@ static void drop_covered_locked(RaceShadow *shadow, const Access *access, Range 
 
 static void add_use_locked(RaceShadow *shadow, const Access *access, Range bytes) {
     if (!access->box->axis_count) drop_covered_locked(shadow, access, bytes);
-    AllocationUse *use = shadow_add_use_locked(shadow, access->allocation, access->work);
+    AllocationUse *use = shadow_add_use_locked(shadow, access->work);
     if (use && access->box->axis_count && (use->box = malloc(sizeof *use->box))) *use->box = *access->box;
     if (!use || (access->box->axis_count && !use->box)) return;
     use->bytes = bytes;
@@ -171,7 +171,7 @@ void race_stream_runs(const Work *work, AccessKind kind, Allocation *allocation,
         box.run = run->high - run->low;
         if (search_locked(shadow, &access, *run, false, false)) break;
     }
-    AllocationUse *use = shadow_add_use_locked(shadow, allocation, work);
+    AllocationUse *use = shadow_add_use_locked(shadow, work);
     AgentGroup group = {.count = 1, .serial = work->serial};
     if (use && agents_allocate(&group)) {
         BoxRecord record = {.box = {1}, .stamp = {group.first << AGENT_SHIFT, 0}, .class = access_class(&access)};
