@@ -196,6 +196,21 @@ def test_a_finding_deep_in_a_large_grid_stops_once_in_its_thread(mistake, kind, 
     assert [(each["kind"], each["count"]) for each in found] == [(kind, plain[0]["count"])]
 
 
+@pytest.mark.parametrize("flags", ["-G", "-lineinfo"])
+def test_a_launch_that_ran_ahead_is_undone_whole(flags):
+    source = "undone.cu"
+    program = build(source, f"-g {flags} -arch=sm_90")
+    debug([program], "run => ^0 wrong$", "--jobs", "4")
+    script = rf"""run => \[out-of-bounds\] => {focus(84, 253)} => ^{line("overflow", source)}\s
+        break {at("callee", source)} if blockIdx.x == 2 && threadIdx.x == 7
+        reverse-continue => {focus(7, 2)} => in the past
+        delete
+        continue => !exited
+        continue => ^0 wrong$"""
+    debug([program, "overflow"], script, "--jobs", "4")
+    debug([program], f"break {at('callee', source)} if blockIdx.x == 200\nrun => {focus(0, 200)}")
+
+
 def test_a_breakpoint_stops_once_for_a_warp():
     stops = "".join(f"continue => {focus(thread, block)}\n" for block in (0, 1) for thread in (3, 35))
     # gdb cannot hand the second condition over, and is shown one lane after another.

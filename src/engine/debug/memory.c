@@ -8,8 +8,10 @@ enum { CHUNK_BYTES = 16 << 10, CHUNK_WORDS = CHUNK_BYTES / WORD_BYTES };
 enum { NOTED_PLACES = 1 << 14, MAX_SPARES = 1 << 13, COPY_LOCKS = 251 };
 
 typedef struct ChunkContents {
-    uint8_t data[CHUNK_BYTES], words[CHUNK_WORDS];
+    bool is_zero; // then `data` is not set, and its pages may never be touched
     bool whole, has_bits;
+    _Alignas(max_align_t) uint8_t data[CHUNK_BYTES];
+    uint8_t words[CHUNK_WORDS];
     struct {
         uint8_t bits[CHUNK_BYTES];
         Taint taints[CHUNK_WORDS];
@@ -38,6 +40,9 @@ static struct {
     ARRAY(SavedChunk *) chunks;
 } epoch;
 static MemoryVersion restored = VERSION_PRESENT;
+static uint8_t zeros[CHUNK_BYTES];
+
+static const uint8_t *data_of(const ChunkContents *kept) { return kept->is_zero ? zeros : kept->data; }
 
 static bool is_gone(const SavedChunk *chunk) {
     return chunk->allocation->freed || chunk->allocation->serial != chunk->serial;
@@ -73,7 +78,9 @@ static void keep(SavedChunk *chunk, MemoryVersion version) {
         history_lose(HISTORY_NO_MEMORY);
         return;
     }
-    host_copy_streaming(kept->data, chunk->allocation->data + chunk->offset, chunk->size);
+    const uint8_t *data = chunk->allocation->data + chunk->offset;
+    kept->is_zero = !memcmp(data, zeros, chunk->size);
+    if (!kept->is_zero) host_copy_streaming(kept->data, data, chunk->size);
     kept->whole = !shadow || shadow->whole;
     kept->has_bits = has_bits;
     if (!kept->whole) memcpy(kept->words, shadow->words + chunk->offset / WORD_BYTES, word_count(chunk));
@@ -87,7 +94,7 @@ static const ChunkContents *contents_of(const SavedChunk *chunk, MemoryVersion v
 }
 
 static void restore(const SavedChunk *chunk, const ChunkContents *kept) {
-    memcpy(chunk->allocation->data + chunk->offset, kept->data, chunk->size);
+    memcpy(chunk->allocation->data + chunk->offset, data_of(kept), chunk->size);
     Definedness *shadow = chunk->allocation->definedness;
     if (!shadow || shadow->whole) return;
     definedness_reset(shadow, chunk->offset, chunk->size);
@@ -204,7 +211,7 @@ bool memory_equals(MemoryVersion version) {
     size_t cursor = 0;
     for (const SavedChunk *chunk; (chunk = map_next(&inspection.history->chunks, &cursor));) {
         const ChunkContents *kept = contents_of(chunk, version);
-        if (kept && memcmp(kept->data, chunk->allocation->data + chunk->offset, chunk->size) != 0) return false;
+        if (kept && memcmp(data_of(kept), chunk->allocation->data + chunk->offset, chunk->size) != 0) return false;
     }
     return true;
 }
