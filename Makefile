@@ -7,14 +7,15 @@ C_FILES = $(shell find $(wildcard src tests bench) -name '*.[ch]')
 MAKEFLAGS += --no-print-directory
 export PIP_DISABLE_PIP_VERSION_CHECK = 1
 
-.PHONY: all demo test unit-test python-test gpu-test thread-test lint bench fuzz install package clean
+.PHONY: all demo test unit-test python-test gpu-test thread-test lint bench fuzz install package wheel clean
 .NOTPARALLEL:
 
 all: $(BUILD)/CMakeFiles/cmake.check_cache
 	cmake --build $(BUILD) -j $(JOBS)
 
 $(BUILD)/CMakeFiles/cmake.check_cache:
-	@scripts/need-packages build
+	@scripts/need-packages --list compile build speed libraries
+	@scripts/need-packages compile build
 	@scripts/need-packages speed || echo "Going on without them: kernels will run more slowly." >&2
 	@scripts/need-packages libraries || echo "Going on without them: cuBLAS and cuFFT will not run." >&2
 	cmake -S . -B $(BUILD) -G Ninja $(CMAKE_FLAGS) || { rm -f $@; exit 1; }
@@ -91,6 +92,11 @@ install: all
 package: all
 	@scripts/need-packages package
 	cd $(BUILD) && cpack
+
+wheel: all
+	@scripts/need-packages wheel
+	python3 -m venv $(VENV)
+	$(VENV)/bin/pip wheel --quiet --wheel-dir $(BUILD) --config-settings cmake.define.WARPCHECK_BUILD=$(abspath $(BUILD)) .
 
 clean:
 	rm -rf $(BUILD)

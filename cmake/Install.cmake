@@ -18,9 +18,17 @@ install_printed(zsh/vendor-completions/_warpcheck completions zsh)
 install_printed(fish/vendor_completions.d/warpcheck.fish completions fish)
 
 install(TARGETS warpcheck DESTINATION bin)
-install(DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} DESTINATION lib USE_SOURCE_PERMISSIONS)
-install(FILES README.md DESTINATION share/doc/warpcheck OPTIONAL)
+install(DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} DESTINATION lib USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md DESTINATION share/doc/warpcheck OPTIONAL)
 install(DIRECTORY docs examples DESTINATION share/doc/warpcheck OPTIONAL)
+
+# For the wheel alone. auditwheel adds what is linked, and points our search paths here, but cannot see what is opened.
+if(WARPCHECK_ZYDIS)
+  find_library(ZYDIS_LIBRARY Zydis REQUIRED)
+  file(REAL_PATH ${ZYDIS_LIBRARY} zydis_file)
+  install(FILES ${zydis_file} DESTINATION lib/warpcheck/bundled RENAME libZydis.so.${WARPCHECK_ZYDIS}
+          COMPONENT bundled EXCLUDE_FROM_ALL)
+endif()
 
 set(CPACK_GENERATOR TGZ DEB)
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Finds the bugs in CUDA programs, with or without a GPU")

@@ -1,5 +1,6 @@
 """The installed product does its main job away from the checkout."""
 
+import os
 import re
 import shutil
 
@@ -83,3 +84,13 @@ def test_layer_that_uses_a_higher_one_fails_the_lint(tmp_path):
     (tmp_path / "src/base/a.c").write_text('#include "base/text.h"\n#include "launcher/report/report.h"\n')
     result = execute(ROOT / "scripts/check_layers.py", tmp_path)
     assert (result.status, result.stdout) == (1, "src/base/a.c:2: base uses launcher/report, which is above it\n")
+
+
+def test_make_names_every_package_before_it_calls_sudo(tmp_path):
+    for tool, script in {"dpkg-query": "exit 1", "id": "echo 1000", "sudo": "echo SUDO >&2; exit 1"}.items():
+        (tmp_path / tool).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / tool).chmod(0o755)
+    result = execute("make", f"BUILD={tmp_path}/build", cwd=ROOT, env={"PATH": f"{tmp_path}:{os.environ['PATH']}"})
+    before, called, after = result.stderr.partition("SUDO")
+    assert result.status and called and "sudo apt-get install gcc" in after
+    assert all(words in before for words in ["libdw-dev", "libzydis-dev", "libopenblas0", "with sudo"])
