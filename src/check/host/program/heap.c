@@ -8,6 +8,7 @@
 
 #include "base/map.h"
 #include "check/host/heap.h"
+#include "check/host/program/block_cache.h"
 #include "check/host/rebind.h"
 
 #include <dlfcn.h>
@@ -28,6 +29,7 @@ typedef struct HeapEntry {
 static HeapEntry tables[2][1 << TABLE_BITS];
 static uint64_t orders_in_use;
 static bool is_tracking, has_scattered_blocks, has_missed_blocks, ignores_small_blocks;
+static BlockCache cache; // it has an owner only while small blocks are ignored
 static void (*free_observer)(uint64_t address, uint64_t size);
 
 #define CALLER ((uintptr_t)__builtin_return_address(0))
@@ -65,6 +67,8 @@ static bool is_ignored(unsigned order) { return order <= SMALL_ORDER && RELAXED_
 void heap_ignore_small_blocks(void) {
     __atomic_store_n(&has_missed_blocks, true, __ATOMIC_RELAXED);
     __atomic_store_n(&ignores_small_blocks, true, __ATOMIC_RELAXED);
+    __atomic_compare_exchange_n(&cache.owner, &(pthread_t){0}, pthread_self(), false, __ATOMIC_RELAXED,
+                                __ATOMIC_RELAXED);
 }
 
 static void *remember(void *block, uint64_t size, uint64_t caller) {
@@ -109,10 +113,10 @@ extern const char etext[] __attribute__((visibility("hidden")));
 
 // Gives no address for a block that is not known.
 static HeapBlock forget(void *block, uint64_t caller) {
-    HeapEntry *entry = block ? entry_of(block) : NULL;
+    HeapEntry *entry = entry_of(block);
     if (!entry) {
         // A second free must reach the allocator as one.
-        if (block && freed_unquarantine(block)) real.free(block);
+        if (freed_unquarantine(block)) real.free(block);
         return (HeapBlock){0};
     }
     HeapBlock was = {(uintptr_t)block, RELAXED_GET(entry->size), RELAXED_GET(entry->caller), caller};
@@ -128,9 +132,15 @@ static bool is_worth_noting(const HeapBlock *was) {
     return was->address && !is_ours && !(header_of((const void *)was->address) & CHUNK_IN_OTHER_ARENA);
 }
 
-static void *tracked_malloc(size_t size) { return remember(real.malloc(size), size, CALLER); }
+static void *allocate(size_t size, uint64_t caller) {
+    return block_cache_take(&cache, size, 0) ?: remember(real.malloc(size), size, caller);
+}
+
+static void *tracked_malloc(size_t size) { return allocate(size, CALLER); }
 static void *tracked_calloc(size_t count, size_t size) {
-    return remember(real.calloc(count, size), count * size, CALLER);
+    size_t total;
+    void *block = __builtin_mul_overflow(count, size, &total) ? NULL : block_cache_take(&cache, total, 0);
+    return block ? memset(block, 0, total) : remember(real.calloc(count, size), total, CALLER);
 }
 static void *tracked_memalign(size_t unit, size_t size) { return remember(real.memalign(unit, size), size, CALLER); }
 static void *tracked_valloc(size_t size) { return remember(real.valloc(size), size, CALLER); }
@@ -138,10 +148,16 @@ static void *tracked_pvalloc(size_t size) {
     return remember(real.pvalloc(size), round_up(size, getpagesize()), CALLER);
 }
 static void *tracked_aligned_alloc(size_t unit, size_t size) {
-    return remember(real.aligned_alloc(unit, size), size, CALLER);
+    return (unit ? block_cache_take(&cache, size, unit) : NULL)
+               ?: remember(real.aligned_alloc(unit, size), size, CALLER);
 }
 
 static int tracked_posix_memalign(void **block, size_t unit, size_t size) {
+    void *cached = unit ? block_cache_take(&cache, size, unit) : NULL;
+    if (cached) {
+        *block = cached;
+        return 0;
+    }
     int error = real.posix_memalign(block, unit, size);
     if (!error) remember(*block, size, CALLER);
     return error;
@@ -149,11 +165,22 @@ static int tracked_posix_memalign(void **block, size_t unit, size_t size) {
 
 // The standard library's new[] would call malloc too; going there directly keeps the user's line.
 static void *tracked_new_array(size_t size) {
-    void *block = size ? remember(real.malloc(size), size, CALLER) : NULL;
+    void *block = size ? allocate(size, CALLER) : NULL;
     return block ? block : real.new_array(size);
 }
 
+static bool keep_in_cache(void *block) {
+    uint64_t header;
+    if (!block_cache_is_mine(&cache) || !user_read(&header, (const uint64_t *)block - 1, sizeof header) ||
+        header & CHUNK_IS_MAPPED || !is_ignored(order_of(usable_size(header))))
+        return false;
+    if (LIKELY(!block_is_cached(block))) return block_cache_put(&cache, block, header & ~CHUNK_FLAGS);
+    real.free(block); // a second free must reach the allocator as one
+    return false;
+}
+
 static void tracked_free(void *block) {
+    if (!block) return;
     if (UNLIKELY(allocation_space_holds((uintptr_t)block))) {
         report_foreign_free("free (or delete)", (uintptr_t)block);
         return;
@@ -161,6 +188,7 @@ static void tracked_free(void *block) {
     const Allocation *registered = allocation_holding((uintptr_t)block);
     if (UNLIKELY(registered) && registered->kind == ALLOCATION_REGISTERED && registered->address == (uintptr_t)block)
         report_foreign_free("free (or delete)", (uintptr_t)block);
+    if (keep_in_cache(block)) return;
     HeapBlock was = forget(block, CALLER);
     bool is_noted = is_worth_noting(&was);
     if (is_noted) freed_note(&was);
@@ -168,6 +196,7 @@ static void tracked_free(void *block) {
 }
 
 static void *resize(void *block, size_t size, uint64_t caller) {
+    if (!block) return allocate(size, caller);
     if (UNLIKELY(allocation_space_holds((uintptr_t)block))) {
         report_foreign_free("realloc", (uintptr_t)block);
         errno = ENOMEM;
