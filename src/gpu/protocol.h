@@ -54,6 +54,12 @@ static inline UnitLink unit_link(uint64_t device_state, uint32_t unit) {
     return (UnitLink){device_state, unit, device_state + STATE_BY_ARGUMENT, may_carry ? 0 : sizeof(Bounds)};
 }
 
+// A tensor map goes by a hash of its words, without a bit of the second that CUTLASS and Triton clear after encoding.
+// The mark makes a key larger than any address, so that a slot that starts with one holds empty bounds.
+#define MAP_HASH 0x9e3779b97f4a7c15
+#define MAP_PATCHED_BIT 0x200000
+#define MAP_KEY_MARK 0x4000000000000000
+
 // ---- In the host's memory, one for each context
 
 // The bits of a request's `flags`. The lowest byte is the access's size, the next its alignment less one.

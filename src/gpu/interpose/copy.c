@@ -1,10 +1,29 @@
 // Copies and fills go through the same checks as on the virtual device, unless a side is foreign or an array.
 #include "gpu/interpose/memory.h"
+#include "gpu/monitor/allocations.h"
 #include "gpu/monitor/launches.h"
+
+// Gives whether the side can be checked. If the model cannot tell its allocation, that is put in `meant`.
+static bool place_side(CopySide *side, Allocation *meant) {
+    if (allocation_holding(side->address)) return true;
+    bool is_drivers = is_foreign(side->address);
+    if (side->claim == CLAIM_HOST) return !is_drivers;
+    char byte;
+    bool is_wild = !is_drivers && !user_read(&byte, (const void *)(uintptr_t)side->address, 1);
+    if (!gpu_memory_find_meant(side->address, is_wild, meant)) return !is_drivers;
+    side->allocation = meant;
+    side->address -= meant->address;
+    return true;
+}
 
 // A check may cut the copy down, so that it does not overrun a host object.
 static CUresult check_known(Copy *copy) {
-    return is_foreign(copy->to.address) || is_foreign(copy->from.address) ? CUDA_SUCCESS : check_copy(copy);
+    Copy placed = *copy;
+    Allocation to, from;
+    if (!place_side(&placed.to, &to) || !place_side(&placed.from, &from)) return CUDA_SUCCESS;
+    CUresult result = check_copy(&placed);
+    *copy = (Copy){copy->to, copy->from, placed.width, placed.height, placed.depth, placed.dimensions};
+    return result;
 }
 
 static CUresult check_linear(uint64_t to, Claim to_claim, uint64_t from, Claim from_claim, size_t *size) {
@@ -110,7 +129,8 @@ static CUresult check_set(CUdeviceptr to, size_t pitch, size_t count, size_t row
     uint64_t width;
     if (__builtin_mul_overflow(count, element, &width)) width = UINT64_MAX;
     Copy fill = {{to, .pitch = pitch}, .width = width, .height = rows, .depth = 1, .dimensions = dimensions};
-    return is_foreign(to) ? CUDA_SUCCESS : check_fill(&fill, element);
+    Allocation meant;
+    return place_side(&fill.to, &meant) ? check_fill(&fill, element) : CUDA_SUCCESS;
 }
 
 #define FILLS(X) X(8, unsigned char) X(16, unsigned short) X(32, unsigned)

@@ -45,7 +45,7 @@ typedef struct Hook {
 
 // Each list ends in an empty entry.
 extern const Hook bounds_launch_hooks[], context_hooks[], copy_hooks[], launch_hooks[], link_hooks[], memory_hooks[],
-    module_hooks[], tensor_map_hooks[];
+    module_hooks[], tensor_map_hooks[], unlisted_memory_hooks[];
 
 // In a hook: the real function that the program asked for, and what it means by a stream.
 AnyFunction onward_function(void);

@@ -11,7 +11,7 @@
 
 // The driver gives out multiples of the first; from half of the second on, multiples of that.
 enum { SMALL_UNIT = 512, LARGE_UNIT = 2 << 20 };
-enum { MAX_PADDING = 64 << 10, SURE_ALIGNMENT = 256 };
+enum { MAX_PADDING = 64 << 10 };
 // Each of the two budgets is this much, plus this share of what the program has allocated.
 enum { FREE_BUDGET = 24 << 20, BUDGET_SHARE = 25 };
 enum { MAX_QUARANTINED = 4096, MAX_PENDING_FREES = 256, REFRESH_AT_ONCE_FROM = 64 << 10 };
@@ -181,11 +181,11 @@ static CUresult allocate_managed(CUdeviceptr *pointer, size_t size, unsigned fla
     return allocate((AllocationRequest){make_managed, pointer, ALLOCATION_MANAGED, flags}, size);
 }
 
-// A graph's allocations come and go as it runs, at addresses that they share.
 static CUresult allocate_ordered(AllocationRequest request, size_t size) {
     if (!is_capturing(meant_stream(request.stream))) return allocate(request, size);
-    CUresult result = make_ordered(&request, size);
-    if (!result) gpu_memory_forget_released((Range){*request.pointer, *request.pointer + size});
+    uint64_t padding = padding_for(size);
+    CUresult result = make_ordered(&request, size + padding);
+    if (!result) record_graph_allocation(request.pointer, size, padding);
     return result;
 }
 

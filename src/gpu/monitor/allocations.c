@@ -15,6 +15,7 @@ typedef struct GpuAllocation {
     Allocation *adopted; // the model's, while it is live
     const void *owner;
     bool is_quarantined;
+    MemorySort sort;
 } GpuAllocation;
 
 typedef struct PendingFree {
@@ -103,21 +104,85 @@ static Range make_room(Range extent, uint64_t padding) {
     return (Range){extent.low, next ? next->low : extent.high + padding};
 }
 
-void gpu_memory_add(const Allocation *wanted, uint64_t padding, const void *owner) {
-    Range extent = {wanted->address, wanted->address + max_u64(wanted->size, 1)};
+static GpuAllocation *add_locked(GpuAllocation wanted, uint64_t padding) {
     GpuAllocation *entry = malloc(sizeof *entry);
+    wanted.range =
+        make_room((Range){wanted.record.address, wanted.record.address + max_u64(wanted.record.size, 1)}, padding);
+    if (entry) *entry = wanted;
+    if (entry && ranges_add(&entries, &entry->range)) return entry;
+    free(entry);
+    finding_our_failure("no memory to record an allocation");
+    return NULL;
+}
+
+void gpu_memory_add(const Allocation *wanted, uint64_t padding, const void *owner) {
     pthread_mutex_lock(&lock);
-    if (entry) *entry = (GpuAllocation){make_room(extent, padding), *wanted, .owner = owner};
-    bool is_added = entry && ranges_add(&entries, &entry->range);
-    if (is_added && wanted->kind != ALLOCATION_HEAP) {
+    GpuAllocation *entry = add_locked((GpuAllocation){.record = *wanted, .owner = owner}, padding);
+    if (entry && wanted->kind != ALLOCATION_HEAP) {
         entry->adopted = allocation_adopt(wanted);
-        by_argument[argument_slot(wanted->address)] = extent;
+        by_argument[argument_slot(wanted->address)] = extent_of(wanted);
         note_change(argument_slot(wanted->address));
     }
     pthread_mutex_unlock(&lock);
-    if (is_added) return;
-    free(entry);
-    finding_our_failure("no memory to record an allocation");
+}
+
+void gpu_memory_add_unlisted(const Allocation *wanted, uint64_t padding, MemorySort sort) {
+    Range own = extent_of(wanted), whole = own;
+    Range joined = {own.low - (sort == MEMORY_MAPPED), own.high + (sort == MEMORY_MAPPED)}, within = joined;
+    uint64_t end = own.high + padding;
+    GpuAllocation made = {.record = *wanted, .sort = sort};
+    pthread_mutex_lock(&lock);
+    for (const GpuAllocation *entry; (entry = take_first(&within));) {
+        Range other = extent_of(&entry->record);
+        if (entry->sort != sort || entry->record.freed || other.high <= joined.low) continue;
+        if (other.low < whole.low) made.record = entry->record;
+        whole = (Range){min_u64(whole.low, other.low), max_u64(whole.high, other.high)};
+        end = max_u64(end, entry->range.high);
+    }
+    made.record.size = whole.high - whole.low;
+    add_locked(made, end - whole.high);
+    pthread_mutex_unlock(&lock);
+}
+
+static void add_mapped_part(GpuAllocation whole, Range part, uint64_t end) {
+    whole.record.address = part.low;
+    whole.record.size = part.high - part.low;
+    if (part.low < part.high) add_locked(whole, end - part.high);
+}
+
+void gpu_memory_unmap(Range range, const char *freed_by, HostStack freed_at) {
+    pthread_mutex_lock(&lock);
+    GpuAllocation *entry = entry_at(range.low);
+    if (entry && entry->sort == MEMORY_MAPPED && !entry->record.freed) {
+        GpuAllocation live = *entry;
+        Range whole = extent_of(&live.record);
+        mark_freed(entry, freed_by, freed_at);
+        GpuAllocation gone = *entry;
+        discard(entry);
+        add_mapped_part(live, (Range){whole.low, range.low}, range.low);
+        add_mapped_part(gone, range, range.high < whole.high ? range.high : max_u64(live.range.high, range.high));
+        add_mapped_part(live, (Range){range.high, whole.high}, live.range.high);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+void gpu_memory_unreserve(Range range) {
+    pthread_mutex_lock(&lock);
+    for (GpuAllocation *entry; (entry = take_first(&range));)
+        if (entry->sort == MEMORY_MAPPED && entry->record.freed) discard(entry);
+    pthread_mutex_unlock(&lock);
+}
+
+bool gpu_memory_find_meant(uint64_t address, bool is_wild, Allocation *meant) {
+    enum { WIDEST_ELEMENT = 16, FURTHER = 1 << 20 }; // an offset in bytes is often added to a typed pointer
+    pthread_mutex_lock(&lock);
+    RangeSearch search = ranges_search(&entries, address);
+    const GpuAllocation *entry = (const GpuAllocation *)(search.holder ?: is_wild ? search.before : NULL);
+    bool is_found = entry && !entry->record.freed && entry->record.kind != ALLOCATION_HEAP &&
+                    (search.holder || address - entry->record.address < entry->record.size * WIDEST_ELEMENT + FURTHER);
+    if (is_found) *meant = entry->record;
+    pthread_mutex_unlock(&lock);
+    return is_found;
 }
 
 void gpu_memory_free(uint64_t address, const char *freed_by, HostStack freed_at, bool is_quarantined) {
@@ -182,10 +247,11 @@ void gpu_memory_drop_owner(const void *owner, const char *freed_by, HostStack fr
     pthread_mutex_lock(&lock);
     Range within = everything;
     for (GpuAllocation *entry; (entry = take_first(&within));) {
-        if (entry->owner != owner) continue;
+        if (entry->sort ? entry->sort != MEMORY_OF_GRAPH : entry->owner != owner) continue;
         mark_freed(entry, freed_by, freed_at);
         entry->is_quarantined = false;
-        if (entry->record.kind == ALLOCATION_HEAP || entry->record.kind == ALLOCATION_REGISTERED) discard(entry);
+        if (entry->sort || entry->record.kind == ALLOCATION_HEAP || entry->record.kind == ALLOCATION_REGISTERED)
+            discard(entry);
     }
     pthread_mutex_unlock(&lock);
 }
@@ -284,6 +350,7 @@ typedef struct AddressInfo {
     Allocation object;
     Range around; // the addresses that are alike: an object's usable part, or else the gap between allocations
     bool may_be_reused;
+    bool is_mapped; // so the program may have mapped more of the same buffer beyond a hole
 } AddressInfo;
 
 static AddressInfo info_at(uint64_t address) {
@@ -293,8 +360,8 @@ static AddressInfo info_at(uint64_t address) {
     if (view.is_in_pool) return (AddressInfo){true, view.piece, extent_of(&view.piece)};
 
     if (!entry) return (AddressInfo){.around = range_common(range_gap(search), view.outside)};
-    return (AddressInfo){true, entry->record, range_common(extent_of(&entry->record), view.outside),
-                         is_released(entry)};
+    return (AddressInfo){true, entry->record, range_common(extent_of(&entry->record), view.outside), is_released(entry),
+                         entry->sort == MEMORY_MAPPED};
 }
 
 static AccessVerdict verdict_against(const AddressInfo *info) {
@@ -328,7 +395,7 @@ static AccessVerdict judge_by_allocations(const CheckRequest *request, AddressIn
     bool is_exact = request->flags & REQUEST_FLAG_EXACT;
     if (is_live(here) && range_holds(here->around, request->address, request_size(request))) {
         // A pointer into the middle of an object may be another's, biased; one to its start may be the last one's end.
-        bool has_strayed = is_exact && is_live(root) && root->object.address == request->root &&
+        bool has_strayed = is_exact && is_live(root) && !root->is_mapped && root->object.address == request->root &&
                            here->object.address != request->root && extent_of(&here->object).high != request->root;
         return has_strayed ? verdict_against(root) : (AccessVerdict){here->around, true, here->object};
     }

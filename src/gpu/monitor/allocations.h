@@ -9,6 +9,19 @@
 // is on the device heap. `owner` is its context.
 void gpu_memory_add(const Allocation *wanted, uint64_t padding, const void *owner);
 
+// The model does not list these two sorts of memory, as no call frees them in the usual way. A graph's allocations
+// come and go as it runs, at addresses that they share, so those that overlap become one. So do mapped ranges that
+// adjoin, which are one buffer to the program.
+typedef enum MemorySort { MEMORY_ALLOCATED, MEMORY_OF_GRAPH, MEMORY_MAPPED } MemorySort;
+void gpu_memory_add_unlisted(const Allocation *wanted, uint64_t padding, MemorySort sort);
+void gpu_memory_unmap(Range range, const char *freed_by, HostStack freed_at);
+// Addresses that were reserved are free for anything again.
+void gpu_memory_unreserve(Range range);
+
+// For an address in no allocation of the model: copies the live one that holds it, or that it lies just past. With
+// `is_wild` no one else has the address, so it may lie further past.
+bool gpu_memory_find_meant(uint64_t address, bool is_wild, Allocation *meant);
+
 // Marks it freed. While it `is_quarantined`, its addresses are still ours and can mean nothing else.
 void gpu_memory_free(uint64_t address, const char *freed_by, HostStack freed_at, bool is_quarantined);
 void gpu_memory_release(uint64_t address);
