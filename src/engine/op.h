@@ -33,7 +33,7 @@ typedef enum __attribute__((packed)) Flow {
 typedef enum __attribute__((packed)) Watch {
     WATCH_NOTHING,
     WATCH_FLOAT,   // a NaN or an infinity
-    WATCH_POLE,    // likewise, but it is a constant that the maths library chooses, as for log(0)
+    WATCH_FP8,     // likewise, as the constant that a comparison with an fp8's limit chooses
     WATCH_PRODUCT, // likewise, in a product of matrices
     WATCH_DIVISOR, // an integer division by zero
     WATCH_SCALING, // a 32-bit product that wraps, and is then divided to give an index

@@ -7,6 +7,7 @@
 #include "check/known_causes.h"
 
 #include <pthread.h>
+#include <string.h>
 
 enum { STEP_BITS = 12, BIRTH_BITS = FAULT_CLASS_SHIFT - STEP_BITS, MAX_STEPS = 1 << STEP_BITS };
 enum { MAX_BIRTHS = 1 << BIRTH_BITS, BIRTHS_FOR_NEW_LINES = 4096, BIRTHS_OF_ONE_LINE = 8192 };
@@ -55,6 +56,8 @@ static uint32_t keep_locked(const Birth *birth, FaultLine *line, bool is_example
     KeptBirth *kept = birth_count + 1 < MAX_BIRTHS ? ARENA_NEW(&arena, KeptBirth, 1) : NULL;
     if (!kept) return 0;
     *kept = (KeptBirth){*birth, line, is_example};
+    if (birth->routine && !(kept->birth.routine = arena_string(&arena, birth->routine, strlen(birth->routine))))
+        return 0;
     births[++birth_count] = kept;
     line->births++;
     return birth_count;

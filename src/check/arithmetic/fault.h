@@ -36,6 +36,7 @@ typedef struct Birth {
     long double operands[FAULT_OPERANDS], result; // these hold any float or integer exactly
     Site writer;                                  // of bytes that were read as `type`, or 0
     PtxType written_as;
+    const char *routine; // words for a call of the maths library, with $x, $y and $z for the operands; or NULL
     LaunchShape shape;
     uint64_t launch, block;
     uint32_t thread;

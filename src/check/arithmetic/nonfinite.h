@@ -45,6 +45,11 @@ static inline Finiteness finiteness_of(const FloatLayout *layout, uint64_t eleme
     return magnitude <= layout->largest ? IS_FINITE : magnitude == layout->infinity ? IS_INFINITE : IS_NAN;
 }
 
+// -FLT_MAX and its like stand for an infinity.
+static inline bool float_is_mask(const FloatLayout *layout, uint64_t element) {
+    return layout->bits >= 32 && (element & float_element_mask(layout) >> 1) == layout->largest;
+}
+
 // Whether a NaN is one that arithmetic gives, or that languages and libraries call NaN, with either sign.
 static inline bool nan_is_usual(const FloatLayout *layout, uint64_t nan) {
     uint64_t magnitude = float_element_mask(layout) >> 1, quiet = ((magnitude & ~layout->infinity) + 1) / 2;

@@ -11,10 +11,6 @@ static bool is_outside_domain(const Birth *birth) {
     return birth->operation == PTX_OP_FMA && birth->operands[1] == INFINITY && birth->operands[2] == INFINITY;
 }
 
-static bool is_chosen_constant(const Birth *birth) {
-    return birth->operation == PTX_OP_SELP || birth->operation == PTX_OP_MOV;
-}
-
 static const char *type_words(PtxType type) {
     return ptx_type_class(type) >= PTX_CLASS_FLOAT ? ptx_type_name(type) : "integers";
 }
@@ -49,6 +45,15 @@ static void print_operands(Text *text, const Birth *birth, const char *const *se
     }
 }
 
+static void print_routine(Text *text, const Birth *birth) {
+    for (const char *at = birth->routine; *at; at++) {
+        if (*at == '$' && at[1] >= 'x' && at[1] <= 'z')
+            print_number(text, birth, birth->operands[*++at - 'x']);
+        else
+            text_printf(text, "%c", *at);
+    }
+}
+
 void birth_describe_operation(Text *text, const Birth *birth) {
     static const char *const signs[PTX_OP_COUNT][FAULT_OPERANDS - 1] = {
         [PTX_OP_ADD] = {" + "}, [PTX_OP_SUB] = {" - "},  [PTX_OP_MUL] = {" * "},        [PTX_OP_DIV] = {" / "},
@@ -61,14 +66,10 @@ void birth_describe_operation(Text *text, const Birth *birth) {
         text_printf(text, "0x%llx, read as %s,", (unsigned long long)birth->operands[0], ptx_type_name(birth->type));
     } else if (is_product_of_matrices(birth)) {
         text_printf(text, "a product of matrices, summed in %s,", ptx_type_name(birth->type));
-    } else if (is_chosen_constant(birth) && birth->class == FAULT_NAN && birth->type == PTX_F64) {
-        text_printf(text, "an argument outside the domain of pow or asin");
-    } else if (is_chosen_constant(birth)) {
-        text_printf(text, birth->class == FAULT_NAN ? "a fractional power of a negative number"
-                          : birth->operand_count    ? "the logarithm of 0"
-                                                    : "a power that is too large");
-    } else if (is_outside_domain(birth) || (birth->operation == PTX_OP_ADD && birth->operand_count == 1)) {
-        text_printf(text, birth->operation == PTX_OP_ADD ? "the exponential of " : "the logarithm of ");
+    } else if (birth->routine) {
+        print_routine(text, birth);
+    } else if (is_outside_domain(birth)) {
+        text_printf(text, "the logarithm of ");
         print_number(text, birth, birth->operands[0]);
     } else if (birth->operation == PTX_OP_CVT) {
         print_operands(text, birth, commas);
@@ -81,7 +82,7 @@ void birth_describe_operation(Text *text, const Birth *birth) {
         text_printf(text, ")");
     }
     // The compiler may have folded a sign or a factor into the constant.
-    text_printf(text, is_chosen_constant(birth) ? " leads to " : " gives ");
+    text_printf(text, birth->routine ? " leads to " : " gives ");
     print_number(text, birth, birth->result);
     if (!birth->site && birth->type) text_printf(text, " in %s", ptx_type_name(birth->type));
 }
@@ -95,8 +96,8 @@ const char *birth_hint(const Birth *birth) {
         return "the buffer still holds the earlier data; write it anew, or read it as the type that it has";
     if (birth->operation == PTX_OP_CVT || is_product_of_matrices(birth))
         return "scale or clamp the values, or keep them in a wider type";
-    if (is_chosen_constant(birth) || is_outside_domain(birth))
-        return "keep the argument within the function's domain, as in logf(fmaxf(p, 1e-30f))";
+    if (birth->routine || is_outside_domain(birth))
+        return "keep the arguments where the function has a finite result, as in logf(fmaxf(p, 1e-30f))";
     switch (birth->operation) {
     case PTX_OP_DIV:
     case PTX_OP_RCP: return "test the divisor, or keep it away from zero";

@@ -2,7 +2,23 @@
 #pragma once
 
 #include "check/arithmetic/fault.h"
+#include "check/arithmetic/nonfinite.h"
 #include "engine/state/state.h"
+
+typedef uint64_t RowPart __attribute__((vector_size(16), may_alias));
+
+// An element's magnitude carries into its sign if it is above the largest finite one.
+static ALWAYS_INLINE bool row_has_nonfinite(const void *row, const FloatLayout *layout, bool is_wide) {
+    uint64_t ones = layout->count > 1 ? 1 | (uint64_t)1 << layout->bits : 1;
+    if (!is_wide) ones |= ones << 32;
+    uint64_t signs = ones << (layout->bits - 1u) % 64, magnitudes = signs - ones,
+             gaps = magnitudes - ones * layout->largest;
+    RowPart found = {0};
+    for (const RowPart *part = row, *end = part + (is_wide + 1) * ROW_BYTES / sizeof *part; part < end; part += 4)
+        found |= ((part[0] & magnitudes) + gaps) | ((part[1] & magnitudes) + gaps) | ((part[2] & magnitudes) + gaps) |
+                 ((part[3] & magnitudes) + gaps);
+    return (found[0] | found[1]) & signs;
+}
 
 // Fills in where and by whom the value is made, and gives its taint, or 0.
 Taint bad_value_intern(Warp *warp, const Op *op, unsigned lane, Birth birth);

@@ -16,6 +16,7 @@
 #include "engine/instructions/launch_control.h"
 #include "engine/instructions/memory.h"
 #include "engine/instructions/space.h"
+#include "engine/instructions/special_cases.h"
 #include "engine/instructions/subscripts.h"
 #include "engine/lower/local_layout.h"
 #include "engine/lower/truncation.h"
@@ -62,11 +63,13 @@ static void lower_instruction(IrBuilder *ir, const PtxInstruction *instruction) 
         lower(builder, instruction);
     else
         ir_refuse(&builder->ir, "");
+    special_cases_lower(builder, instruction);
 }
 
 static bool lower_body(Builder *builder) {
     ir_build_begin(&builder->ir, builder->function, builder->body);
     if (!builder->ir.failed) prepare_truncation_checks(builder);
+    if (!builder->ir.failed) special_cases_prepare(builder);
     if (!builder->ir.failed) held_registers_prepare(builder);
     if (!builder->ir.failed) lower_local_layout(builder);
     if (!builder->ir.failed) lower_parameters(builder);

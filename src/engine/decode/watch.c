@@ -4,7 +4,6 @@
 #include "engine/checks/arguments.h"
 #include "engine/checks/writers.h"
 #include "engine/decode/decode.h"
-#include "engine/instructions/alu/float_format.h"
 #include "engine/instructions/async_matrix/narrow_mma.h"
 #include "engine/instructions/matrix/fragment.h"
 #include "engine/options.h"
@@ -16,79 +15,21 @@ static bool is_immediate(const IrFunction *function, IrValue value, uint64_t bit
     return ir_is_immediate(function, value) && ir_value(function, value)->bits == bits;
 }
 
-typedef bool Signature(const IrFunction *function, const IrInstruction *instruction);
-
-// The maths library works out a logarithm outside its domain as x * inf + inf.
-static bool is_logarithm(UNUSED const IrFunction *function, const IrInstruction *instruction) {
-    return instruction->written->operation == PTX_OP_FMA && instruction->count == 4 &&
-           ir_input(instruction, 1) == ir_input(instruction, 2) && ir_input(instruction, 0) != ir_input(instruction, 1);
-}
-
-// It ends powf with: is_far_out ? (is_small ? 0 : inf) : power.
-static bool is_power(const IrFunction *function, const IrInstruction *instruction) {
-    const IrInstruction *far =
-        instruction->opcode == IR_SELECT ? ir_definition(function, ir_input(instruction, 0)) : NULL;
-    const IrInstruction *power = far ? ir_definition(function, ir_input(instruction, 1)) : NULL;
-    return power && power->written->operation == PTX_OP_MUL && far->opcode == IR_SELECT &&
-           is_immediate(function, ir_input(far, 0), 0) && is_immediate(function, ir_input(far, 1), F32_INFINITY);
-}
-
-// For doubles, pow calls a routine of the library's, and asin takes a root from an approximation.
-static bool is_power_or_arcsine(UNUSED const IrFunction *function, const IrInstruction *instruction) {
-    const PtxInstruction *written = instruction->written;
-    if (written->operation == PTX_OP_RSQRT) return written->types[0] == PTX_F64 && ptx_has(written, PTX_MOD_FTZ);
-    return written->operation == PTX_OP_CALL && written->operands[1].kind == PTX_OPERAND_FUNCTION &&
-           strstr(written->operands[1].function->name, "__internal_accurate_pow");
-}
-
-// The compiler folds what is done to a function's result into both sides of its last selection.
-static bool comes_from(const IrFunction *function, IrValue value, Signature *signature, unsigned depth) {
-    for (uint32_t n = 0; depth && n < ir_value(function, value)->definition_count; n++) {
-        const IrInstruction *definition = ir_nth_definition(function, value, n);
-        if (signature(function, definition)) return true;
-        IR_EACH_INPUT (input, definition)
-            if (ir_has(definition, IR_COMPUTES) && comes_from(function, *input, signature, depth - 1)) return true;
+// Without optimisation the limit is a variable, set for each format.
+static bool may_be_fp8_limit(const IrFunction *function, IrValue value, unsigned depth) {
+    enum { MAX_COPIES = 6 };
+    for (uint32_t n = 0; depth < MAX_COPIES && n < ir_value(function, value)->definition_count; n++) {
+        const IrInstruction *copy = ir_nth_definition(function, value, n);
+        bool copies = copy->opcode == IR_MOVE || copy->opcode == IR_SELECT;
+        if (copies && may_be_fp8_limit(function, ir_input(copy, 0), depth + 1)) return true;
     }
-    return false;
-}
-
-static bool is_equality(const IrFunction *function, IrValue predicate) {
-    const IrInstruction *test = ir_definition(function, predicate);
-    return test && test->opcode == IR_COMPARE && ptx_has(test->ptx, PTX_MOD_EQ) && test->ptx->types[0] == PTX_F32;
-}
-
-// The logarithm of 0, a fractional power of a negative number, and a power or an exponential that overflows.
-static bool is_pole(const IrFunction *function, const IrInstruction *instruction, const FloatLayout *layout) {
-    enum { STEPS = 4, STEPS_IN_DOUBLES = 8 };
-    const uint64_t double_nan = 0xfff8000000000000;
-    if (instruction->ptx->operation == PTX_OP_ADD)
-        return layout->bits == 64 && is_immediate(function, ir_input(instruction, 1), layout->infinity);
-    if (instruction->opcode != IR_SELECT && instruction->opcode != IR_MOVE) return false;
-    IrValue chosen = ir_input(instruction, 0);
-    IrValue other = instruction->opcode == IR_MOVE ? *instruction->operands : ir_input(instruction, 1);
-    // This instruction will have the constant itself once copies are propagated.
-    const IrInstruction *copy = ir_defined_by(function, chosen, IR_MOVE, instruction);
-    if (copy && ir_is_immediate(function, ir_input(copy, 0))) chosen = ir_input(copy, 0);
-    if (!ir_is_immediate(function, chosen)) return is_power(function, instruction);
-    uint64_t bits = ir_value(function, chosen)->bits;
-    // Without optimisation the routines are functions, the only ones with no lines, and each constant is moved apart.
-    if (function->ptx->module->has_debug_info && !instruction->written->source && instruction->opcode == IR_MOVE) {
-        const char *routine = bits == F32_NAN || bits == double_nan || bits == F32_INFINITY    ? "pow"
-                              : bits == (layout->infinity | (uint64_t)1 << (layout->bits - 1)) ? "log"
-                                                                                               : NULL;
-        return routine && strstr(function->ptx->name, routine);
-    }
-    if (bits == double_nan) return comes_from(function, other, is_power_or_arcsine, STEPS_IN_DOUBLES);
-    if (bits == F32_NAN && layout->bits == 32) return comes_from(function, other, is_power, STEPS);
-    return instruction->opcode == IR_SELECT && finiteness_of(layout, bits) == IS_INFINITE &&
-           is_equality(function, ir_input(instruction, 2)) && comes_from(function, other, is_logarithm, STEPS);
+    return is_immediate(function, value, FP8_E4M3_LIMIT) || is_immediate(function, value, FP8_E5M2_LIMIT);
 }
 
 // Only cuda_fp8.h's software narrows without saturating. It compares a double's magnitude with a limit, as integers.
 static bool tests_fp8_limit(const IrFunction *function, const IrInstruction *test) {
     return test->opcode == IR_COMPARE && test->ptx->types[0] == PTX_U64 && ptx_has(test->ptx, PTX_MOD_GT) &&
-           (is_immediate(function, ir_input(test, 1), FP8_E4M3_LIMIT) ||
-            is_immediate(function, ir_input(test, 1), FP8_E5M2_LIMIT));
+           may_be_fp8_limit(function, ir_input(test, 1), 0);
 }
 
 static Watch watch_for(const IrFunction *function, const IrInstruction *instruction) {
@@ -98,7 +39,7 @@ static Watch watch_for(const IrFunction *function, const IrInstruction *instruct
     if (ptx->operation == PTX_OP_MMA || (ptx->operation == PTX_OP_WMMA && ptx_has(ptx, PTX_MOD_MMA)))
         return instruction->outputs <= MAX_REGISTERS ? WATCH_PRODUCT : WATCH_NOTHING;
     if (!ir_has(instruction, IR_COMPUTES) || instruction->outputs != 1 || instruction->count > 4) return WATCH_NOTHING;
-    if (tests_fp8_limit(function, instruction)) return WATCH_POLE;
+    if (tests_fp8_limit(function, instruction)) return WATCH_FP8;
     const FloatLayout *layout = float_layout_of(info->types[0]);
     if (!layout->count) {
         bool divides = ptx->operation == PTX_OP_DIV || ptx->operation == PTX_OP_REM;
@@ -107,7 +48,6 @@ static Watch watch_for(const IrFunction *function, const IrInstruction *instruct
                    ? WATCH_DIVISOR
                    : WATCH_NOTHING;
     }
-    if (is_pole(function, instruction, layout)) return WATCH_POLE;
     if (!float_layout_of(info->types[1])->count || ptx_has(ptx, PTX_MOD_SAT)) return WATCH_NOTHING;
     switch (ptx->operation) {
     case PTX_OP_CVT: return info->types[0] != info->types[1] ? WATCH_FLOAT : WATCH_NOTHING;

@@ -14,8 +14,7 @@ static NOINLINE void judge_sum(Transfer *transfer, PtxType type, size_t element,
         uint64_t a = float_element(layout, old, part), b = float_element(layout, added, part);
         double first = float_decode(layout->element, a), second = float_decode(layout->element, b);
         uint64_t sum = float_encode(layout->element, first + second, ROUND_NEAREST, false);
-        uint64_t magnitude = float_element_mask(layout) >> 1;
-        bool has_mask = size >= sizeof(float) && max_u64(a & magnitude, b & magnitude) == layout->largest;
+        bool has_mask = float_is_mask(layout, a) || float_is_mask(layout, b);
         Finiteness made = finiteness_of(layout, sum);
         uint8_t undefined[MAX_PAYLOAD_BYTES] = {0};
         if (made <= max_u64(finiteness_of(layout, a), finiteness_of(layout, b)) || has_mask) continue;

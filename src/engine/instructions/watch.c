@@ -12,8 +12,6 @@
 
 #include <math.h>
 
-typedef uint64_t RowPart __attribute__((vector_size(16), may_alias));
-
 // An op's first output as it was, since that may be one of its inputs.
 typedef struct Overwritten {
     _Alignas(64) uint8_t row[2 * ROW_BYTES];
@@ -29,19 +27,6 @@ static ALWAYS_INLINE void keep_overwritten(Overwritten *kept, const Op *op, uint
 static uint64_t input_before(const Overwritten *kept, const Op *op, uint8_t *registers, unsigned input, unsigned lane) {
     const void *row = op->operands[input] == op->operands[0] ? kept->row : op_input(op, registers, input);
     return row_read(row, row_class_of(op->info->types[input]), lane);
-}
-
-// An element's magnitude carries into its sign if it is above the largest finite one.
-static ALWAYS_INLINE bool has_nonfinite(const void *row, const FloatLayout *layout, bool is_wide) {
-    uint64_t ones = layout->count > 1 ? 1 | (uint64_t)1 << layout->bits : 1;
-    if (!is_wide) ones |= ones << 32;
-    uint64_t signs = ones << (layout->bits - 1u) % 64, magnitudes = signs - ones,
-             gaps = magnitudes - ones * layout->largest;
-    RowPart found = {0};
-    for (const RowPart *part = row, *end = part + (is_wide + 1) * ROW_BYTES / sizeof *part; part < end; part += 4)
-        found |= ((part[0] & magnitudes) + gaps) | ((part[1] & magnitudes) + gaps) | ((part[2] & magnitudes) + gaps) |
-                 ((part[3] & magnitudes) + gaps);
-    return (found[0] | found[1]) & signs;
 }
 
 static LaneMask untainted_lanes(const Warp *warp, const Op *op, LaneMask lanes) {
@@ -62,7 +47,7 @@ typedef struct FloatOperands {
     const FloatLayout *layout;
     uint64_t bits[FAULT_OPERANDS];
     Finiteness worst;
-    bool has_mask; // -FLT_MAX and its like stand for an infinity
+    bool has_mask;
 } FloatOperands;
 
 static ALWAYS_INLINE FloatOperands operands_of(const Overwritten *kept, const Op *op, uint8_t *registers, unsigned lane,
@@ -71,11 +56,10 @@ static ALWAYS_INLINE FloatOperands operands_of(const Overwritten *kept, const Op
     FloatOperands found = {.layout = layout};
     // A conversion that packs two numbers takes the high one first.
     bool packs = float_layout_of(op->info->types[0])->count > layout->count;
-    unsigned end = op->info->watch == WATCH_POLE ? 2 : op->info->count;
-    for (unsigned at = packs ? 2 - part : 1; at < (packs ? 3 - part : end); at++) {
+    for (unsigned at = packs ? 2 - part : 1; at < (packs ? 3 - part : op->info->count); at++) {
         uint64_t bits = float_element(layout, input_before(kept, op, registers, at, lane), packs ? 0 : part);
         found.worst = max_u64(found.worst, finiteness_of(layout, bits));
-        found.has_mask |= layout->bits >= 32 && (bits & float_element_mask(layout) >> 1) == layout->largest;
+        found.has_mask |= float_is_mask(layout, bits);
         found.places[found.count] = at;
         found.bits[found.count++] = bits;
     }
@@ -108,12 +92,6 @@ static Taint judge_loaded(Warp *warp, const Op *op, unsigned lane, uint64_t resu
 static ALWAYS_INLINE Taint judge_element(Warp *warp, const Op *op, const Overwritten *kept, unsigned lane,
                                          unsigned part, uint64_t result) {
     Finiteness finiteness = finiteness_of(float_layout_of(op->info->types[0]), result);
-    if (opcode_of(op) == IR_SELECT || opcode_of(op) == IR_MOVE) {
-        // A logarithm's constant comes as it is, and a power's infinity from another selection, or a move of its own.
-        bool is_logarithm = finiteness == IS_INFINITE && (opcode_of(op) == IR_SELECT || result != F32_INFINITY) &&
-                            ir_is_immediate(&warp->frame->code->ir, ir_input(op->info->ir, 0));
-        return intern_float(warp, op, lane, result, (Birth){.operand_count = is_logarithm});
-    }
     FloatOperands operands = operands_of(kept, op, warp->registers, lane, part);
     if (operands.worst == IS_NAN) return judge_loaded(warp, op, lane, result, &operands);
     if (finiteness <= operands.worst || (finiteness == IS_INFINITE && operands.has_mask) ||
@@ -127,11 +105,7 @@ static ALWAYS_INLINE Taint judge_element(Warp *warp, const Op *op, const Overwri
 
 static NOINLINE void judge_floats(const Op *op, Warp *warp, const Overwritten *kept, LaneMask mask) {
     const FloatLayout *layout = float_layout_of(op->info->types[0]);
-    // The maths library's constant is the first choice of a selection.
-    LaneMask lanes = opcode_of(op) == IR_SELECT ? mask & *(const LaneMask *)op_input(op, warp->registers, 3) &
-                                                      ~frame_tainted(warp->frame, op->operands[3])
-                                                : untainted_lanes(warp, op, mask);
-    FOR_EACH_BIT (lane, lanes) {
+    FOR_EACH_BIT (lane, untainted_lanes(warp, op, mask)) {
         uint64_t value = operand_read(op, warp->registers, 0, lane);
         Undefined made = {0};
         for (unsigned part = 0; part < layout->count; part++) {
@@ -149,9 +123,7 @@ static ALWAYS_INLINE void run_as(const FloatLayout *layout, const Op *op, Warp *
     Overwritten kept;
     keep_overwritten(&kept, op, registers, is_wide);
     op->info->unwatched(op, warp, registers, mask);
-    // checks/taint.c tries selections on rows of its own.
-    if (UNLIKELY(has_nonfinite(op_output(op, registers, 0), layout, is_wide)) && registers == warp->registers)
-        judge_floats(op, warp, &kept, mask);
+    if (UNLIKELY(row_has_nonfinite(op_output(op, registers, 0), layout, is_wide))) judge_floats(op, warp, &kept, mask);
 }
 
 static const Op *run_float(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
@@ -179,10 +151,6 @@ static const Op *run_fp8_limit(const Op *op, Warp *warp, uint8_t *registers, Lan
         if (taint) taint_set(warp, op, 0, lane, (Undefined){1, taint});
     }
     return op + 1;
-}
-
-static const Op *run_pole(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
-    return (opcode_of(op) == IR_COMPARE ? run_fp8_limit : run_float)(op, warp, registers, mask);
 }
 
 // A fragment's registers are full of elements.
@@ -242,7 +210,7 @@ static const Op *run_product(const Op *op, Warp *warp, uint8_t *registers, LaneM
                    (uint8_t *)op_row(op, registers, i) + (size_t)half * ROW_BYTES, ROW_BYTES);
     const Op *next = info->unwatched(op, warp, registers, mask);
     for (unsigned i = 0; layout.count && i < info->outputs; i++)
-        is_found |= has_nonfinite(op_row(op, registers, i), &layout, is_wide);
+        is_found |= row_has_nonfinite(op_row(op, registers, i), &layout, is_wide);
     if (UNLIKELY(is_found)) judge_product(op, warp, kept, mask);
     return next;
 }
@@ -330,7 +298,7 @@ static const Op *run_index(const Op *op, Warp *warp, uint8_t *registers, LaneMas
 
 Handler *watch_handler(Watch watch) {
     static Handler *const handlers[] = {
-        [WATCH_FLOAT] = run_float,      [WATCH_POLE] = run_pole,     [WATCH_PRODUCT] = run_product,
+        [WATCH_FLOAT] = run_float,      [WATCH_FP8] = run_fp8_limit, [WATCH_PRODUCT] = run_product,
         [WATCH_DIVISOR] = run_division, [WATCH_SCALING] = run_index, [WATCH_INDEX] = run_index};
     return handlers[watch];
 }

@@ -78,7 +78,7 @@ static bool may_give_nonfinite(const Translation *self) {
         if (takes_apart) test_value(self, i);
         has_untested |= known->sequence == self->translator->sequence && known->is_untested;
     }
-    return info->watch == WATCH_FLOAT || info->watch == WATCH_POLE ||
+    return info->watch == WATCH_FLOAT ||
            (has_untested && (is_copy || ptx_type_class(info->types[0]) == PTX_CLASS_FLOAT));
 }
 

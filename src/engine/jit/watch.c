@@ -8,9 +8,8 @@
 enum { PIECE_BYTES = 32 }; // the code around a body is the same for AVX2 and AVX-512
 
 bool watch_can_translate(const OpInfo *info) {
-    bool is_float = info->watch == WATCH_FLOAT || info->watch == WATCH_POLE;
-    return is_float ? info->types[0] == PTX_F32 || info->types[0] == PTX_F64
-                    : !info->watch || info->watch == WATCH_INDEX;
+    return info->watch == WATCH_FLOAT ? info->types[0] == PTX_F32 || info->types[0] == PTX_F64
+                                      : !info->watch || info->watch == WATCH_INDEX;
 }
 
 static void accumulate(JitGraph *graph, JitNode *sum, JitNode node) { *sum = *sum ? DO(VORPS, *sum, node) : node; }

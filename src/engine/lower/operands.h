@@ -30,10 +30,11 @@ typedef struct Builder {
     Arena scratch;
     bool *depot_registers; // which registers hold the start of the split __local_depot
     const struct VariableStorage *depot;
-    IrFunction as_written;                   // only if the function makes generic addresses of shared memory
-    const PtxInstruction **only_definitions; // of each register, once instructions/subscripts.c has needed them
-    struct EarlyUse *early_uses;             // for each instruction, if the function has a wgmma
-    OpInfo spare;                            // handed out when memory runs out
+    IrFunction as_written;                      // only if a check has needed it
+    const PtxInstruction **only_definitions;    // of each register, once instructions/subscripts.c has needed them
+    struct EarlyUse *early_uses;                // for each instruction, if the function has a wgmma
+    const struct IrSpecialCase **special_cases; // likewise, if it may call the maths library
+    OpInfo spare;                               // handed out when memory runs out
 } Builder;
 
 static inline OpInfo *info_of(const IrInstruction *instruction) { return instruction->selection; }

@@ -33,7 +33,7 @@ SCENARIO(negative_variance) {
 }
 
 __global__ void entropy(const float *p, float *terms) {
-    terms[I] = -logf(p[I]); // <-- log_of_zero: the logarithm of 0 leads to inf -inf
+    terms[I] = -logf(p[I]); // <-- log_of_zero: the logarithm of 0 leads to inf
 }
 __global__ void total(const float *terms, float *sum) {
     __shared__ float parts[n];
@@ -52,7 +52,7 @@ SCENARIO(log_of_zero) {
 
 __device__ float curve[n];
 __global__ void gammaCurve(const float *x) {
-    curve[I] = powf(x[I], 2.2f); // <-- negative_base: a fractional power of a negative number
+    curve[I] = powf(x[I], 2.2f); // <-- negative_base: pow(-0.25, 2.2) leads to nan
 }
 SCENARIO(negative_base) {
     Buffer<float> x(n, 0.5f, fixed ? 0 : -0.25f);
@@ -62,7 +62,7 @@ SCENARIO(negative_base) {
 }
 
 __global__ void angles(const double *x, double *out) {
-    out[I] = asin(x[I]); // <-- arcsine: outside the domain
+    out[I] = asin(x[I]); // <-- arcsine: asin(1.0001) leads to nan
 }
 SCENARIO(arcsine) {
     Buffer<double> x(n, -1, fixed ? NAN : 1.0001), out(n);
@@ -71,7 +71,7 @@ SCENARIO(arcsine) {
 }
 
 __global__ void stiffness(const double *x, double *out) {
-    out[I] = pow(x[I], 0.3); // <-- negative_double_base: outside the domain
+    out[I] = pow(x[I], 0.3); // <-- negative_double_base: pow(-2, 0.3) leads to nan
 }
 SCENARIO(negative_double_base) {
     Buffer<double> x(n, 0, fixed ? NAN : -2), out(n);
@@ -80,7 +80,7 @@ SCENARIO(negative_double_base) {
 }
 
 __global__ void decay(const float *x, float *out, float power) {
-    out[I] = powf(x[I], power); // <-- power_overflows: a power that is too large
+    out[I] = powf(x[I], power); // <-- power_overflows: pow(1000, 40) leads to inf
 }
 SCENARIO(power_overflows) {
     Buffer<float> x(n, 1.5f, fixed ? 2 : 1000), out(n);
@@ -137,7 +137,7 @@ SCENARIO(loop_overflows) {
 }
 
 __global__ void weights(const double *x, double *out) {
-    out[I] = exp(x[I]); // <-- exponential_overflows: the exponential of 900 gives inf
+    out[I] = exp(x[I]); // <-- exponential_overflows: the exponential of 900 leads to inf
 }
 SCENARIO(exponential_overflows) {
     Buffer<double> x(n, -900, fixed ? 9 : 900), out(n);
