@@ -2,57 +2,93 @@
 
 #include "ir/definitions.h"
 
-enum { MAX_ZERO_BITS = 5, DEEPEST_TRACE = 12 };
+enum { MAX_KNOWN_BITS = 5, NOT_YET_SET = UINT8_MAX, DEEPEST_TRACE = 12 };
 
-static unsigned zero_bits_at_most(const IrValueInfo *value) {
-    if (value->kind == IR_LAUNCH_CONSTANT) return 0;
-    uint64_t may_be_set = value->bits | (value->kind == IR_SYMBOL ? value->variable->align : 0);
-    return __builtin_ctzll(may_be_set | 1 << MAX_ZERO_BITS);
+static IrLowBits low_bits_of(uint64_t known, uint64_t value) {
+    known = min_u64(known, MAX_KNOWN_BITS);
+    return (IrLowBits){known, value & ((1u << known) - 1)};
 }
 
-static unsigned result_zero_bits(const IrFunction *function, const uint8_t *zero_bits,
-                                 const IrInstruction *instruction) {
-    unsigned in[3] = {0};
-    for (size_t i = 0; i < COUNT_OF(in) && instruction->outputs + i < instruction->count; i++)
-        in[i] = zero_bits[ir_input(instruction, i)];
+static IrLowBits either(IrLowBits a, IrLowBits b) {
+    if (a.known == NOT_YET_SET) return b;
+    return low_bits_of(__builtin_ctz((a.value ^ b.value) | 1u << a.known | 1u << b.known), a.value);
+}
+
+static IrLowBits sum_of(IrLowBits a, IrLowBits b) { return low_bits_of(min_u64(a.known, b.known), a.value + b.value); }
+
+static IrLowBits product_of(IrLowBits a, IrLowBits b) {
+    return low_bits_of(min_u64(a.known + ir_zero_bits(b), b.known + ir_zero_bits(a)), (uint64_t)a.value * b.value);
+}
+
+static IrLowBits result_of(const IrFunction *function, const IrInstruction *instruction, const IrLowBits *in) {
+    unsigned in_both = min_u64(in[0].known, in[1].known);
     switch (instruction->opcode) {
     case IR_MOVE:
     case IR_RESIZE:
-    case IR_CAST_ADDRESS:
-    case IR_NEG: return in[0];
-    case IR_ADD:
-    case IR_SUB:
-    case IR_OR:
-    case IR_XOR:
-    case IR_SELECT: return min_u64(in[0], in[1]);
-    case IR_AND: return max_u64(in[0], in[1]);
-    case IR_MUL: return in[0] + in[1];
-    case IR_MAD: return min_u64(in[0] + in[1], in[2]);
+    case IR_CAST_ADDRESS: return in[0];
+    case IR_NEG: return low_bits_of(in[0].known, -in[0].value);
+    case IR_ADD: return sum_of(in[0], in[1]);
+    case IR_SUB: return low_bits_of(in_both, in[0].value - in[1].value);
+    case IR_OR: return low_bits_of(in_both, in[0].value | in[1].value);
+    case IR_XOR: return low_bits_of(in_both, in[0].value ^ in[1].value);
+    case IR_SELECT: return either(in[0], in[1]);
+    case IR_AND:
+        return low_bits_of(max_u64(in_both, max_u64(ir_zero_bits(in[0]), ir_zero_bits(in[1]))),
+                           in[0].value & in[1].value);
+    case IR_MUL: return product_of(in[0], in[1]);
+    case IR_MAD: return sum_of(product_of(in[0], in[1]), in[2]);
     case IR_SHL: {
         const IrValueInfo *amount = ir_value(function, ir_input(instruction, 1));
-        return in[0] + (amount->kind == IR_IMMEDIATE ? min_u64((uint32_t)amount->bits, MAX_ZERO_BITS) : 0);
+        if (amount->kind != IR_IMMEDIATE) return low_bits_of(ir_zero_bits(in[0]), 0);
+        unsigned shift = min_u64((uint32_t)amount->bits, MAX_KNOWN_BITS);
+        return low_bits_of(in[0].known + shift, (uint64_t)in[0].value << shift);
     }
-    default: return 0;
+    default: return (IrLowBits){0};
     }
 }
 
-// Each register starts as aligned as can be, and is lowered by what is written to it until nothing changes.
-uint8_t *ir_find_zero_bits(const IrFunction *function) {
-    enum { MAX_ROUNDS = 64 };
-    uint8_t *zero_bits = malloc(function->values.count);
-    for (size_t i = 0; zero_bits && i < function->values.count; i++)
-        zero_bits[i] = zero_bits_at_most(ir_value(function, i));
-    for (unsigned round = 0, changed = !!zero_bits; changed; round++) {
-        changed = false;
-        ARRAY_EACH (instruction, &function->instructions) {
-            unsigned bits = round < MAX_ROUNDS ? result_zero_bits(function, zero_bits, instruction) : 0;
-            IR_EACH_OUTPUT (output, instruction) {
-                changed |= bits < zero_bits[*output];
-                zero_bits[*output] = min_u64(bits, zero_bits[*output]);
-            }
-        }
+// Gives whether less is now known of its outputs. It waits until its inputs are set.
+static bool follow(const IrFunction *function, const IrInstruction *instruction, IrLowBits *all, bool gives_up) {
+    IrLowBits in[3] = {0};
+    bool is_ready = true, changed = false;
+    for (size_t i = 0; i < COUNT_OF(in) && instruction->outputs + i < instruction->count; i++)
+        is_ready &= (in[i] = all[ir_input(instruction, i)]).known != NOT_YET_SET;
+    if (!is_ready && !gives_up) return false;
+    IrLowBits result = gives_up ? (IrLowBits){0} : result_of(function, instruction, in);
+    IR_EACH_OUTPUT (output, instruction) {
+        IrLowBits joined = either(all[*output], result);
+        changed |= joined.known != all[*output].known;
+        all[*output] = joined;
     }
-    return zero_bits;
+    return changed;
+}
+
+static void follow_all(const IrFunction *function, IrLowBits *all) {
+    enum { MAX_ROUNDS = 64 };
+    for (unsigned round = 0, changed = true; changed; round++) {
+        changed = false;
+        ARRAY_EACH (each, &function->preamble) changed |= follow(function, each, all, round >= MAX_ROUNDS);
+        ARRAY_EACH (each, &function->instructions) changed |= follow(function, each, all, round >= MAX_ROUNDS);
+    }
+}
+
+// A register takes the bits of the first value written to it, and loses those in which a later one differs. One that
+// nothing sets may be taken for zero.
+IrLowBits *ir_find_low_bits(const IrFunction *function) {
+    IrLowBits *all = calloc(function->values.count, sizeof *all);
+    if (!all) return NULL;
+    for (IrValue i = 0; i < function->values.count; i++) {
+        const IrValueInfo *value = ir_value(function, i);
+        unsigned alignment = value->kind == IR_SYMBOL ? value->variable->align : 0;
+        all[i] = value->kind == IR_REGISTER || value->kind == IR_LAUNCH_CONSTANT
+                     ? (IrLowBits){NOT_YET_SET}
+                     : low_bits_of(__builtin_ctz(alignment | 1u << MAX_KNOWN_BITS), value->bits);
+    }
+    follow_all(function, all);
+    for (IrValue i = 0; i < function->values.count; i++)
+        if (all[i].known == NOT_YET_SET) all[i] = (IrLowBits){MAX_KNOWN_BITS, 0};
+    follow_all(function, all);
+    return all;
 }
 
 // The definition behind copies and changes of width.

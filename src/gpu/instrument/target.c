@@ -105,22 +105,22 @@ static bool stays_inside(const FunctionAnalysis *analysis, IrThreadBox box, IrVa
 
 CheckTarget *targets_find(FunctionAnalysis *analysis) {
     size_t count = analysis->ir.body->instruction_count;
-    uint8_t *zero_bits = ir_find_zero_bits(&analysis->ir);
+    IrLowBits *low_bits = ir_find_low_bits(&analysis->ir);
     IrThreadBox *boxes = ir_find_thread_boxes(&analysis->ir);
-    CheckTarget *targets = zero_bits && boxes ? calloc(count + 1, sizeof *targets) : NULL;
+    CheckTarget *targets = low_bits && boxes ? calloc(count + 1, sizeof *targets) : NULL;
     for (size_t i = 0; targets && i < count; i++) {
         CheckTarget *target = &targets[i];
         *target = target_of(analysis, i);
         if (!target->kind || analysis->provenance.failed) continue;
         const IrInstruction *access = analysis->translated[i];
         IrValue base = ir_input(access, 0);
-        if (((uint64_t)1 << zero_bits[base] | target->offset) % target->alignment) continue;
+        if (((uint64_t)1 << ir_zero_bits(low_bits[base]) | target->offset) % target->alignment) continue;
         target->alignment = 1;
         if (target->kind == TARGET_ALIGNMENT ||
             (target->kind == TARGET_VARIABLE && stays_inside(analysis, boxes[access->block], base, target)))
             target->kind = TARGET_NONE;
     }
-    free(zero_bits);
+    free(low_bits);
     free(boxes);
     return targets;
 }

@@ -75,13 +75,15 @@ static void a_changed_index_or_an_odd_factor_is_not_affine(UNUSED void **state) 
 static void zero_bits_hold_around_a_loop(UNUSED void **state) {
     Sample sample;
     sample_begin(&sample, "mov.u32 %r1, tile; mov.u32 %r2, %tid.x; shl.b32 %r3, %r2, 3; add.s32 %r4, %r1, %r3;\n"
-                          "again: add.s32 %r4, %r4, 4; mul.hi.u32 %r5, %r3, 8; bra again;");
-    uint8_t *zero_bits = ir_find_zero_bits(&sample.ir);
-    assert_int_equal(zero_bits[named(&sample, "%r1")], 4);
-    assert_int_equal(zero_bits[named(&sample, "%r3")], 3);
-    assert_int_equal(zero_bits[named(&sample, "%r4")], 2);
-    assert_int_equal(zero_bits[named(&sample, "%r5")], 0);
-    free(zero_bits);
+                          "add.s32 %r6, %r1, 6;\n"
+                          "again: add.s32 %r4, %r4, 4; mul.hi.u32 %r5, %r3, 8; add.s32 %r6, %r6, 8; bra again;");
+    IrLowBits *low_bits = ir_find_low_bits(&sample.ir);
+    assert_int_equal(ir_zero_bits(low_bits[named(&sample, "%r1")]), 4);
+    assert_int_equal(ir_zero_bits(low_bits[named(&sample, "%r3")]), 3);
+    assert_int_equal(ir_zero_bits(low_bits[named(&sample, "%r4")]), 2);
+    assert_int_equal(ir_zero_bits(low_bits[named(&sample, "%r5")]), 0);
+    assert_memory_equal(&low_bits[named(&sample, "%r6")], (&(IrLowBits){3, 6}), sizeof(IrLowBits));
+    free(low_bits);
     sample_end(&sample);
 }
 
