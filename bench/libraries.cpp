@@ -34,7 +34,8 @@ int main() {
     std::vector<float> start(count), a(count), b(count), c(count), values(LARGE), space(3 * count);
     std::vector<__nv_bfloat16> narrow(count);
     std::vector<int> integers(8 * LARGE);
-    for (size_t i = 0; i < count; i++) narrow[i] = b[i] = start[i] = i % (LARGE + 1) ? scramble(i) % 8 / 8.0f : LARGE;
+    for (size_t i = 0; i < count; i++) b[i] = start[i] = i % (LARGE + 1) ? scramble(i) % 8 / 8.0f : LARGE;
+    for (size_t i = 0; i < count; i++) narrow[i] = (scramble(i) % 255 - 127.0f) / 512; // products near 0, where GELU is curved
     float *d_a, *d_b, *d_c, one = 1, zero = 0;
     int *d_integers, n = LARGE, info, room = space.size(), integer_room = integers.size();
     void *d_narrow;

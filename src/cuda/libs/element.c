@@ -1,6 +1,7 @@
 #include "cuda/libs/element.h"
 
 #include "engine/instructions/alu/float_format.h"
+#include "host/x86_64/wide_moves.h"
 
 #include <math.h>
 #include <string.h>
@@ -81,8 +82,8 @@ void element_store(const ElementType *type, void *elements, int64_t index, Numbe
 #define CONVERT(To, From, expression) \
     for (size_t i = 0; i < count; i++) ((To *)to)[i] = expression(((const From *)from)[i])
 
-void element_convert(const ElementType *to_type, void *restrict to, const ElementType *from_type,
-                     const void *restrict from, size_t count) {
+HOST_VECTOR_CLONES static void convert(const ElementType *to_type, void *restrict to, const ElementType *from_type,
+                                       const void *restrict from, size_t count) {
     bool widens = to_type->id == CUDA_R_32F, narrows = from_type->id == CUDA_R_32F;
     if (to_type == from_type) {
         memcpy(to, from, count * to_type->size);
@@ -106,4 +107,9 @@ void element_convert(const ElementType *to_type, void *restrict to, const Elemen
     } else {
         for (size_t i = 0; i < count; i++) element_store(to_type, to, i, element_load(from_type, from, i));
     }
+}
+
+void element_convert(const ElementType *to_type, void *to, const ElementType *from_type, const void *from,
+                     size_t count) {
+    convert(to_type, to, from_type, from, count);
 }

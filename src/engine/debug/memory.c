@@ -1,4 +1,5 @@
 // Keeps versions of the global memory that a launch writes, a chunk at a time, from just before its first write.
+#include "base/pages.h"
 #include "engine/debug/state.h"
 #include "host/x86_64/streaming.h"
 
@@ -9,7 +10,7 @@ enum { NOTED_PLACES = 1 << 14, MAX_SPARES = 1 << 13, COPY_LOCKS = 251 };
 
 typedef struct ChunkContents {
     bool is_zero; // then `data` is not set, and its pages may never be touched
-    bool whole, has_bits;
+    bool has_pages, whole, has_bits;
     _Alignas(max_align_t) uint8_t data[CHUNK_BYTES];
     uint8_t words[CHUNK_WORDS];
     struct {
@@ -54,7 +55,9 @@ static ChunkContents *contents_create(bool has_bits) {
     pthread_mutex_lock(&spares_lock);
     ChunkContents *contents = !has_bits && spares.count ? spares.items[--spares.count] : NULL;
     pthread_mutex_unlock(&spares_lock);
-    return contents ? contents : malloc(sizeof *contents + has_bits * sizeof *contents->undefined);
+    if (!contents && (contents = malloc(sizeof *contents + has_bits * sizeof *contents->undefined)))
+        contents->has_pages = false;
+    return contents;
 }
 
 static void drop(SavedChunk *chunk, MemoryVersion version) {
@@ -80,7 +83,9 @@ static void keep(SavedChunk *chunk, MemoryVersion version) {
     }
     const uint8_t *data = chunk->allocation->data + chunk->offset;
     kept->is_zero = !memcmp(data, zeros, chunk->size);
+    if (!kept->is_zero && !kept->has_pages) pages_populate(kept->data, chunk->size);
     if (!kept->is_zero) host_copy_streaming(kept->data, data, chunk->size);
+    kept->has_pages |= !kept->is_zero;
     kept->whole = !shadow || shadow->whole;
     kept->has_bits = has_bits;
     if (!kept->whole) memcpy(kept->words, shadow->words + chunk->offset / WORD_BYTES, word_count(chunk));

@@ -1,8 +1,12 @@
 // Computes cuBLASLt's product. OpenBLAS multiplies; what it cannot take as it lies is first packed by columns.
+#include "base/pages.h"
 #include "cuda/libs/lt/lt.h"
+#include "cuda/libs/workspace.h"
+#include "host/x86_64/wide_moves.h"
 
 #include <limits.h>
 #include <math.h>
+#include <string.h>
 
 // One member of the batch. The packed matrices and `line` are kept from one member to the next.
 typedef struct ProductRun {
@@ -83,7 +87,9 @@ static GemmFactor take_factor(const ProductRun *run, LtPart part) {
     }
     const void *stored = factor.data;
     factor = (GemmFactor){run->packed[part], (int)max_u64(matrix->layout.rows, 1), factor.operation};
-    if (!stored) return factor;
+    if (!stored)
+        return (GemmFactor){memset(factor.data, 0, matrix->layout.rows * matrix->layout.columns * run->type->size),
+                            factor.step, factor.operation};
     lt_load(matrix, stored, run->type, factor.data);
     apply_scales(run, part, factor);
     return factor;
@@ -136,15 +142,32 @@ static void multiply(const ProductRun *run, GemmFactor a, GemmFactor b, GemmFact
 // cuBLASLt's GELU is the approximation by tanh, which is the logistic function of this.
 static const double gelu_slope = 1.5957691216057308, gelu_cubic = 0.044715;
 
-static double gelu_gate(const ProductRun *run, double x) {
-    double power = -gelu_slope * x * (1 + gelu_cubic * x * x);
-    if (power < -40) return 1; // to the last bit, and exp is slow where it underflows
-    return 1 / (1 + (run->type->id == CUDA_R_32F ? expf((float)power) : exp(power)));
+// The C library has it for vectors too.
+#pragma omp declare simd notinbranch
+float expf(float power) __attribute__((const)); // NOLINT(readability-redundant-declaration)
+
+// Past the limit the gate is 0 or 1 to the last bit that counts, and exp is slow out there.
+static ALWAYS_INLINE double gelu_gate(double x, bool is_single) {
+    double power = -gelu_slope * x * (1 + gelu_cubic * x * x), limit = is_single ? 80 : 700;
+    double within = power < -limit ? -limit : power > limit ? limit : power;
+    double gate = is_single ? 1 / (1 + expf((float)within)) : 1 / (1 + exp(within));
+    return power > limit ? 0 : gate;
 }
 
-static double gelu_derivative(const ProductRun *run, double x) {
-    double gate = gelu_gate(run, x);
+HOST_VECTOR_CLONES static void apply_gelu(double *restrict line, double *restrict inputs, int count, bool is_single) {
+    for (int i = 0; is_single && i < count; i++) inputs[i] = line[i], line[i] *= gelu_gate(line[i], true);
+    for (int i = 0; !is_single && i < count; i++) inputs[i] = line[i], line[i] *= gelu_gate(line[i], false);
+}
+
+static ALWAYS_INLINE double gelu_derivative(double x, bool is_single) {
+    double gate = gelu_gate(x, is_single);
     return gate + x * gate * (1 - gate) * gelu_slope * (1 + 3 * gelu_cubic * x * x);
+}
+
+HOST_VECTOR_CLONES static void apply_gelu_derivative(double *restrict line, const double *restrict inputs, double scale,
+                                                     int count, bool is_single) {
+    for (int i = 0; is_single && i < count; i++) line[i] *= gelu_derivative(inputs[i] * scale, true);
+    for (int i = 0; !is_single && i < count; i++) line[i] *= gelu_derivative(inputs[i] * scale, false);
 }
 
 static double largest_in(const double *values, int count, double largest) {
@@ -162,11 +185,12 @@ static void activate_column(ProductRun *run, int64_t column) {
     int epilogue = run->product->matmul.epilogue, m = run->product->m;
     uint8_t *stored = aux->usage ? (uint8_t *)data_of(run, LT_AUX) + column * aux->step * aux->type->size : NULL;
     double *line = run->line;
+    bool is_single = run->type->id == CUDA_R_32F;
     if (epilogue & EPILOGUE_RELU) {
         for (int i = 0; stored && i < m; i++) stored[i / 8] = (i % 8 ? stored[i / 8] : 0) | (line[i] > 0) << i % 8;
         for (int i = 0; i < m; i++) line[i] = line[i] < 0 ? 0 : line[i];
     } else if (epilogue & EPILOGUE_GELU) {
-        for (int i = 0; i < m; i++) run->aux[i] = line[i], line[i] *= gelu_gate(run, line[i]);
+        apply_gelu(line, run->aux, m, is_single);
         if (!stored) return;
         run->aux_amax = largest_in(run->aux, m, run->aux_amax);
         scale_line(run->aux, m, scale_of(run, SCALE_AUX));
@@ -175,7 +199,7 @@ static void activate_column(ProductRun *run, int64_t column) {
         for (int i = 0; i < m; i++) line[i] = stored[i / 8] >> i % 8 & 1 ? line[i] : 0;
     } else if (stored) {
         element_convert(wide, run->aux, aux->type, stored, m);
-        for (int i = 0; i < m; i++) line[i] *= gelu_derivative(run, run->aux[i] * scale_of(run, SCALE_AUX));
+        apply_gelu_derivative(line, run->aux, scale_of(run, SCALE_AUX), m, is_single);
     }
 }
 
@@ -224,15 +248,23 @@ bool lt_compute_product(LibraryCall *base) {
     ProductRun run = {call, product, call->arithmetic, .line = calloc(3 * longest, sizeof(double))};
     bool has_memory = run.line;
     if (has_memory) run.bias = run.line + longest, run.aux = run.bias + longest;
+    size_t starts[PART_COUNT + 1] = {0};
     for (LtPart part = 0; part < PART_COUNT; part++) {
         const LtLayout *layout = &product->parts[part].layout;
-        if (is_packed(&run, part))
-            has_memory &= (run.packed[part] = calloc(layout->rows * layout->columns + 1, run.type->size)) != NULL;
+        size_t bytes = 0;
+        has_memory &= !is_packed(&run, part) ||
+                      (!__builtin_mul_overflow(layout->rows * layout->columns + 1, run.type->size, &bytes) &&
+                       bytes < SIZE_MAX / 8);
+        starts[part + 1] = starts[part] + round_up(bytes, PAGES_ALIGNMENT);
     }
+    char *workspace = has_memory ? workspace_take(starts[PART_COUNT]) : NULL;
+    has_memory = workspace;
+    for (LtPart part = 0; has_memory && part < PART_COUNT; part++)
+        if (is_packed(&run, part)) run.packed[part] = workspace + starts[part];
     for (; has_memory && run.member < product->parts[PART_D].layout.batch; run.member++) compute_member(&run);
     call->operands[LT_AMAX].value = run.amax;
     call->operands[LT_AUX_AMAX].value = run.aux_amax;
-    for (LtPart part = 0; part < PART_COUNT; part++) free(run.packed[part]);
+    workspace_give_back(workspace);
     free(run.line);
     return has_memory;
 }

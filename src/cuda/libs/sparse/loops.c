@@ -1,7 +1,11 @@
 // The arithmetic, made from typed_loops.h for each of the four types.
 #include "cuda/libs/sparse/sparse.h"
+#include "host/x86_64/wide_moves.h"
 
 #include <math.h>
+
+enum { CACHE_LINE = 64 };
+enum { LOOK_AHEAD = 16 }; // entries, to the one whose dense row is fetched now
 
 #define AT(view, i, j) ((Value *)(view).data)[(i) * (view).row_step + (j) * (view).column_step]
 

@@ -33,6 +33,32 @@ static ALWAYS_INLINE bool TYPED(add_rows)(const Lines a, DenseView b, DenseView 
     return true;
 }
 
+// An index that is out of range does no harm here.
+static ALWAYS_INLINE void TYPED(fetch_ahead)(const Lines *a, int64_t at, int64_t count, const Value *rows, int64_t step,
+                                             int64_t length) {
+    if (at + LOOK_AHEAD >= count) return;
+    uintptr_t row = (uintptr_t)rows + (uint64_t)line_index(a, at + LOOK_AHEAD) * step * sizeof(Value);
+    for (size_t byte = 0; byte < min_u64(length * sizeof(Value), 4 * CACHE_LINE); byte += CACHE_LINE)
+        __builtin_prefetch((const void *)(row + byte));
+}
+
+// c = alpha a b + beta c, where all three are stored by rows.
+HOST_VECTOR_CLONES static bool TYPED(combine_rows)(const Lines a, DenseView b, DenseView c, Value alpha, Value beta) {
+    for (int64_t i = 0, at = 0, count = line_start(&a, a.count); i < a.count; i++) {
+        Value *restrict sums = &AT(c, i, 0);
+        for (int64_t j = 0; j < c.columns; j++) sums[j] = TYPED(scaled)(beta, sums[j]);
+        for (int64_t end = line_start(&a, i + 1); at < end; at++) {
+            uint64_t k = line_index(&a, at);
+            if (UNLIKELY(k >= (uint64_t)b.rows)) return false;
+            TYPED(fetch_ahead)(&a, at, count, b.data, b.row_step, c.columns);
+            Value factor = alpha * ((const Value *)a.values)[at];
+            const Value *row = &AT(b, k, 0);
+            for (int64_t j = 0; j < c.columns; j++) sums[j] += factor * row[j];
+        }
+    }
+    return true;
+}
+
 // The commonest cases of add_rows for a vector, each with constants that leave its loop no choices to make.
 static NOINLINE bool TYPED(add_to_vector)(const Lines *a, DenseView b, DenseView c, int64_t j, Value alpha) {
     const DenseView x = {&AT(b, 0, j), b.rows, 1, 1}, y = {&AT(c, 0, j), c.rows, 1, 1};
@@ -65,12 +91,15 @@ static bool TYPED(multiply)(const Lines *a, DenseView b, DenseView c, Number alp
     // The commonest case gets a loop in which the kind of index is a constant.
     bool is_plain = !a->is_wide && !a->base;
     const Lines plain = {a->count, a->offsets, a->indices, .values = a->values};
-    if (by_columns && !a->are_columns && !a->majors && !a->blocks) {
+    // An empty list of entries has no `majors` either, but is one line.
+    bool has_rows = !a->are_columns && !a->majors && !a->blocks && a->count == c.rows;
+    if (by_columns && has_rows) {
         for (int64_t j = 0; in_range && j < c.columns; j++)
             in_range = is_plain ? TYPED(dot_rows)(plain, &AT(b, 0, j), b.rows, &AT(c, 0, j), alpha, beta)
                                 : TYPED(dot_rows)(*a, &AT(b, 0, j), b.rows, &AT(c, 0, j), alpha, beta);
         return in_range;
     }
+    if (b.column_step == 1 && c.column_step == 1 && has_rows) return TYPED(combine_rows)(*a, b, c, alpha, beta);
     DenseView stored = c.row_step == 1 ? (DenseView){c.data, c.columns, c.rows, c.column_step, 1} : c;
     for (int64_t i = 0; beta != 1 && i < stored.rows; i++)
         for (int64_t j = 0; j < stored.columns; j++) AT(stored, i, j) = TYPED(scaled)(beta, AT(stored, i, j));
@@ -103,14 +132,24 @@ static ALWAYS_INLINE void TYPED(sample_blocks)(DenseView a, DenseView b, const L
                 }
 }
 
+// The commonest case: single entries, and both vectors of each product lie together.
+HOST_VECTOR_CLONES static void TYPED(sample_runs)(DenseView a, DenseView b, const Lines c, Value alpha, Value beta) {
+    Value *values = (Value *)c.values;
+    for (int64_t i = 0, at = 0, count = line_start(&c, c.count); i < c.count; i++)
+        for (int64_t end = line_start(&c, i + 1); at < end; at++) {
+            TYPED(fetch_ahead)(&c, at, count, b.data, b.column_step, a.columns);
+            values[at] = alpha * TYPED(dot)(&AT(a, i, 0), 1, &AT(b, 0, line_index(&c, at)), 1, a.columns) +
+                         TYPED(scaled)(beta, values[at]);
+        }
+}
+
 static void TYPED(sample)(DenseView a, DenseView b, const Lines *c, Number alpha, Number beta) {
     if (c->blocks)
         TYPED(sample_blocks)(a, b, *c, c->blocks->block_rows, c->blocks->block_columns, alpha, beta);
-    else if (a.column_step == 1 && b.row_step == 1) // so that the compiler knows them
-        TYPED(sample_blocks)
-    ((DenseView){a.data, a.rows, a.columns, a.row_step, 1}, (DenseView){b.data, b.rows, b.columns, 1, b.column_step},
-     *c, 1, 1, alpha, beta);
-    else TYPED(sample_blocks)(a, b, *c, 1, 1, alpha, beta);
+    else if (a.column_step == 1 && b.row_step == 1)
+        TYPED(sample_runs)(a, b, *c, alpha, beta);
+    else
+        TYPED(sample_blocks)(a, b, *c, 1, 1, alpha, beta);
 }
 
 static void TYPED(solve)(const Lines *lines, const void *diagonal, bool is_upper, DenseView b, DenseView c,
