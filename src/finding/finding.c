@@ -124,7 +124,7 @@ void extent_take(FieldReader *reader, FindingExtent *extent) {
     extent->object = take_string(reader);
 }
 
-static void put_source_point(Text *fields, const SourcePoint *point) {
+void source_point_put(Text *fields, const SourcePoint *point) {
     put_string(fields, point->file);
     put_string(fields, point->function);
     put_number(fields, point->line);
@@ -150,7 +150,7 @@ static void put_location(Text *fields, const Location *location) {
     put_string(fields, stack.bytes);
     text_free(&stack);
     put_number(fields, location->frame_count);
-    for (size_t i = 0; i < location->frame_count; i++) put_source_point(fields, &location->frames[i]);
+    for (size_t i = 0; i < location->frame_count; i++) source_point_put(fields, &location->frames[i]);
 }
 
 static void put_finding(Text *fields, Finding *finding) {

@@ -17,4 +17,5 @@ void settings_put(Text *fields, const Settings *from);
 // each its role, its label, its host stack as a string (NULL for device code), and its device frames after their
 // number.
 void extent_take(FieldReader *reader, FindingExtent *extent);
+void source_point_put(Text *fields, const SourcePoint *point);
 SourcePoint source_point_take(FieldReader *reader);

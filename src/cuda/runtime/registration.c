@@ -5,6 +5,7 @@
 #include "base/arena.h"
 #include "cuda/driver/core/context.h"
 #include "debugger/host_link.h"
+#include "engine/coverage.h"
 
 typedef struct RegisteredBinary RegisteredBinary;
 
@@ -75,6 +76,7 @@ void **__cudaRegisterFatBinary(void *wrapper) {
         return NULL;
     }
     binary->wrapper = wrapper;
+    coverage_add_image(wrapper);
     return (void **)binary;
 }
 

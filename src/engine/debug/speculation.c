@@ -11,6 +11,7 @@
 #include "engine/checks/faults.h"
 #include "engine/debug/state.h"
 #include "engine/decode/kernel.h"
+#include "engine/measure/measures.h"
 #include "engine/options.h"
 #include "engine/sched/launch.h"
 #include "engine/sched/progress.h"
@@ -153,6 +154,7 @@ static uint64_t try_epoch(Launch *launch, Kernel *kernel, uint64_t first, uint64
     memory_begin_epoch();
     bool commits = run_to_end(&copy);
     if (lowest_abort == NEVER) abort_at_unfinished(&copy);
+    if (commits) measures_publish(&copy);
     copy.races = NULL;
     uint64_t ticks = launch_release_workers(&copy);
     faults_free(&copy);

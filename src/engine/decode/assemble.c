@@ -3,6 +3,7 @@
 #include "engine/decode/decode.h"
 #include "engine/decode/instruction_set.h"
 #include "engine/instructions/control.h"
+#include "engine/measure/measures.h"
 #include "finding/python_advice.h"
 #include "ptx/source_variables.h"
 
@@ -133,7 +134,7 @@ static bool find_unset_reads(Code *code, Arena *arena) {
 // The compiler puts the copies for a loop's next round between its comparison and its branch.
 static int32_t distance_to_branch(const Code *code, const IrInstruction *test) {
     const IrInstruction *last = ir_last(&code->ir, test->block);
-    if (!ir_has(last, IR_IS_CONDITIONAL) || *test->operands != *last->operands) return 0;
+    if (!ir_has(last, IR_IS_CONDITIONAL) || *test->operands != *last->operands || way_places_of(last).bits) return 0;
     for (const IrInstruction *copy = test + 1; copy < last; copy++)
         if (copy->opcode != IR_MOVE || code->rows[*copy->operands].class != ROW_32 ||
             code->rows[ir_input(copy, 0)].class != ROW_32)

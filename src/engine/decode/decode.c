@@ -1,6 +1,7 @@
 #include "engine/decode/decode.h"
 
 #include "engine/decode/instruction_set.h"
+#include "engine/decode/measures.h"
 #include "engine/decode/modifiers.h"
 #include "engine/decode/signals.h"
 #include "engine/instructions/async_copy.h"
@@ -105,11 +106,11 @@ static bool decode(Builder *builder) {
     IrFunction *function = &builder->code->ir;
     bool is_debugged = builder->ir.is_debugged;
     if (!lower_body(builder) || !choose_watches(builder) || (!is_debugged && !simplify(builder)) ||
-        !ir_order_blocks(function, engine_options()->seed, is_debugged))
+        !plan_measures(builder) || !ir_order_blocks(function, engine_options()->seed, is_debugged))
         return false;
     find_signals(builder);
     if (!is_debugged) gather_batches(function);
-    if (!ir_find_liveness(function)) return false;
+    if (!insert_probes(builder) || !ir_find_liveness(function)) return false;
     dump_if_asked(function);
     return allocate_rows(builder) && assemble_ops(builder) && install_watches(builder);
 }

@@ -6,6 +6,7 @@
 #include "engine/instructions/barrier.h"
 #include "engine/instructions/call.h"
 #include "engine/instructions/collective.h"
+#include "engine/measure/measures.h"
 #include "engine/memory/frame.h"
 
 static const Op *run_jump(const Op *op, Warp *warp, UNUSED uint8_t *registers, UNUSED LaneMask mask) {
@@ -66,6 +67,14 @@ static const Op *run_exit_if(const Op *op, Warp *warp, uint8_t *registers, LaneM
     return warp->mask ? op + 1 : OP_LEAVE;
 }
 
+static const Op *run_measured(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
+    WayPlaces ways = way_places_of(op->info->ir);
+    LaneMask holding = *(const LaneMask *)op_input(op, registers, 0) & mask;
+    *(LaneMask *)(registers + ways.if_true) |= holding;
+    *(LaneMask *)(registers + ways.if_false) |= mask ^ holding;
+    return opcode_of(op) == IR_BRANCH ? run_branch(op, warp, registers, mask) : run_exit_if(op, warp, registers, mask);
+}
+
 static const Op *run_trap(const Op *op, Warp *warp, UNUSED uint8_t *registers, LaneMask mask) {
     Site site = warp_site(warp, op);
     Finding *finding = fault_first(warp, site, mask, KIND_DEVICE_ASSERT, SEVERITY_ERROR, site_line_key(site));
@@ -89,6 +98,7 @@ OpInfo *select_control(Builder *builder, IrInstruction *instruction) {
         [IR_EXIT] = run_exit,     [IR_TRAP] = run_trap,       [IR_UNSUPPORTED] = run_unsupported};
     static const PtxType predicate = PTX_PRED;
     OpInfo info = {handlers[instruction->opcode], instruction->negated ? UINT64_MAX : 0, &predicate, .flow = FLOW_OWN};
+    if (ir_has(instruction, IR_IS_CONDITIONAL) && way_places_of(instruction).bits) info.run = run_measured;
     return instruction->selection = arena_copy(builder->arena, &info, sizeof info);
 }
 

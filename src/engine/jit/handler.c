@@ -1,6 +1,7 @@
 // How a sequence's code begins and ends. Its body comes twice: for a whole warp, and for some lanes of one.
 #include "engine/jit/emit.h"
 #include "engine/jit/watch.h"
+#include "engine/measure/measures.h"
 #include "engine/state/hooks.h"
 
 enum { VECTOR_ALIGNMENT = 64 };
@@ -82,6 +83,30 @@ static void go_round(HandlerEmitter *self, bool is_whole) {
     aim_jump(code, is_spent, code->length);
 }
 
+// For coverage. The lanes that take the branch are in SPARE_WORD before and after, and the flags are theirs.
+static void note_ways(const HandlerEmitter *self) {
+    WayPlaces ways = way_places_of(self->next->info->ir);
+    bool is_negated = self->next->detail;
+    for (unsigned is_taken = 2; ways.bits && is_taken--;) {
+        uint32_t place = is_taken != is_negated ? ways.if_true : ways.if_false;
+        PUT(self->code, OR, in_memory(ROWS_POINTER, place, sizeof(LaneMask)), SPARE_WORD);
+        PUT(self->code, XOR, SPARE_WORD, RUNNING_LANES);
+    }
+}
+
+// Does the work of a probe that begins the sequence. It borrows the pointer to the literals.
+static void count_lanes(const HandlerEmitter *self) {
+    Text *code = self->code;
+    int64_t place = self->first->target;
+    PUT(code, MOV, in_register(LITERALS_POINTER),
+        in_memory(ROWS_POINTER, offsetof(FrameMeasures, counts), sizeof(void *)));
+    PUT(code, POPCNT, SPARE_WORD, RUNNING_LANES);
+    PUT(code, INC, in_memory(LITERALS_POINTER, place + (int64_t)offsetof(LaneCounts, runs), sizeof(uint64_t)));
+    PUT(code, ADD, in_memory(LITERALS_POINTER, place + (int64_t)offsetof(LaneCounts, lanes), sizeof(uint64_t)),
+        in_register(SPARE_POINTER));
+    PUT(code, MOV, in_register(LITERALS_POINTER), immediate((intptr_t)literals));
+}
+
 // Each branch gets jumps of its own, which the processor can predict. Lanes that part are left to its handler.
 static void take_branch(HandlerEmitter *self, bool is_whole, int32_t last_predicate) {
     Text *code = self->code;
@@ -91,6 +116,7 @@ static void take_branch(HandlerEmitter *self, bool is_whole, int32_t last_predic
         place == last_predicate ? LAST_PREDICATE : in_memory(ROWS_POINTER, place, sizeof(LaneMask)));
     if (branch->detail) PUT(code, NOT, SPARE_WORD);
     PUT(code, AND, SPARE_WORD, RUNNING_LANES);
+    note_ways(self);
     size_t is_taken = assemble_jump(code, ZYDIS_MNEMONIC_JNZ);
     return_op(self, branch + 1);
     aim_jump(code, is_taken, code->length);
@@ -108,6 +134,7 @@ static void emit_version(HandlerEmitter *self, bool is_whole) {
     if (self->graph->verdict) watch_emit_start(self->code, self->graph, is_whole);
     int32_t last_predicate = emit_body(self->code, self->graph, is_whole);
     if (self->graph->verdict) self->to_undo[is_whole] = watch_emit_test(self->code);
+    if (is_lane_probe(self->first->info)) count_lanes(self);
     count_ops(self, self->next - self->first - !self->takes_branch);
     if (self->takes_branch) take_branch(self, is_whole, last_predicate);
     count_ops(self, -self->takes_branch);

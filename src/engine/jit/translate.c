@@ -2,6 +2,7 @@
 
 #include "engine/jit/patterns.h"
 #include "engine/jit/watch.h"
+#include "engine/measure/measures.h"
 #include "engine/state/state.h"
 
 // A value that the sequence has computed, or a predicate that it has loaded.
@@ -32,7 +33,7 @@ void translator_free(Translator *translator) {
 bool can_translate(const OpInfo *info) {
     IrOpcode opcode = info->ir->opcode;
     return opcode == IR_THREAD_ID || opcode == IR_BLOCK_ID || opcode == IR_LAUNCH_SIZE || opcode == IR_GLOBAL_ID ||
-           (jit_pattern_for(info) && watch_can_translate(info));
+           is_lane_probe(info) || (jit_pattern_for(info) && watch_can_translate(info));
 }
 
 static const RowInfo *value_of(const Translation *self, unsigned operand) {
@@ -180,7 +181,8 @@ static KnownValue read_id(const Translation *self) {
 void translate(Translator *translator, JitGraph *graph, uint32_t first, uint32_t end) {
     graph_reset(graph);
     translator->sequence++;
-    for (uint32_t i = first; i < end && !graph->failed; i++) {
+    // A probe comes first, and is left to the handler's ending.
+    for (uint32_t i = first + is_lane_probe(translator->code->ops[first].info); i < end && !graph->failed; i++) {
         Translation self = {translator, graph, first, &translator->code->ops[i]};
         const JitPattern *pattern = jit_pattern_for(self.op->info);
         KnownValue results[COUNT_OF(*translator->last_uses)];

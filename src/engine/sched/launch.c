@@ -8,6 +8,7 @@
 #include "engine/checks/writers.h"
 #include "engine/decode/instruction_set.h"
 #include "engine/instructions/builtins/builtins.h"
+#include "engine/measure/measures.h"
 #include "engine/options.h"
 #include "engine/sample.h"
 #include "engine/sched/cluster.h"
@@ -185,6 +186,7 @@ LaunchState launch_run(Launch *launch, uint64_t nanoseconds) {
 void launch_cut_short(Launch *launch) {
     pthread_mutex_lock(&engine_lock);
     faults_send(launch);
+    measures_publish(launch);
     pthread_mutex_unlock(&engine_lock);
     if (launch->note) launch_note_cut_short(launch->note);
 }
@@ -239,6 +241,7 @@ static void destroy_clusters(Cluster *cluster, bool running) {
         if (!cluster->launch->is_trial && cluster->clock > __atomic_load_n(&device_clock, __ATOMIC_RELAXED))
             __atomic_store_n(&device_clock, cluster->clock, __ATOMIC_RELAXED);
         if (running) cluster_abandon(cluster);
+        measures_free(cluster);
         cluster_destroy(cluster);
     }
 }
@@ -279,6 +282,7 @@ CUresult launch_end(Launch *launch) {
     if (debugger_hooks) debugger_hooks->ending(launch);
     faults_send(launch);
     if (launch->finished && (!launch->is_trial || launch->request.sample)) writers_note(launch);
+    if (!launch->is_trial) measures_publish(launch);
     launch_release_workers(launch);
     device_launches_free(launch);
     if (launch->workspace) allocation_discard(launch->workspace);

@@ -92,7 +92,9 @@ static bool send_all(const void *bytes, size_t size) {
 }
 
 static void map_counters(int descriptor) {
-    void *counters = mmap(NULL, CHANNEL_COUNTERS * sizeof(uint64_t), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+    struct stat status;
+    size_t size = fstat(descriptor, &status) ? 0 : status.st_size;
+    void *counters = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
     if (counters != MAP_FAILED) channel.counters = counters;
     close(descriptor);
 }

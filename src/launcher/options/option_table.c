@@ -289,6 +289,12 @@ const Option option_table[] = {
     {"--capture", "KERNEL[:N]", "save the kernel's first launch, or its Nth, for replay", TAKES_CHECKS, set_capture},
     {"--capture-to", "FILE", "where to save it", TAKES_CHECKS, set_text, FIELD(outputs[OUTPUT_CAPTURE])},
 
+    {"What ran, and what it cost"},
+    {"--coverage", "FILE", "write which lines, branches and functions of device code ran, as an lcov tracefile",
+     TAKES_REPORTS, set_text, FIELD(outputs[OUTPUT_COVERAGE])},
+    {"--efficiency", NULL, "count bank conflicts, sectors, active lanes and occupancy, and warn of the worst lines",
+     TAKES_CHECKS, set_flag, FIELD(settings.efficiency)},
+
     {"Reports"},
     {"--json", "FILE", "also write the report as JSON", TAKES_JSON, set_text, FIELD(outputs[OUTPUT_JSON])},
     {"--sarif", "FILE", "also write it as SARIF 2.1.0, for code scanning", TAKES_REPORTS, set_text,

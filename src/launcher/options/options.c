@@ -143,6 +143,11 @@ static bool check_as_a_whole(const Options *options) {
         complain("--capture KERNEL and --capture-to FILE go together");
         return false;
     }
+    if (on_real_gpu(options) && (options->settings.coverage || options->settings.efficiency)) {
+        complain("%s needs the virtual device; leave out --device gpu, or --capture a launch and replay it",
+                 options->settings.coverage ? "--coverage" : "--efficiency");
+        return false;
+    }
     return true;
 }
 
@@ -168,6 +173,7 @@ bool options_parse(Options *options, const Command *commands, int argc, char **a
         }
     }
     options->operands[options->operand_count] = NULL;
+    options->settings.coverage = options->outputs[OUTPUT_COVERAGE];
     unsigned *checks = &options->settings.checks;
     if (on_real_gpu(options)) *checks = CHECKS_ON_GPU;
     if (options->checks_named) *checks = options->checks_named;

@@ -2,8 +2,10 @@
 
 #include "capture/format.h"
 #include "launcher/process/program.h"
+#include "launcher/report/lcov.h"
 #include "launcher/report/source.h"
 #include "launcher/report/suppress.h"
+#include "launcher/report/terminal_measured.h"
 
 #include <ctype.h>
 #include <fnmatch.h>
@@ -56,13 +58,14 @@ static bool is_our_sarif(const char *head) {
     return is_object(head) && starts_with(value_of(value_of(head, "\"driver\""), "\"name\""), "\"warpcheck\"");
 }
 
-// Text starts with a finding, a table of --stats, a line for CTest, or the summary.
+// Text starts with a finding, a table, a line for CTest, or the summary.
 static bool is_log(const char *head) {
     Text line = {0};
     text_append(&line, head, strcspn(head, "\n"));
     const char *first = text_string(&line), *bracket = strrchr(first, '[');
     bool is_ours = starts_with(first, "warpcheck: ") || starts_with(first, "========= ") ||
-                   strstr(first, " warp instructions  kernel") || strstr(first, " places  exception ");
+                   starts_with(first, COSTS_HEADING) || strstr(first, " warp instructions  kernel") ||
+                   strstr(first, " places  exception ");
     for (FindingKind kind = 0; kind < KIND_COUNT && bracket; kind++)
         is_ours |=
             starts_with(bracket + 1, kind_names[kind]) && !fnmatch("*: @(error|warning|note): *]", first, FNM_EXTMATCH);
@@ -103,6 +106,7 @@ static const char *reason_as_other_kind(const Options *options, Output output, c
     case OUTPUT_JSON: return reason_as_json(options, head);
     case OUTPUT_SARIF: return UNLESS(is_our_sarif(head), "SARIF of warpcheck's");
     case OUTPUT_HTML: return UNLESS(*head == '<' && strstr(head, "\n<title>warpcheck: "), "a page of warpcheck's");
+    case OUTPUT_COVERAGE: return UNLESS(starts_with(head, LCOV_START), "a tracefile of warpcheck's");
     case OUTPUT_SUPPRESSIONS: return UNLESS(holds_suppressions(path), "a file of suppressions");
     default: return UNLESS(starts_with(head, CAPTURE_MAGIC), "a capture");
     }

@@ -4,7 +4,9 @@
 #include "launcher/report/escape.h"
 #include "launcher/report/html.h"
 #include "launcher/report/json.h"
+#include "launcher/report/lcov.h"
 #include "launcher/report/source.h"
+#include "launcher/report/terminal_measured.h"
 
 #include <errno.h>
 #include <string.h>
@@ -15,6 +17,7 @@ static void (*const writers[OUTPUT_COUNT])(Report *, Text *) = {
     [OUTPUT_JSON] = report_write_json,
     [OUTPUT_SARIF] = report_write_sarif,
     [OUTPUT_HTML] = report_write_html,
+    [OUTPUT_COVERAGE] = report_write_lcov,
     [OUTPUT_SUPPRESSIONS] = report_write_suppressions,
 };
 
@@ -212,6 +215,7 @@ int reporter_finish(Reporter *reporter) {
     reporter_print_new(reporter);
     reporter_progress(reporter, NULL);
     if (!reporter->never_ran) suppressions_note_unused(&reporter->suppressions, report);
+    measured_sort(&report->measured);
     for (Output output = OUTPUT_SUPPRESSIONS; output > OUTPUT_LOG; output--) {
         // A mistyped command must not empty a committed file.
         if (output == OUTPUT_SUPPRESSIONS && report->saw_no_cuda && !report->findings.count) continue;
@@ -222,6 +226,7 @@ int reporter_finish(Reporter *reporter) {
         write_output(reporter, reporter->files[output] ? output : OUTPUT_LOG, &text);
     }
     Text text = {0};
+    terminal_costs(&text, report, reporter->options->print_limit);
     terminal_stats(&text, report);
     if (reporter->options->settings.stats || report->kernels.count) terminal_quirks(&text, report);
     if (reporter->never_ran)

@@ -72,3 +72,9 @@ void append_uri_path(Text *out, const char *path) {
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._~/";
     for (; *path; path++) text_printf(out, strchr(plain, *path) ? "%c" : "%%%02X", (unsigned char)*path);
 }
+
+void append_element(Text *out, const char *open, const char *text, const char *close) {
+    text_printf(out, "%s", open);
+    append_html(out, text);
+    text_printf(out, "%s", close);
+}

@@ -8,6 +8,9 @@ void append_utf8(Text *out, const char *text);
 void append_printable(Text *out, const char *text); // spells out what a terminal would obey, line ends included
 void append_html(Text *out, const char *text);      // for an element's content or a quoted attribute
 
+// The text between two pieces of markup.
+void append_element(Text *out, const char *open, const char *text, const char *close);
+
 // Appends as much blank space as append_printable takes for the first `size` bytes.
 void append_indent(Text *out, const char *text, size_t size);
 

@@ -1,6 +1,7 @@
 #include "launcher/report/html.h"
 
 #include "launcher/report/escape.h"
+#include "launcher/report/html_measured.h"
 #include "launcher/report/source.h"
 #include "launcher/report/terminal.h"
 
@@ -8,7 +9,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { CONTEXT_LINES = 3, PICTURE_WIDTH = 640 };
+enum { CONTEXT_LINES = 3 };
 
 static const char head[] =
     "<!doctype html>\n<html lang=en>\n<meta charset=utf-8>\n"
@@ -37,20 +38,14 @@ static const char head[] =
     "rect{fill:var(--rule)}rect.guilty{fill:var(--error)}\n"
     "</style>\n";
 
-static void element(Text *out, const char *open, const char *text, const char *close) {
-    text_printf(out, "%s", open);
-    append_html(out, text);
-    text_printf(out, "%s", close);
-}
-
 static void write_place(Text *out, const Report *report, const ReportFrame *frame) {
     if (frame->file) {
-        element(out, "<code>", source_relative_path(report, frame->file), "");
+        append_element(out, "<code>", source_relative_path(report, frame->file), "");
         text_printf(out, ":%" PRIu32 "</code>", frame->line);
     }
-    if (frame->function) element(out, " in <code>", frame->function, "</code>");
+    if (frame->function) append_element(out, " in <code>", frame->function, "</code>");
     if (frame->ptx_line) text_printf(out, ", PTX line %" PRIu32, frame->ptx_line);
-    if (!frame->file && frame->object) element(out, " <small>", frame->object, "</small>");
+    if (!frame->file && frame->object) append_element(out, " <small>", frame->object, "</small>");
 }
 
 // The lines around come from the file, unless it has changed since the run.
@@ -64,7 +59,7 @@ static void write_source(Text *out, Report *report, const ReportLocation *locati
         const char *text = line == marked ? location->source : source_line(report, location->at.file, line);
         if (!text) continue;
         text_printf(out, "<span%s><i>%" PRIu64 "</i>", line == marked && highlight ? " class=here" : "", line);
-        element(out, "", text, "</span>");
+        append_element(out, "", text, "</span>");
     }
     text_printf(out, "</pre>\n");
 }
@@ -73,7 +68,7 @@ static void write_location(Text *out, Report *report, const ReportFinding *findi
     const ReportLocation *location = &finding->locations[index];
     bool is_side = index < 2 && finding->location_count > 1 && finding->locations[1].role == ROLE_OTHER_ACCESS;
     text_printf(out, "<figure%s><figcaption>", is_side ? " class=side" : "");
-    element(out, "<b>", *location->label ? location->label : role_names[location->role], "</b> ");
+    append_element(out, "<b>", *location->label ? location->label : role_names[location->role], "</b> ");
     write_place(out, report, &location->at);
     text_printf(out, "</figcaption>\n");
     write_source(out, report, location, !index || is_side);
@@ -111,7 +106,7 @@ static void write_buffer(Text *out, const FindingExtent *extent) {
     double thinnest = 4, left = fmin(0, from), scale = (PICTURE_WIDTH - thinnest) / (fmax(size, to) - left);
     text_printf(out, "<figure><figcaption><b>bytes touched</b>: %" PRId64 " to %" PRId64 ", of the %" PRIu64 " in ",
                 extent->lowest_offset, extent->highest_offset, extent->object_size);
-    element(out, "<code>", extent->object ? extent->object : "the object", "</code></figcaption>");
+    append_element(out, "<code>", extent->object ? extent->object : "the object", "</code></figcaption>");
     text_printf(out, "<svg role=img aria-label='bytes touched' viewBox='0 0 %d 44'>", PICTURE_WIDTH);
     double start = -left * scale, width = fmax(size * scale, thinnest);
     text_printf(out, "<rect x=%.1f y=4 width=%.1f height=20 />", start, width);
@@ -134,7 +129,7 @@ static void write_paragraphs(Text *out, const char *text) {
         length = strcspn(text, "\n");
         Text line = {0};
         text_append(&line, text, length);
-        element(out, "<p>", text_string(&line), "</p>\n");
+        append_element(out, "<p>", text_string(&line), "</p>\n");
         text_free(&line);
     }
 }
@@ -146,7 +141,7 @@ static void write_finding(Text *out, Report *report, const ReportFinding *findin
                 plural(finding->count));
     write_paragraphs(out, finding->details);
     for (size_t i = 0; i < finding->other_message_count; i++)
-        element(out, "<p>also: ", finding->other_messages[i], "</p>\n");
+        append_element(out, "<p>also: ", finding->other_messages[i], "</p>\n");
     if (*finding->hint) {
         text_printf(out, "<div class=hint>");
         write_paragraphs(out, finding->hint);
@@ -159,6 +154,7 @@ static void write_finding(Text *out, Report *report, const ReportFinding *findin
     write_strip(out, "block", extent->block_map, extent->grid, extent->first_block);
     write_strip(out, "thread", extent->thread_map, extent->block, extent->first_thread);
     write_buffer(out, extent);
+    html_write_request_of(out, report, finding);
     text_printf(out, "</section>\n");
 }
 
@@ -167,14 +163,14 @@ static void write_summary(Text *out, const Report *report) {
     append_outcome(out, report);
     text_printf(out, "</title>\n<h1>warpcheck: ");
     append_outcome(out, report);
-    element(out, "</h1>\n<p class=dim><code>", report->command ? report->command : "", "</code>");
-    element(out, " on ", report->device, "; checks:");
+    append_element(out, "</h1>\n<p class=dim><code>", report->command ? report->command : "", "</code>");
+    append_element(out, " on ", report->device, "; checks:");
     FOR_EACH_BIT (check, report->checks) text_printf(out, " %s", check_names[check]);
     text_printf(out, "; the program's status was %d</p>\n", report->program_status);
     ARRAY_EACH (sentence, &report->unchecked)
-        element(out, "<p><b class=warning>not checked:</b> ", *sentence, "</p>\n");
+        append_element(out, "<p><b class=warning>not checked:</b> ", *sentence, "</p>\n");
     ARRAY_EACH (sentence, &report->failures)
-        element(out, "<p><b class=error>warpcheck itself failed:</b> ", *sentence, "</p>\n");
+        append_element(out, "<p><b class=error>warpcheck itself failed:</b> ", *sentence, "</p>\n");
     if (report->findings.count < 2) return;
     text_printf(out, "<ol>\n");
     ARRAY_EACH (finding, &report->findings) {
@@ -190,7 +186,9 @@ static void write_summary(Text *out, const Report *report) {
 
 void report_write_html(Report *report, Text *out) {
     text_append(out, head, sizeof head - 1);
+    text_printf(out, "%s", html_measured_style);
     write_summary(out, report);
     ARRAY_EACH (finding, &report->findings)
         if ((*finding)->state == FINDING_ACTIVE) write_finding(out, report, *finding);
+    html_write_measured(out, report);
 }

@@ -1,24 +1,8 @@
-#include "launcher/report/json.h"
+#include "launcher/report/json_fields.h"
 
 #include <string.h>
 
-// Fields that are absent, or of another type, read as empty. Only those of the contract are insisted on.
-
-static const char *word_at(json_t *object, const char *key) { return json_string_value(json_object_get(object, key)); }
-static int64_t number_at(json_t *object, const char *key) { return json_integer_value(json_object_get(object, key)); }
-static uint64_t count_at(json_t *object, const char *key) {
-    return number_at(object, key) < 0 ? 0 : number_at(object, key);
-}
-
-static const char *string_at(Report *report, json_t *object, const char *key, const char *otherwise) {
-    const char *text = word_at(object, key);
-    return text ? report_string(report, text) : otherwise;
-}
-
-static uint64_t hexadecimal_at(json_t *object, const char *key) {
-    const char *digits = word_at(object, key);
-    return digits ? strtoull(digits, NULL, 16) : 0;
-}
+// Only the fields of the contract are insisted on.
 
 static Dim3 shape_at(json_t *object, const char *key) {
     json_int_t x = 0, y = 0, z = 0;
@@ -204,6 +188,7 @@ static bool read_document(Report *report, json_t *document, Text *problem) {
         return false;
     }
     read_run(report, document);
+    json_read_measured(report, document);
     size_t index;
     json_array_foreach(findings, index, each) {
         const char *wrong = read_finding(report, each);

@@ -1,8 +1,6 @@
-#include "launcher/report/json.h"
+#include "launcher/report/json_fields.h"
 
 #include "launcher/report/escape.h"
-
-#include <inttypes.h>
 
 enum { LOCATIONS_LISTED = 4 };
 
@@ -26,16 +24,7 @@ void json_append_to(Text *out, json_t *document) {
     json_decref(document);
 }
 
-// Gives the array, or NULL once an item is missing, so that running out of memory fails the whole document.
-static json_t *pushed(json_t *array, json_t *item) {
-    if (!json_array_append_new(array, item)) return array;
-    json_decref(array);
-    return NULL;
-}
-
 static json_t *unless_empty(const char *text) { return *text ? json_of_text(text) : NULL; }
-static json_t *unless_zero(uint32_t number) { return number ? json_integer(number) : NULL; }
-static json_t *hexadecimal(uint64_t number) { return json_sprintf("%016" PRIx64, number); }
 static json_t *shape(Dim3 value) {
     return json_pack("[III]", (json_int_t)value.x, (json_int_t)value.y, (json_int_t)value.z);
 }
@@ -129,17 +118,17 @@ void report_write_json(Report *report, Text *out) {
         if ((*finding)->state == FINDING_ACTIVE) findings = pushed(findings, finding_json(*finding));
     ARRAY_EACH (kernel, &report->kernels) kernels = pushed(kernels, kernel_json(*kernel));
     ARRAY_EACH (use, &report->quirks) quirks = pushed(quirks, quirk_json(use));
-    json_append_to(out, json_pack("{si sb ss ss so* si so* sb sb sb sb so* so so so so so sI so so so so}", "format",
-                                  REPORT_FORMAT, "merged", report->is_merged, "version", WARPCHECK_VERSION, "verdict",
-                                  report_verdict(report), "command", json_of_text(report->command), "program_status",
-                                  report->program_status, "program_signal", unless_zero(report->program_signal),
-                                  "entered", !report->not_entered, "used_cuda", !report->saw_no_cuda, "had_no_device",
-                                  report->had_no_device, "left_running", report->left_running, "stopped_by",
-                                  unless_empty(stop_options[report->stopped]), "launches",
-                                  launches_json(&report->launches), "device", json_of_text(report->device), "checks",
-                                  checks, "unchecked", sentences(report->unchecked.items, report->unchecked.count),
-                                  "failures", sentences(report->failures.items, report->failures.count), "suppressed",
-                                  (json_int_t)report_suppressed(report), "unused_suppressions",
-                                  sentences(report->unused_suppressions.items, report->unused_suppressions.count),
-                                  "kernels", kernels, "quirks", quirks, "findings", findings));
+    json_t *document = json_pack(
+        "{si sb ss ss so* si so* sb sb sb sb so* so so so so so sI so so so so}", "format", REPORT_FORMAT, "merged",
+        report->is_merged, "version", WARPCHECK_VERSION, "verdict", report_verdict(report), "command",
+        json_of_text(report->command), "program_status", report->program_status, "program_signal",
+        unless_zero(report->program_signal), "entered", !report->not_entered, "used_cuda", !report->saw_no_cuda,
+        "had_no_device", report->had_no_device, "left_running", report->left_running, "stopped_by",
+        unless_empty(stop_options[report->stopped]), "launches", launches_json(&report->launches), "device",
+        json_of_text(report->device), "checks", checks, "unchecked",
+        sentences(report->unchecked.items, report->unchecked.count), "failures",
+        sentences(report->failures.items, report->failures.count), "suppressed", (json_int_t)report_suppressed(report),
+        "unused_suppressions", sentences(report->unused_suppressions.items, report->unused_suppressions.count),
+        "kernels", kernels, "quirks", quirks, "findings", findings);
+    json_append_to(out, json_with_measured(document, &report->measured));
 }

@@ -266,6 +266,7 @@ void report_free(Report *report) {
     ARRAY_FREE(&report->unused_suppressions);
     ARRAY_FREE(&report->kernels);
     ARRAY_FREE(&report->quirks);
+    measured_free(&report->measured);
     map_free(&report->by_identity);
     map_free(&report->by_fingerprint);
     map_free(&report->by_kernel);

@@ -8,6 +8,7 @@
 #include "finding/exit_status.h"
 #include "finding/finding.h"
 #include "finding/launch_notes.h"
+#include "launcher/report/measured.h"
 
 typedef struct ReportFrame {
     const char *file, *function; // NULL where unknown
@@ -113,6 +114,7 @@ typedef struct Report {
     Sentences unchecked, failures, unused_suppressions;
     ARRAY(KernelStats *) kernels;
     ARRAY(QuirkUse) quirks;
+    Measured measured;
     bool is_merged;
     uint64_t suppressed_before; // in the reports that were merged into this one
     bool out_of_memory;

@@ -2,6 +2,7 @@
 
 #include "launcher/report/escape.h"
 #include "launcher/report/source.h"
+#include "launcher/report/terminal_measured.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -257,6 +258,7 @@ void terminal_summary(Text *out, const Report *report, TerminalStyle style) {
                     " block%s\n",
                     launches->sampled, launches->total, launches->total == 1 ? "" : "es", launches->sampled_blocks,
                     launches->blocks_of_sampled, plural(launches->blocks_of_sampled));
+    terminal_coverage(out, report);
     ARRAY_EACH (finding, &report->findings) {
         append_repeats(out, *finding);
         unprinted += (*finding)->state == FINDING_ACTIVE && !(*finding)->count_shown;

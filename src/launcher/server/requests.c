@@ -230,6 +230,13 @@ static void serve_symbols(ServedRequest *call) { symbols_answer(call->server->sy
 
 static void serve_assemble(ServedRequest *call) { assembler_answer(call->fields, call->reply); }
 
+static void serve_measures(ServedRequest *call) {
+    Server *server = call->server;
+    if (server->reporter->options->application_only && call->peer != server->program) return;
+    if (server->settings->coverage || server->settings->efficiency)
+        measures_answer(&server->measured, call->report, call->fields, call->reply);
+}
+
 static void (*const handlers[REQUEST_COUNT])(ServedRequest *call) = {
     [REQUEST_ENTERED] = serve_entered,
     [REQUEST_NOT_ENTERED] = serve_not_entered,
@@ -247,6 +254,7 @@ static void (*const handlers[REQUEST_COUNT])(ServedRequest *call) = {
     [REQUEST_WITHDRAW] = serve_withdraw,
     [REQUEST_RECENT_ERRORS] = serve_recent_errors,
     [REQUEST_STOPPED] = serve_stopped,
+    [REQUEST_MEASURES] = serve_measures,
 };
 
 void serve_request(Server *server, pid_t peer, Request request, FieldReader *fields, Text *reply) {

@@ -14,7 +14,11 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#define COUNTERS_SIZE (CHANNEL_COUNTERS * sizeof(uint64_t))
+// Pages cost nothing until they are touched.
+static off_t size_of_counters(const Settings *chosen) {
+    return (CHANNEL_COUNTERS + (chosen->coverage || chosen->efficiency ? MEASURE_COUNTERS : 0)) *
+           (off_t)sizeof(uint64_t);
+}
 
 static int listen_at(const char *name, bool is_abstract) {
     struct sockaddr_un address = {AF_UNIX};
@@ -53,8 +57,10 @@ void server_stop_listening(Server *server) {
 
 static bool share_counters(Server *server) {
     server->counters_descriptor = memfd_create("warpcheck-counters", MFD_CLOEXEC);
-    if (server->counters_descriptor < 0 || ftruncate(server->counters_descriptor, COUNTERS_SIZE)) return false;
-    void *counters = mmap(NULL, COUNTERS_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, server->counters_descriptor, 0);
+    if (server->counters_descriptor < 0 || ftruncate(server->counters_descriptor, size_of_counters(server->settings)))
+        return false;
+    void *counters = mmap(NULL, size_of_counters(server->settings), PROT_READ | PROT_WRITE, MAP_SHARED,
+                          server->counters_descriptor, 0);
     if (counters != MAP_FAILED) server->counters = counters;
     return server->counters;
 }
@@ -164,6 +170,10 @@ void server_scan_processes(Server *server) {
 void server_collect(Server *server) {
     ARRAY_EACH (left, &server->provisional) report_add(&server->reporter->report, &left->finding);
     server->provisional.count = 0;
+    Report *report = &server->reporter->report;
+    report->measured.has_coverage = server->settings->coverage;
+    report->measured.has_efficiency = server->settings->efficiency;
+    measures_collect(&server->measured, report, server->symbols, server->counters);
     uint64_t *counters = server->counters + RUN_COUNTER_COUNT;
     ARRAY_EACH (counted, &server->counted) {
         counted->finding->count += __atomic_exchange_n(&counters[FINDING_REPEATS], 0, __ATOMIC_RELAXED);
@@ -181,10 +191,11 @@ void server_close(Server *server) {
     ARRAY_FREE(&server->counted);
     ARRAY_FREE(&server->provisional);
     ARRAY_FREE(&server->stopping.outsiders);
+    measured_functions_free(&server->measured);
     recent_errors_free(&server->recent);
     server_stop_listening(server);
     untraced_free(&server->untraced);
     if (server->counters_descriptor >= 0) close(server->counters_descriptor);
-    if (server->counters) munmap((void *)server->counters, COUNTERS_SIZE);
+    if (server->counters) munmap((void *)server->counters, size_of_counters(server->settings));
     if (server->symbols) symbols_free(server->symbols);
 }

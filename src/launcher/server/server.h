@@ -3,6 +3,7 @@
 
 #include "launcher/output/reporter.h"
 #include "launcher/process/untraced.h"
+#include "launcher/server/measures.h"
 #include "launcher/server/recent_errors.h"
 #include "launcher/server/stopping.h"
 #include "launcher/symbols/symbols.h"
@@ -36,6 +37,7 @@ typedef struct Server {
     uint64_t *counters;            // shared with the processes
     ARRAY(CountedFinding) counted; // in the order of their counters, which follow the run's own
     ARRAY(ProvisionalFinding) provisional;
+    MeasuredFunctions measured;
     RecentErrors recent;
     Stopping stopping;
     Symbols *symbols;
@@ -52,7 +54,7 @@ bool server_step(Server *server, int other, int milliseconds);
 // Looks for processes of the run that use CUDA and have not joined it.
 void server_scan_processes(Server *server);
 
-// Moves the counts of repeats, and the provisional findings that remain, into the report.
+// Moves the counts of repeats, what was measured, and the provisional findings that remain, into the report.
 void server_collect(Server *server);
 void server_stop_listening(Server *server); // which removes the socket's file
 void server_close(Server *server);

@@ -5,6 +5,7 @@
 #include "cuda/driver/exec/capture.h"
 #include "cuda/driver/exec/event.h"
 #include "cuda/driver/module/launch_capture.h"
+#include "finding/settings.h"
 
 #include <string.h>
 
@@ -68,12 +69,17 @@ static CUresult check_launch(CudaFunction *function, const KernelLaunch *asked) 
     LaunchConfig config = kernel_config(function->ptx, asked->config);
     unsigned units = device_profile()->multiprocessors;
     uint64_t blocks_each = config.cooperative ? round_up(dim3_volume(config.grid), units) / units : 1;
+    unsigned threads = min_u64(dim3_volume(config.block), UINT32_MAX);
+    // Occupancy needs the count of registers wherever that could be its limit.
+    if (settings()->efficiency)
+        blocks_each = max_u64(blocks_each, profile_resident_blocks(device_profile(), threads,
+                                                                   (size_t)values[CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES] +
+                                                                       config.dynamic_shared));
     KernelResources resources = {
         .static_shared = values[CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES],
         .dynamic_shared_limit = function_shared_limit(function, asked->options.shared_mode),
         .large_clusters = function_allows_large_clusters(function, asked->options.cluster_mode),
-        .registers = function_registers(function, min_u64(dim3_volume(config.block), UINT32_MAX),
-                                        min_u64(blocks_each, UINT32_MAX)),
+        .registers = function_registers(function, threads, min_u64(blocks_each, UINT32_MAX)),
     };
     return check_launch_config(function->ptx, &config, resources, device_profile());
 }

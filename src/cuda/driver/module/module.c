@@ -2,6 +2,7 @@
 #include "cuda/driver/module/module.h"
 
 #include "cuda/driver/core/context.h"
+#include "engine/coverage.h"
 
 #include <string.h>
 
@@ -66,6 +67,7 @@ void library_destroy(Library *library) {
 
 static CUresult index_kernels(Library *library) {
     ARRAY_EACH (module, &library->code.modules) {
+        coverage_add_module(*module);
         for (size_t i = 0; i < (*module)->function_count; i++) {
             const PtxFunction *function = (*module)->functions[i];
             if (!function->is_kernel || function->definition != function) continue;

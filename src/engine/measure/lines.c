@@ -1,0 +1,95 @@
+#include "engine/measure/lines.h"
+
+#include "base/array.h"
+#include "base/map.h"
+#include "finding/measures.h"
+
+#include <string.h>
+
+// A line or a function.
+typedef struct SourcePart {
+    MeasureKind kind;
+    SourcePoint point;
+    ARRAY(uint32_t) blocks; // rising
+} SourcePart;
+
+typedef struct SourceParts {
+    ARRAY(SourcePart) list;
+    Map places; // in the list, from 1
+    bool failed;
+} SourceParts;
+
+static void add_part(SourceParts *parts, MeasureKind kind, SourcePoint point, uint32_t block) {
+    uint64_t key = hash_string(kind, point.file);
+    key = kind == MEASURE_LINE ? hash_mix(key, point.line) : hash_string(key, point.function);
+    size_t place = (uintptr_t)map_get(&parts->places, key);
+    if (!place) {
+        parts->failed |= !ARRAY_PUSH(&parts->list, (SourcePart){kind, point}) ||
+                         !map_put(&parts->places, key, (void *)(place = parts->list.count));
+        if (parts->failed) return;
+    }
+    SourcePart *part = &parts->list.items[place - 1];
+    part->point.line = min_u64(part->point.line, point.line);
+    if (!part->blocks.count || part->blocks.items[part->blocks.count - 1] != block)
+        parts->failed |= !ARRAY_PUSH(&part->blocks, block);
+}
+
+// Inlined code counts for its own line, and for each call that it was inlined into.
+static void find_parts(SourceParts *parts, const FlowGraph *graph) {
+    const PtxInstruction *all = graph->body->instructions;
+    for (size_t i = 0; i < graph->body->instruction_count && !parts->failed; i++) {
+        uint32_t block = graph->block_of[i];
+        if (i && all[i].source == all[i - 1].source && block == graph->block_of[i - 1]) continue;
+        for (const PtxSource *source = all[i].source; source; source = source->inlined_at) {
+            if (!source->point.file || !source->point.line) continue;
+            add_part(parts, MEASURE_LINE, (SourcePoint){source->point.file, .line = source->point.line}, block);
+            if (source->point.function) add_part(parts, MEASURE_FUNCTION, source->point, block);
+        }
+    }
+}
+
+static bool put_parts(Text *records, const SourceParts *parts, Arena *arena, FlowGraph *graph) {
+    Map sets = {0}; // by the hash of their blocks
+    bool has_room = (graph->sets = ARENA_NEW(arena, BlockSet, parts->list.count + 1));
+    ARRAY_EACH (part, &parts->list) {
+        size_t size = part->blocks.count * sizeof *part->blocks.items;
+        uint64_t key = hash_bytes(0, part->blocks.items, size);
+        BlockSet *set = map_get(&sets, key);
+        if (!set && has_room) {
+            set = &graph->sets[graph->set_count++];
+            *set = (BlockSet){arena_copy(arena, part->blocks.items, size), part->blocks.count};
+            has_room = set->blocks && map_put(&sets, key, set);
+        }
+        if (has_room) measures_put(records, part->kind, graph->way_count + (set - graph->sets), 0, &part->point, 1);
+    }
+    map_free(&sets);
+    return has_room;
+}
+
+static void put_branches(Text *records, const FlowGraph *graph) {
+    for (size_t i = 0; i < graph->body->instruction_count; i++) {
+        const PtxSource *source = graph->body->instructions[i].source;
+        const FlowBlock *block = &graph->blocks[graph->block_of[i]];
+        if (!source || !block->first_way || graph->block_of[i] == graph->block_of[i + 1]) continue;
+        uint32_t table = block->first_way + FIRST_TABLE_WAY, first = block->last_way < table ? block->first_way : table;
+        measures_put(records, MEASURE_BRANCH, first, block->last_way + 1 - first, &source->point, 1);
+    }
+}
+
+bool lines_describe(Arena *arena, const PtxFunction *function, FlowGraph *graph) {
+    SourceParts parts = {0};
+    Text records = {0};
+    find_parts(&parts, graph);
+    bool has_room = !parts.failed && put_parts(&records, &parts, arena, graph);
+    put_branches(&records, graph);
+    // The launcher tells of a kernel that it cannot place.
+    if (!parts.list.count && function->is_kernel)
+        measures_put(&records, MEASURE_FUNCTION, WAY_IN, 0, &(SourcePoint){.function = function->name}, 1);
+    if (has_room && records.length)
+        graph->counters = measures_send(function->name, graph->way_count + graph->set_count, &records);
+    text_free(&records);
+    ARRAY_EACH (part, &parts.list) ARRAY_FREE(&part->blocks);
+    ARRAY_FREE(&parts.list);
+    map_free(&parts.places);
+    return has_room;
+}
