@@ -7,7 +7,7 @@ set(WARPCHECK_BUILD "" CACHE PATH "A finished build to pack; by default one is m
 if(NOT WARPCHECK_BUILD)
   set(WARPCHECK_BUILD ${PROJECT_BINARY_DIR}/build)
   include(ExternalProject)
-  ExternalProject_Add(warpcheck SOURCE_DIR ${root} BINARY_DIR ${WARPCHECK_BUILD} INSTALL_COMMAND ""
+  ExternalProject_Add(warpcheck SOURCE_DIR ${root} BINARY_DIR ${WARPCHECK_BUILD} INSTALL_COMMAND "" USES_TERMINAL_BUILD ON
                       CMAKE_ARGS -DBUILD_TESTING=OFF -DCMAKE_MAKE_PROGRAM=${CMAKE_MAKE_PROGRAM})
 endif()
 

@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 
 // From the bottom, the mapping holds a guard, a stack for signal handlers, and the spare stack.
-enum { LEAST_ROOM = 1 << 20, SPARE_BYTES = 8 << 20, GUARD_BYTES = 64 << 10, SIGNAL_BYTES = 256 << 10 };
+enum { MIN_ROOM = 1 << 20, SPARE_BYTES = 8 << 20, GUARD_BYTES = 64 << 10, SIGNAL_BYTES = 256 << 10 };
 
 static _Thread_local struct {
     uint64_t safe_start, safe_size; // the part of the thread's own stack that has enough below it
@@ -42,9 +42,9 @@ static void measure(void) {
     size_t size;
     stacks.is_measured = true;
     if (pthread_getattr_np(pthread_self(), &attributes)) return;
-    if (!pthread_attr_getstack(&attributes, &lowest, &size) && size > LEAST_ROOM) {
-        stacks.safe_start = (uintptr_t)lowest + LEAST_ROOM;
-        stacks.safe_size = size - LEAST_ROOM;
+    if (!pthread_attr_getstack(&attributes, &lowest, &size) && size > MIN_ROOM) {
+        stacks.safe_start = (uintptr_t)lowest + MIN_ROOM;
+        stacks.safe_size = size - MIN_ROOM;
     }
     pthread_attr_destroy(&attributes);
 }

@@ -1,6 +1,7 @@
 #include "capture/reader.h"
 
 #include "base/array.h"
+#include "base/scan.h"
 #include "ptx/ptx.h"
 
 #include <errno.h>
@@ -161,7 +162,7 @@ static const char *read_header(FILE *file) {
     char line[32], *end;
     if (!read_magic(file)) return ferror(file) ? strerror(errno) : "it is not a capture, or is cut short";
     if (!fgets(line, sizeof line, file) || feof(file)) return cut_short;
-    if (strncmp(line, word, strlen(word)) != 0) return corrupt;
+    if (!starts_with(line, word)) return corrupt;
     unsigned long version = strtoul(line + strlen(word), &end, 10);
     if (*end != '\n' || !version) return corrupt;
     return version > CAPTURE_VERSION ? "it was written by a later warpcheck; upgrade this one" : NULL;

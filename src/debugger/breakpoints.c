@@ -1,5 +1,6 @@
 #include "debugger/breakpoints.h"
 
+#include "base/scan.h"
 #include "debugger/condition.h"
 #include "debugger/modules.h"
 #include "debugger/packet.h"
@@ -37,8 +38,7 @@ static bool insert_breakpoint(uint64_t address) {
 bool breakpoints_replace(const char *list, ThreadId focus) {
     ARRAY_EACH (breakpoint, &breakpoints) breakpoint->is_inserted = false;
     watchpoints_remove_all();
-    for (uint64_t kind, address, size;
-         packet_take_point(&list, &kind, &address, &size) && packet_take_word(&list, ";");)
+    for (uint64_t kind, address, size; packet_take_point(&list, &kind, &address, &size) && take_word(&list, ";");)
         if (!(kind <= Z_HARDWARE ? insert_breakpoint(address) : watchpoint_insert(kind, address, size, focus)))
             return false;
     return true;
@@ -47,7 +47,7 @@ bool breakpoints_replace(const char *list, ThreadId focus) {
 static void take_condition(Breakpoint *breakpoint, const char **at) {
     Text code = {0};
     packet_take_hex(at, &code);
-    packet_take_word(at, " ");
+    take_word(at, " ");
     if (!breakpoint || !ARRAY_PUSH(&breakpoint->conditions, code)) text_free(&code);
 }
 
@@ -61,7 +61,7 @@ static UserState read_user_file(void) {
     char *line = NULL;
     const char *at = file && getline(&line, &(size_t){0}, file) > 0 ? line : "";
     uint64_t numbers[5] = {0}, number;
-    for (size_t i = 0; packet_take_number(&at, &number) && packet_take_word(&at, " "); i++) {
+    for (size_t i = 0; packet_take_number(&at, &number) && take_word(&at, " "); i++) {
         if (i < COUNT_OF(numbers))
             numbers[i] = number;
         else

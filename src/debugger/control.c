@@ -1,6 +1,7 @@
 // Reverse execution takes two replays: one scans the history for the last moment to stop at, and one seeks it.
 #include "debugger/control.h"
 
+#include "base/scan.h"
 #include "debugger/catch_up.h"
 #include "debugger/host_link.h"
 #include "debugger/machine.h"
@@ -243,9 +244,9 @@ static void begin_launch(const DebugEvent *event, DebugStop *stop) {
 
 // update = enters ";" {point ";"}
 void control_update(const char *update, ThreadId focus) {
-    control.enters = packet_take_word(&update, "1");
-    packet_take_word(&update, "0");
-    if (!packet_take_word(&update, ";") || !breakpoints_replace(update, focus))
+    control.enters = take_word(&update, "1");
+    take_word(&update, "0");
+    if (!take_word(&update, ";") || !breakpoints_replace(update, focus))
         finding_our_failure("there is no memory to set the breakpoints");
     control.is_outdated = true;
 }

@@ -1,5 +1,7 @@
 #include "debugger/packet.h"
 
+#include "base/scan.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
@@ -133,12 +135,6 @@ void packet_put_hex(Text *packet, const void *bytes, size_t size) {
         text_append(packet, (char[]){digits[*byte >> 4], digits[*byte & 15]}, 2);
 }
 
-bool packet_take_word(const char **at, const char *word) {
-    if (strncmp(*at, word, strlen(word)) != 0) return false;
-    *at += strlen(word);
-    return true;
-}
-
 bool packet_take_number(const char **at, uint64_t *number) {
     const char *start = *at;
     for (*number = 0; digit_value(**at) >= 0; ++*at) {
@@ -149,12 +145,12 @@ bool packet_take_number(const char **at, uint64_t *number) {
 }
 
 bool packet_take_range(const char **at, uint64_t *first, uint64_t *second) {
-    return packet_take_number(at, first) && packet_take_word(at, ",") && packet_take_number(at, second);
+    return packet_take_number(at, first) && take_word(at, ",") && packet_take_number(at, second);
 }
 
 // point = kind "," address "," size
 bool packet_take_point(const char **at, uint64_t *kind, uint64_t *address, uint64_t *size) {
-    return packet_take_number(at, kind) && *kind <= Z_ACCESS && packet_take_word(at, ",") &&
+    return packet_take_number(at, kind) && *kind <= Z_ACCESS && take_word(at, ",") &&
            packet_take_range(at, address, size);
 }
 

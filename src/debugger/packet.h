@@ -41,7 +41,6 @@ int remote_connect(const char *folder, const char *name);
 void packet_put_hex(Text *packet, const void *bytes, size_t size);
 
 // Each of these moves *at past what it reads, and gives false if that is not there.
-bool packet_take_word(const char **at, const char *word);
 bool packet_take_number(const char **at, uint64_t *number);
 bool packet_take_range(const char **at, uint64_t *first, uint64_t *second); // two numbers with a comma between
 bool packet_take_point(const char **at, uint64_t *kind, uint64_t *address, uint64_t *size);

@@ -1,5 +1,6 @@
 // Answers to the script behind the `cuda` commands. Questions have numbers in hex. Answers are lines of fields in
 // decimal or words, and free text comes last on its line.
+#include "base/scan.h"
 #include "debugger/host_link.h"
 #include "debugger/modules.h"
 #include "debugger/origin.h"
@@ -158,6 +159,6 @@ static const struct {
 
 bool query_answer(const char *question, DebugStop *stop, Text *answer) {
     for (size_t i = 0; i < COUNT_OF(queries); i++)
-        if (packet_take_word(&question, queries[i].start)) return queries[i].answer(question, stop, answer);
+        if (take_word(&question, queries[i].start)) return queries[i].answer(question, stop, answer);
     return false;
 }

@@ -1,5 +1,6 @@
 #include "debugger/stub.h"
 
+#include "base/scan.h"
 #include "debugger/caller.h"
 #include "debugger/host_link.h"
 #include "debugger/modules.h"
@@ -53,7 +54,7 @@ static bool answer_read(const char *at, DebugStop *stop, Text *reply) {
 
 static bool answer_write(const char *at, DebugStop *stop, Text *reply) {
     uint64_t address, size;
-    if (!packet_take_range(&at, &address, &size) || !packet_take_word(&at, ":")) return false;
+    if (!packet_take_range(&at, &address, &size) || !take_word(&at, ":")) return false;
     if (!is_on_device(&address, reply)) return true;
     Text bytes = {0};
     packet_take_hex(&at, &bytes);
@@ -107,10 +108,10 @@ static const struct {
 };
 
 static bool take_resume_action(const char *at, ResumeAction *action) {
-    *action = (ResumeAction){.reverses = packet_take_word(&at, "b")};
-    if (!action->reverses) packet_take_word(&at, "vCont;");
+    *action = (ResumeAction){.reverses = take_word(&at, "b")};
+    if (!action->reverses) take_word(&at, "vCont;");
     action->steps = *at != 'c';
-    if (!action->reverses && packet_take_word(&at, "r"))
+    if (!action->reverses && take_word(&at, "r"))
         return packet_take_range(&at, &action->range_start, &action->range_end);
     return *at && strchr("cs", *at);
 }
@@ -118,13 +119,13 @@ static bool take_resume_action(const char *at, ResumeAction *action) {
 StubOrder stub_answer(const char *packet, DebugStop *stop, Text *reply) {
     StubOrder order = {ORDER_RESUME};
     if (take_resume_action(packet, &order.action)) return order;
-    if (packet_take_word(&packet, "qCuda:bring ")) {
+    if (take_word(&packet, "qCuda:bring ")) {
         if (query_take_thread(packet, &order.thread)) return (StubOrder){ORDER_BRING, .thread = order.thread};
         text_printf(reply, ERROR_REPLY);
         return (StubOrder){ORDER_STAY};
     }
     for (size_t i = 0; i < COUNT_OF(handlers); i++) {
-        if (!packet_take_word(&packet, handlers[i].start)) continue;
+        if (!take_word(&packet, handlers[i].start)) continue;
         if (handlers[i].answer(packet, stop, reply) && !reply->failed) break;
         text_free(reply);
         text_printf(reply, ERROR_REPLY);

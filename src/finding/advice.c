@@ -1,6 +1,7 @@
 #include "finding/advice.h"
 
-#include <ctype.h>
+#include "base/scan.h"
+
 #include <string.h>
 
 // A call that is not listed keeps its name but for the prefix, if it begins with one of `alike`.
@@ -75,7 +76,7 @@ void advice_fit(Text *hint) {
         return;
     Text fitted = {0};
     for (const char *word = text_string(hint), *end; *word; word = end) {
-        for (end = word; isalnum((unsigned char)*end) || *end == '_';) end++;
+        for (end = word; is_in_identifier(*end);) end++;
         end += end == word;
         append_drivers_name(&fitted, word, end - word);
     }

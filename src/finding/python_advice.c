@@ -1,6 +1,7 @@
 #include "finding/python_advice.h"
 
 #include "base/map.h"
+#include "base/scan.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -60,7 +61,7 @@ void kernel_note_tritons(const char *kernel) {
 
 bool kernel_is_tritons(const char *kernel) {
     static const char of_torch_compile[] = "triton_"; // which loads its kernels by itself
-    if (kernel && !strncmp(kernel, of_torch_compile, strlen(of_torch_compile))) return true;
+    if (kernel && starts_with(kernel, of_torch_compile)) return true;
     pthread_mutex_lock(&lock);
     bool is_known = map_get(&triton_kernels, hash_string(0, kernel));
     pthread_mutex_unlock(&lock);

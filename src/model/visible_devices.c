@@ -1,5 +1,6 @@
 #include "model/visible_devices.h"
 
+#include "base/scan.h"
 #include "finding/settings.h"
 #include "model/profile.h"
 
@@ -53,7 +54,7 @@ static int slot_by_number(const char *entry) {
     return end != entry && slot >= 0 && slot < slot_count() ? (int)slot : NO_SLOT;
 }
 
-static bool is_uuid(const char *entry) { return !strncmp(entry, UUID_PREFIX, strlen(UUID_PREFIX)); }
+static bool is_uuid(const char *entry) { return starts_with(entry, UUID_PREFIX); }
 
 // The list ends at the first entry that names no device, or does not name it in the same way as the first.
 static CUresult read_list(const char *list) {

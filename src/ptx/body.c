@@ -2,6 +2,7 @@
 //
 // A label belongs to its scope and may be used before it stands. So a use is settled when a scope closes: by a label
 // of that scope if there is one, and otherwise by the scopes around it.
+#include "base/scan.h"
 #include "ptx/parser.h"
 #include "ptx/vocabulary.h"
 
@@ -63,7 +64,7 @@ static void parse_pragma(BodyBuilder *body) {
     Lexer *lexer = &body->parser.lexer;
     do {
         const char *text = lexer_expect_string(lexer, &body->parser.scratch);
-        if (text && strncmp(text, mask, strlen(mask)) == 0) body->used_bytes = strtoul(text + strlen(mask), NULL, 0);
+        if (text && starts_with(text, mask)) body->used_bytes = strtoul(text + strlen(mask), NULL, 0);
     } while (lexer_accept(lexer, ','));
     lexer_expect(lexer, ';');
 }

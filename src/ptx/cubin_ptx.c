@@ -1,6 +1,7 @@
 #include "ptx/cubin_ptx.h"
 
 #include "base/map.h"
+#include "base/scan.h"
 #include "ptx/cubin.h"
 #include "ptx/line_join.h"
 
@@ -25,7 +26,7 @@ static bool is_carried(const Text *cubin, const Elf64_Shdr *section) {
 
 static bool is_copy(const Text *cubin, const Elf64_Ehdr *header, const Elf64_Shdr *section) {
     return section->sh_type == SHT_PROGBITS && section->sh_size &&
-           strncmp(cubin_section_name(cubin, header, section), copy_section, strlen(copy_section)) == 0;
+           starts_with(cubin_section_name(cubin, header, section), copy_section);
 }
 
 bool cubin_has_ptx(const Text *cubin) {
@@ -87,7 +88,7 @@ static size_t count_names(const Text *copy) {
 static void blank_names(Text *copy) {
     for (char *at = copy->bytes; (at = strstr(at, "\n.section"));) {
         const char *name = ++at + strlen(".section");
-        if (strncmp(name + strspn(name, " \t"), names_section, strlen(names_section)) != 0) continue;
+        if (!starts_with(name + strspn(name, " \t"), names_section)) continue;
         for (const char *end = strchr(at, '}'); end && at <= end; at++)
             if (*at != '\n') *at = ' ';
     }

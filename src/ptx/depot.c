@@ -1,11 +1,13 @@
 #include "ptx/depot.h"
 
+#include "base/scan.h"
+
 #include <string.h>
 
 const PtxVariable *ptx_depot(const PtxBody *body) {
     static const char prefix[] = "__local_depot";
     for (size_t i = 0; i < body->variable_count; i++)
-        if (strncmp(body->variables[i]->name, prefix, strlen(prefix)) == 0) return body->variables[i];
+        if (starts_with(body->variables[i]->name, prefix)) return body->variables[i];
     return NULL;
 }
 

@@ -80,16 +80,3 @@ void ptx_print_operand(Text *text, const PtxBody *body, const PtxOperand *operan
         break;
     }
 }
-
-void ptx_print_instruction(Text *text, const PtxBody *body, const PtxInstruction *instruction) {
-    if (instruction->guard) {
-        text_printf(text, "@");
-        print_register(text, body, instruction->guard);
-        text_printf(text, " ");
-    }
-    text_printf(text, "%s%s", instruction->spelling, instruction->operand_count ? " " : "");
-    size_t first = instruction->operation == PTX_OP_CALL && !instruction->operands[0].count;
-    if (instruction->operand_count)
-        print_list(text, body, instruction->operands + first, instruction->operand_count - first, ", ");
-    text_printf(text, ";");
-}

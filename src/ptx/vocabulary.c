@@ -1,5 +1,7 @@
 #include "ptx/vocabulary.h"
 
+#include "base/scan.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -92,7 +94,7 @@ bool special_from_name(const char *name, size_t length, PtxSpecial *special, int
 
 static bool steers_caches(const char *word, size_t length) {
     static const char *const hints[] = {"ca", "cg", "cs", "lu", "cv", "wb", "wt", "L1", "L2", "tensormap"};
-    if (!strncmp(word, "collector::", strlen("collector::"))) return true;
+    if (starts_with(word, "collector::")) return true;
     if (length > 4 && word[0] == 'L' && word[2] == ':') length = 2;
     return find_word(hints, COUNT_OF(hints), word, length) < COUNT_OF(hints);
 }

@@ -2,6 +2,7 @@
 #include "check/host/internal.h"
 
 #include "base/map.h"
+#include "base/scan.h"
 #include "check/host/leaks.h"
 #include "finding/advice.h"
 
@@ -147,7 +148,7 @@ static void split_words(Finding *finding, const char *words) {
     text_append(&finding->message, words, length);
     for (words += length; *words; words += length) {
         length = strcspn(++words, "\n");
-        if (strncmp(words, hint, strlen(hint)) == 0)
+        if (starts_with(words, hint))
             text_printf(&finding->hint, "%s%.*s", finding->hint.length ? "; " : "", (int)(length - strlen(hint)),
                         words + strlen(hint));
         else if (length)

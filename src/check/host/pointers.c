@@ -1,5 +1,6 @@
 // Checks of single pointers that a call reads or writes through.
 #include "base/map.h"
+#include "base/scan.h"
 #include "check/host/internal.h"
 
 #include <ctype.h>
@@ -175,7 +176,7 @@ CUresult check_string(const char *string, const char *parameter) {
 static bool read_identifier(const void *address, char name[LONGEST_QUOTED_NAME]) {
     for (size_t i = 0; i < LONGEST_QUOTED_NAME && user_read(&name[i], (const char *)address + i, 1); i++) {
         if (!name[i]) return i > 0 && !isdigit((unsigned char)name[0]);
-        if (!isalnum((unsigned char)name[i]) && name[i] != '_' && name[i] != ':') break;
+        if (!is_in_identifier(name[i]) && name[i] != ':') break;
     }
     return false;
 }

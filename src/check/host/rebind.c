@@ -2,6 +2,7 @@
 // loader has filled, and the C library's own symbols, from which it will fill later ones.
 #include "check/host/rebind.h"
 
+#include "base/scan.h"
 #include "check/host/mappings.h"
 #include "host/x86_64/wrapping.h"
 
@@ -149,7 +150,7 @@ static bool scan_mapping(const HostMapping *mapping, void *context) {
     const PointerScan *scan = context;
     Range range = mapping->range;
     if (range_holds(range, scan->own_frames, 1) && strcmp(mapping->name, "[heap]") != 0) range.low = scan->own_frames;
-    if (!mapping->is_writable || mapping->is_shared || strncmp(mapping->name, "/dev/", strlen("/dev/")) == 0 ||
+    if (!mapping->is_writable || mapping->is_shared || starts_with(mapping->name, "/dev/") ||
         (!*mapping->name && range.high - range.low > MAX_SCANNED))
         return true;
     for (uint64_t page = range.low / HOST_PAGE * HOST_PAGE; page < range.high;) {

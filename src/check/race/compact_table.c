@@ -7,14 +7,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { CELLS_PER_PAGE = HOST_PAGE / sizeof(uint32_t), MOST_STAMPS = UINT32_MAX / WARP_SIZE, STAMPS_AT_ONCE = 32 };
+enum { CELLS_PER_PAGE = HOST_PAGE / sizeof(uint32_t), MAX_STAMPS = UINT32_MAX / WARP_SIZE, STAMPS_AT_ONCE = 32 };
 
 static uint32_t load(const uint32_t *word) { return __atomic_load_n(word, __ATOMIC_RELAXED); }
 static uint64_t page_count(const CompactTable *table) { return table->cell_count / CELLS_PER_PAGE + 1; }
 
 // What a collection keeps, as much again before the next, and a launch's on top. Only those in use take memory.
 static uint64_t stamp_room(const CompactTable *table) {
-    return min_u64(2 * table->cell_count + 2 * (uint64_t)table->allowance, MOST_STAMPS);
+    return min_u64(2 * table->cell_count + 2 * (uint64_t)table->allowance, MAX_STAMPS);
 }
 
 void compact_free(CompactTable *first) {
@@ -30,7 +30,7 @@ void compact_free(CompactTable *first) {
 static CompactTable *create(uint64_t size, unsigned number, bool is_shared) {
     CompactTable head = {.number = number, .depth = table_depth(size, number), .taken = 1};
     head.cell_count = ((size >> table_size_log(number)) + 1) * head.depth;
-    head.allowance = min_u64(head.cell_count / 4 + (is_shared ? 1 << 13 : 1 << 19), MOST_STAMPS / 2);
+    head.allowance = min_u64(head.cell_count / 4 + (is_shared ? 1 << 13 : 1 << 19), MAX_STAMPS / 2);
     size_t bytes = round_up(sizeof head + page_count(&head), _Alignof(CompactTable));
     CompactTable *table = aligned_alloc(_Alignof(CompactTable), bytes);
     if (!table) return NULL;

@@ -1,5 +1,6 @@
 #include "cuda/api/api.h"
 
+#include "base/scan.h"
 #include "cuda/api/entry_lists.h"
 #include "cuda/api/errors.h"
 
@@ -19,7 +20,7 @@ const ApiEntry *api_entry_named(const char *name) {
 bool api_call_has(const char *name, CallTrait traits) {
     const ApiEntry *entry = api_entry_named(name);
     if (entry) return entry->traits & traits;
-    return traits & CALL_RUNTIME && name && !strncmp(name + strspn(name, "_"), "cuda", strlen("cuda"));
+    return traits & CALL_RUNTIME && name && starts_with(name + strspn(name, "_"), "cuda");
 }
 
 const ApiEntry *api_find_runtime_call(const char *symbol) {

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/map.h"
+#include "base/scan.h"
 #include "finding/finding.h"
 #include "ptx/cubin.h"
 #include "ptx/fatbin.h"
@@ -99,7 +100,7 @@ static void open_link(const CompilerHook *hook, uint64_t handle, uint32_t count,
     for (uint32_t i = 0; is_kept && i < count; i++) {
         ptx_options[i] = options[i];
         optimises |= !strcmp(options[i], "-lto");
-        if (!strncmp(options[i], "-arch=", strlen("-arch=")))
+        if (starts_with(options[i], "-arch="))
             link->architecture = strtoul(options[i] + strcspn(options[i], "0123456789"), NULL, 10);
     }
     if (optimises) {

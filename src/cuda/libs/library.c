@@ -50,6 +50,12 @@ CUresult library_property(int version, libraryPropertyType type, int *value) {
     return CUDA_SUCCESS;
 }
 
+CUresult library_short_version(int version, int *value) {
+    CUresult result = CHECK_OUT(value);
+    if (!result) *value = version / 10000 * 1000 + version % 10000;
+    return result;
+}
+
 // Threads that the library starts inherit a name and a signal mask. With ours, they count as ours and not as the
 // program's, which could yet end a kernel's wait.
 static void load(Provider *provider) {

@@ -54,6 +54,8 @@ unsigned library_major(void);
 
 // Answers cublasGetProperty and its like, for a version with two digits in each later part.
 MUST_CHECK CUresult library_property(int version, libraryPropertyType type, int *value);
+// Answers cufftGetVersion and its like, in which the minor version has one digit.
+MUST_CHECK CUresult library_short_version(int version, int *value);
 
 // A library of the host that does the arithmetic.
 typedef struct Provider {

@@ -187,12 +187,6 @@ static CUresult side_element(cudaArray_t array, const void *pointer, const char 
     return array ? array_element_size((CUarray)array, size) : CUDA_SUCCESS;
 }
 
-static CUmemorytype memory_type(Claim claim, cudaArray_t array) {
-    if (array) return CU_MEMORYTYPE_ARRAY;
-    if (claim == CLAIM_ANY) return CU_MEMORYTYPE_UNIFIED;
-    return claim == CLAIM_HOST ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
-}
-
 cudaError_t copy_parameters_to_driver(const struct cudaMemcpy3DParms *from, CUDA_MEMCPY3D *to) {
     size_t source_element, target_element;
     CopyRequest claims = {.to_array = (CUarray)from->dstArray, .from_array = (CUarray)from->srcArray};
@@ -204,7 +198,7 @@ cudaError_t copy_parameters_to_driver(const struct cudaMemcpy3DParms *from, CUDA
     if (result) return runtime_result(result);
 #define SIDE(side, element, claim) \
     .side##XInBytes = from->side##Pos.x * (element), .side##Y = from->side##Pos.y, .side##Z = from->side##Pos.z, \
-    .side##MemoryType = memory_type(claim, from->side##Array), .side##Host = from->side##Ptr.ptr, \
+    .side##MemoryType = copy_memory_type(claim, from->side##Array), .side##Host = from->side##Ptr.ptr, \
     .side##Device = (CUdeviceptr)from->side##Ptr.ptr, .side##Array = (CUarray)from->side##Array, \
     .side##Pitch = from->side##Ptr.pitch, .side##Height = from->side##Ptr.ysize
     *to = (CUDA_MEMCPY3D){SIDE(src, source_element, claims.box.from.claim),

@@ -1,4 +1,5 @@
 // Answers gdb while the program is stopped, or not running.
+#include "base/scan.h"
 #include "debugger/session/borrow.h"
 #include "debugger/session/preview.h"
 #include "debugger/session/session.h"
@@ -120,7 +121,7 @@ static bool read_memory(const char *at, Text *reply) {
 
 static bool write_memory(const char *at, UNUSED Text *reply) {
     uint64_t address, size;
-    if (!packet_take_range(&at, &address, &size) || !packet_take_word(&at, ":")) return false;
+    if (!packet_take_range(&at, &address, &size) || !take_word(&at, ":")) return false;
     Text bytes = {0};
     packet_take_hex(&at, &bytes);
     bool is_written = bytes.length == size && memory_write(address, text_string(&bytes), size) == size;
@@ -136,8 +137,8 @@ static bool remove_point(const char *at, UNUSED Text *reply) { return points_cha
 static bool find_thread_local(const char *at, Text *reply) {
     pid_t thread;
     uint64_t offset, link_map;
-    if (!packet_take_thread(&at, &thread) || !packet_take_word(&at, ",") ||
-        !packet_take_range(&at, &offset, &link_map) || shows_kernel(thread))
+    if (!packet_take_thread(&at, &thread) || !take_word(&at, ",") || !packet_take_range(&at, &offset, &link_map) ||
+        shows_kernel(thread))
         return false;
     uint64_t block = borrow_ask_about(thread, LINK_THREAD_LOCAL, link_map);
     text_printf(reply, "%lx", block + offset);
@@ -206,9 +207,9 @@ static const struct {
 };
 
 static void find_answer(const char *packet, Text *reply) {
-    if (!strncmp(packet, "qCRC:", strlen("qCRC:"))) return; // it only looks like qC
+    if (starts_with(packet, "qCRC:")) return; // it only looks like qC
     for (size_t i = 0; i < COUNT_OF(handlers); i++) {
-        if (!packet_take_word(&packet, handlers[i].start)) continue;
+        if (!take_word(&packet, handlers[i].start)) continue;
         bool is_answered = handlers[i].constant || (handlers[i].answer(packet, reply) && !reply->failed);
         if (!is_answered) text_free(reply);
         if (!reply->length) text_printf(reply, "%s", !is_answered ? ERROR_REPLY : handlers[i].constant ?: "OK");
@@ -220,7 +221,7 @@ static void find_answer(const char *packet, Text *reply) {
 void answer_packet(const char *packet) {
     Text reply = {0};
     // gdb asks only this before it tells the script of the new thread.
-    if (session.awaits_arguments && strncmp(packet, "qAttached", strlen("qAttached")) != 0) session_take_arguments();
+    if (session.awaits_arguments && !starts_with(packet, "qAttached")) session_take_arguments();
     find_answer(packet, &reply);
     remote_send_sized(&session.gdb, text_string(&reply), reply.length);
     text_free(&reply);

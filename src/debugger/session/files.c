@@ -1,5 +1,6 @@
 // gdb reads what /proc says of the program through us.
 #include "base/file.h"
+#include "base/scan.h"
 #include "debugger/session/session.h"
 
 #include <fcntl.h>
@@ -30,7 +31,7 @@ static void open_for_reading(const char *at, Text *reply) {
     Text path = {0};
     uint64_t flags, mode;
     packet_take_hex(&at, &path);
-    bool only_reads = packet_take_word(&at, ",") && packet_take_range(&at, &flags, &mode) && !flags;
+    bool only_reads = take_word(&at, ",") && packet_take_range(&at, &flags, &mode) && !flags;
     int descriptor =
         only_reads && ARRAY_RESERVE(&opened, opened.count + 1) ? open(text_string(&path), O_RDONLY | O_CLOEXEC) : -1;
     if (descriptor >= 0) opened.items[opened.count++] = descriptor;
@@ -41,17 +42,17 @@ static void open_for_reading(const char *at, Text *reply) {
 static bool answer_file(const char *at, Text *reply) {
     char bytes[MAX_TRANSFER];
     uint64_t size, offset;
-    if (packet_take_word(&at, "open:")) {
+    if (take_word(&at, "open:")) {
         open_for_reading(at, reply);
-    } else if (packet_take_word(&at, "pread:")) {
+    } else if (take_word(&at, "pread:")) {
         const int *file = find_opened(&at);
-        bool is_sound = file && packet_take_word(&at, ",") && packet_take_range(&at, &size, &offset);
+        bool is_sound = file && take_word(&at, ",") && packet_take_range(&at, &size, &offset);
         put_result(reply, is_sound ? pread(*file, bytes, min_u64(size, sizeof bytes), (off_t)offset) : -1, bytes);
-    } else if (packet_take_word(&at, "close:")) {
+    } else if (take_word(&at, "close:")) {
         int *file = find_opened(&at);
         put_result(reply, file ? close(*file) : -1, NULL);
         if (file) *file = opened.items[--opened.count];
-    } else if (packet_take_word(&at, "readlink:")) {
+    } else if (take_word(&at, "readlink:")) {
         Text path = {0};
         packet_take_hex(&at, &path);
         put_result(reply, readlink(text_string(&path), bytes, sizeof bytes), bytes);
@@ -63,8 +64,8 @@ static bool answer_file(const char *at, Text *reply) {
 }
 
 bool files_answer(const char *packet, Text *reply) {
-    if (packet_take_word(&packet, "vFile:")) return answer_file(packet, reply);
-    if (!packet_take_word(&packet, "qXfer:auxv:read::")) return false;
+    if (take_word(&packet, "vFile:")) return answer_file(packet, reply);
+    if (!take_word(&packet, "qXfer:auxv:read::")) return false;
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/auxv", session.loaded);
     Text whole = {0};

@@ -1,3 +1,4 @@
+#include "base/scan.h"
 #include "debugger/session/session.h"
 
 #include <poll.h>
@@ -52,14 +53,14 @@ void kernels_accept(int listener) {
 static void take_stop(const char *at) {
     Text number = {0};
     uint64_t thread = 0;
-    packet_take_word(&at, "T");
+    take_word(&at, "T");
     packet_take_hex(&at, &number);
     text_free(&kernel_stop.fields);
     kernel_stop = (KernelStop){.is_new = true, .signal = (uint8_t)*text_string(&number)};
     text_free(&number);
-    if (packet_take_word(&at, "thread:") && packet_take_number(&at, &thread)) packet_take_word(&at, ";");
-    if (packet_take_word(&at, "return:") && packet_take_range(&at, &kernel_stop.return_pc, &kernel_stop.return_sp))
-        packet_take_word(&at, ";");
+    if (take_word(&at, "thread:") && packet_take_number(&at, &thread)) take_word(&at, ";");
+    if (take_word(&at, "return:") && packet_take_range(&at, &kernel_stop.return_pc, &kernel_stop.return_sp))
+        take_word(&at, ";");
     text_printf(&kernel_stop.fields, "%s", at);
     // The kernel of a child, which is not traced, is shown on the program's first thread.
     tracee.serving = tracee_thread((pid_t)thread) ? (pid_t)thread : 0;

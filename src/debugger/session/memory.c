@@ -1,5 +1,6 @@
 // One address space for gdb. Device memory comes from the stub while a kernel is stopped, and else from a borrowed
 // thread; ptrace would see only the empty reservation.
+#include "base/scan.h"
 #include "debugger/machine.h"
 #include "debugger/session/borrow.h"
 #include "debugger/session/preview.h"
@@ -26,7 +27,7 @@ static uint64_t ask_stub(LinkRequest *request) {
     if (!strcmp(reply, HOST_MEMORY_REPLY)) return NOT_DEVICE_MEMORY;
     if (!strcmp(reply, ERROR_REPLY)) return 0;
     if (request->question == LINK_WRITE) return request->size;
-    request->host_may_have_written = packet_take_word(&reply, "?");
+    request->host_may_have_written = take_word(&reply, "?");
     packet_take_hex(&reply, &bytes);
     size_t size = min_u64(bytes.length, request->size);
     memcpy(request->bytes, text_string(&bytes), size);

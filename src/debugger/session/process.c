@@ -1,6 +1,7 @@
 #include "debugger/session/process.h"
 
 #include "base/file.h"
+#include "base/scan.h"
 #include "debugger/machine.h"
 #include "debugger/packet.h"
 #include "finding/exit_status.h"
@@ -46,7 +47,7 @@ bool invocation_parse(Invocation *invocation, const char *packet, char *const *c
     packet_take_hex(&packet, &program);
     bool is_sound = program.length ? add_word(invocation, program) : *command && add_given(invocation, *command);
     invocation->is_typed = *packet;
-    while (is_sound && packet_take_word(&packet, ";")) {
+    while (is_sound && take_word(&packet, ";")) {
         Text word = {0};
         packet_take_hex(&packet, &word);
         if (strpbrk(text_string(&word), "*?[~$`") && !invocation->for_shell.length)
@@ -133,7 +134,7 @@ static size_t redirect(const Text *word, const Text *end) {
                         {"2>", STDERR_FILENO, O_WRONLY | O_CREAT | O_TRUNC}};
     const char *rest = text_string(word);
     for (size_t i = 0; i < COUNT_OF(redirections); i++) {
-        if (!packet_take_word(&rest, redirections[i].sign)) continue;
+        if (!take_word(&rest, redirections[i].sign)) continue;
         if (!strcmp(rest, "&1"))
             dup2(STDOUT_FILENO, redirections[i].descriptor);
         else

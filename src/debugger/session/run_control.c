@@ -1,4 +1,5 @@
 // Resumes the host's threads and the kernel, and stops them all when one stops.
+#include "base/scan.h"
 #include "debugger/session/borrow.h"
 #include "debugger/session/session.h"
 
@@ -26,17 +27,16 @@ static int signal_from_gdb(uint64_t wanted) {
 
 void run_control_pass_signals(const char *list) {
     tracee.passed_signals = 0;
-    for (uint64_t number; packet_take_number(&list, &number); packet_take_word(&list, ";"))
+    for (uint64_t number; packet_take_number(&list, &number); take_word(&list, ";"))
         if (signal_from_gdb(number)) tracee.passed_signals |= UINT64_C(1) << (signal_from_gdb(number) - 1);
 }
 
 // thread = ["p" process "."] (number | "-1")
 bool packet_take_thread(const char **at, pid_t *thread) {
     uint64_t number = 0;
-    if (packet_take_word(at, "p") && (packet_take_number(at, &number) || packet_take_word(at, "-1")))
-        packet_take_word(at, ".");
+    if (take_word(at, "p") && (packet_take_number(at, &number) || take_word(at, "-1"))) take_word(at, ".");
     number = 0;
-    bool is_there = packet_take_word(at, "-1") || packet_take_number(at, &number);
+    bool is_there = take_word(at, "-1") || packet_take_number(at, &number);
     *thread = (pid_t)number;
     return is_there;
 }
@@ -129,14 +129,14 @@ void run_control_interrupt_host(void) {
 // action = ("c" | "s" | "C" signal | "S" signal | "r" start "," end) [":" thread]
 // Finds the first that is for the thread.
 static bool find_action(const char *at, pid_t id, ResumeAction *action, uint64_t *gdb_signal) {
-    while (packet_take_word(&at, ";") && *at && strchr("cCsSr", *at)) {
+    while (take_word(&at, ";") && *at && strchr("cCsSr", *at)) {
         char kind = *at++;
         pid_t named = 0;
         *action = (ResumeAction){.steps = kind != 'c' && kind != 'C'};
         *gdb_signal = 0;
         if (kind == 'C' || kind == 'S') packet_take_number(&at, gdb_signal);
         if (kind == 'r' && !packet_take_range(&at, &action->range_start, &action->range_end)) return false;
-        if (packet_take_word(&at, ":") && !packet_take_thread(&at, &named)) return false;
+        if (take_word(&at, ":") && !packet_take_thread(&at, &named)) return false;
         if (!named || named == id) return true;
     }
     return false;
@@ -178,7 +178,7 @@ static void resume_threads(const char *actions) {
 bool run_control_resume(const char *packet) {
     bool reverses = !strcmp(packet, "bc") || !strcmp(packet, "bs");
     bool has_actions = false;
-    if (packet_take_word(&packet, "vCont")) {
+    if (take_word(&packet, "vCont")) {
         ARRAY_EACH (thread, &tracee.threads)
             has_actions |= find_action(packet, (*thread)->id, &(ResumeAction){0}, &(uint64_t){0});
         has_actions |= *packet == ';' && !session.program; // it has been killed meanwhile

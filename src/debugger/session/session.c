@@ -5,6 +5,7 @@
 // status.
 #include "debugger/session/session.h"
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "debugger/symbols/folder.h"
 #include "finding/exit_status.h"
@@ -17,7 +18,6 @@
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 // A running kernel gets this long to stop for an interrupt, before the host is stopped instead.
@@ -135,17 +135,11 @@ static void take_signals(void) {
     }
 }
 
-static uint64_t milliseconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * UINT64_C(1000) + now.tv_nsec / 1000000;
-}
-
 static void see_to_interrupt(void) {
     if (!session.wants_interrupt || !session.is_waiting) return;
     if (!interrupted_at && !kernel_stop.thread && kernels_interrupt())
-        interrupted_at = milliseconds_now();
-    else if (milliseconds_now() - interrupted_at > INTERRUPT_PATIENCE_MILLISECONDS)
+        interrupted_at = monotonic_milliseconds();
+    else if (monotonic_milliseconds() - interrupted_at > INTERRUPT_PATIENCE_MILLISECONDS)
         run_control_interrupt_host();
 }
 

@@ -1,6 +1,7 @@
 #include "debugger/session/tracee.h"
 
 #include "base/file.h"
+#include "base/scan.h"
 #include "debugger/session/borrow.h"
 #include "debugger/session/traps.h"
 
@@ -41,7 +42,7 @@ static bool read_about(pid_t thread, const char *name, Text *content) {
 bool thread_is_listed(TracedThread *thread) {
     Text name = {0};
     if (!thread->is_shown && !thread->is_ours && read_about(thread->id, "comm", &name)) {
-        thread->is_ours = !strncmp(text_string(&name), OUR_THREAD_PREFIX, strlen(OUR_THREAD_PREFIX));
+        thread->is_ours = starts_with(text_string(&name), OUR_THREAD_PREFIX);
         thread->is_shown = !thread->is_ours && thread->is_stopped;
     }
     text_free(&name);

@@ -1,5 +1,6 @@
 // With -lineinfo alone, PTX names no variables. gdb would say that there is no such symbol, or show a global of the
 // same name. So the names that the source declares are listed, with no location, and gdb calls them optimised out.
+#include "base/scan.h"
 #include "debugger/symbols/writer.h"
 
 #include <ctype.h>
@@ -8,8 +9,6 @@
 #include <sys/stat.h>
 
 enum { MAX_SOURCE_BYTES = 1 << 24, MAX_LINES = 2000 };
-
-static bool is_in_name(char letter) { return isalnum((unsigned char)letter) || letter == '_'; }
 
 // Gives "" for a file that cannot be read.
 static const char *source_text(DwarfWriter *writer, const char *path) {
@@ -34,7 +33,7 @@ static const char *skip_lines(const char *at, uint32_t count) {
 static bool ends_with_word(const char *start, const char *end, const char *word) {
     size_t length = strlen(word);
     return (size_t)(end - start) >= length && !strncmp(end - length, word, length) &&
-           (end - length == start || !is_in_name(end[-1 - (ptrdiff_t)length]));
+           (end - length == start || !is_in_identifier(end[-1 - (ptrdiff_t)length]));
 }
 
 // declaration = type-name (" " | " *" | "* " | " &" | "& ") name ("=" | ";" | "," | ")" | "[")
@@ -45,8 +44,9 @@ static bool is_declared(const char *start, const char *name, const char *end) {
     const char *type_end = name;
     unsigned spaces = 0;
     for (; type_end > start && strchr(" *&", type_end[-1]); type_end--) spaces += type_end[-1] == ' ';
-    return spaces == 1 && type_end > start && is_in_name(type_end[-1]) && !ends_with_word(start, type_end, "return") &&
-           !ends_with_word(start, type_end, "else") && !ends_with_word(start, type_end, "goto");
+    return spaces == 1 && type_end > start && is_in_identifier(type_end[-1]) &&
+           !ends_with_word(start, type_end, "return") && !ends_with_word(start, type_end, "else") &&
+           !ends_with_word(start, type_end, "goto");
 }
 
 void declare_optimized_out(DwarfWriter *writer, DwarfEntry *scope, DwarfEntry *type, LineSpan span) {
@@ -55,7 +55,7 @@ void declare_optimized_out(DwarfWriter *writer, DwarfEntry *scope, DwarfEntry *t
     const char *end = skip_lines(start, span.last - span.first + 1);
     Map seen = {0};
     for (const char *at = start, *name; at < end;) {
-        for (name = at; is_in_name(*at); at++) continue;
+        for (name = at; is_in_identifier(*at); at++) continue;
         if (at == name) {
             at += *at == '/' && at[1] == '/' ? strcspn(at, "\n") : 1;
         } else if (is_declared(start, name, at) && !map_get_name(&seen, name, at - name)) {

@@ -1,9 +1,8 @@
 // nvcc describes the C that it turns C++ into: qualified names are mangled, and a base class is a member.
+#include "base/scan.h"
 #include "debugger/symbols/writer.h"
 
 #include <string.h>
-
-static bool starts_with(const char *text, const char *start) { return !strncmp(text, start, strlen(start)); }
 
 // The next "::" that is outside all brackets, or NULL.
 static const char *next_separator(const char *name) {

@@ -12,7 +12,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { WIDEST_SHARED_SHIFT = 22, WIDEST_SHARED_ACCESS = 32, LEAST_DYNAMIC_ALIGNMENT = 16 };
+enum { WIDEST_SHARED_SHIFT = 22, WIDEST_SHARED_ACCESS = 32, MIN_DYNAMIC_ALIGNMENT = 16 };
 
 typedef struct Reachable {
     Kernel *kernel;
@@ -202,7 +202,7 @@ static bool lay_out_shared(Kernel *kernel, const Reachable *reach, PtxError *err
     }
     place_shared(
         kernel, reach->dynamic, reach->dynamic ? shared_name(reach->dynamic) : NULL, 0,
-        max_u64(reach->dynamic_alignment, kernel->uses_async_proxy ? LEAST_DYNAMIC_ALIGNMENT : WIDEST_SHARED_ACCESS),
+        max_u64(reach->dynamic_alignment, kernel->uses_async_proxy ? MIN_DYNAMIC_ALIGNMENT : WIDEST_SHARED_ACCESS),
         &used);
     return true;
 }

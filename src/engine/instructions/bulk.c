@@ -16,11 +16,6 @@ bool bulk_locate(const BulkCopy *copy, uint64_t address, unsigned size, AccessKi
     return true;
 }
 
-uint64_t bulk_address_in_block(uint64_t address, unsigned rank) {
-    uint64_t field = (uint64_t)UINT32_MAX >> SHARED_RANK_SHIFT << SHARED_RANK_SHIFT;
-    return (address & ~field) | (uint64_t)(rank + 1) << SHARED_RANK_SHIFT;
-}
-
 static Access access_to(const BulkCopy *copy, const Region *region, AccessKind kind) {
     return (Access){region->allocation,
                     region->owner ? region->owner->races : NULL,

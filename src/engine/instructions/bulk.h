@@ -7,6 +7,9 @@
 #include "check/async.h"
 #include "engine/instructions/atomic.h"
 #include "engine/instructions/mbarrier.h"
+#include "engine/instructions/space.h"
+
+#define bulk_address_in_block address_in_rank
 
 // One lane's operation.
 typedef struct BulkCopy {
@@ -37,9 +40,6 @@ static inline bool region_is_defined(const Region *region, uint64_t address, uin
 static inline AccessKind bulk_write_kind(const BulkCopy *copy) {
     return copy->reduction.operation ? ACCESS_ATOMIC : ACCESS_WRITE;
 }
-
-// The shared address at the same place in the block of this rank.
-uint64_t bulk_address_in_block(uint64_t address, unsigned rank);
 
 // Gives the race check a box of a region, or units of shared memory. `values` are those of a write, or NULL.
 void bulk_judge_box(const BulkCopy *copy, const Region *region, uint64_t address, const Box *box, AccessKind kind,

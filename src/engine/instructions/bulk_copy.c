@@ -2,6 +2,7 @@
 
 #include "engine/checks/faults.h"
 #include "engine/instructions/bulk.h"
+#include "engine/instructions/space.h"
 #include "engine/rows.h"
 
 // A copy into global memory has no barrier, and its mask chooses bytes of each unit in place of blocks.
@@ -95,7 +96,7 @@ static const Op *run_bulk_copy(const Op *op, Warp *warp, uint8_t *registers, Lan
             copy_for_lane(copy, target, barrier);
         else
             FOR_EACH_BIT (rank, (uint16_t)lane32(op, registers, MASK, lane))
-                copy_for_lane(copy, bulk_address_in_block(target, rank), bulk_address_in_block(barrier, rank));
+                copy_for_lane(copy, address_in_rank(target, rank), address_in_rank(barrier, rank));
     }
     return op + 1;
 }

@@ -3,6 +3,7 @@
 #include "check/sync.h"
 #include "engine/checks/faults.h"
 #include "engine/instructions/mbarrier.h"
+#include "engine/instructions/space.h"
 #include "engine/memory/region.h"
 #include "engine/rows.h"
 #include "engine/state/cluster_order.h"
@@ -75,12 +76,6 @@ static void respond(const Op *op, Warp *warp, unsigned lane, uint64_t target, ui
     mbarrier_adjust(barrier, 0, -(int32_t)sizeof *response);
 }
 
-// The same place in the block of that rank.
-static uint64_t in_rank(uint64_t address, uint32_t rank) {
-    uint64_t field = (uint64_t)UINT32_MAX >> SHARED_RANK_SHIFT << SHARED_RANK_SHIFT;
-    return (address & ~field) | (uint64_t)(rank + 1) << SHARED_RANK_SHIFT;
-}
-
 // `detail` says whether every block of the cluster gets the answer.
 static const Op *run_try_cancel(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
     if (warp->block->refused_warps >> warp->index & 1)
@@ -91,7 +86,7 @@ static const Op *run_try_cancel(const Op *op, Warp *warp, uint8_t *registers, La
         uint64_t target = lane64(op, registers, 0, lane), barrier = lane64(op, registers, 1, lane);
         if (!op->detail) respond(op, warp, lane, target, barrier, &response);
         for (uint32_t rank = 0; op->detail && rank < warp_launch(warp)->cluster_blocks; rank++)
-            respond(op, warp, lane, in_rank(target, rank), in_rank(barrier, rank), &response);
+            respond(op, warp, lane, address_in_rank(target, rank), address_in_rank(barrier, rank), &response);
     }
     return op + 1;
 }

@@ -36,12 +36,10 @@ static const Op *run_isspacep(const Op *op, Warp *warp, uint8_t *registers, Lane
 }
 
 static const Op *run_mapa(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
-    const uint64_t field = (uint64_t)UINT32_MAX >> SHARED_RANK_SHIFT << SHARED_RANK_SHIFT;
     FOR_EACH_BIT (lane, mask) {
         uint64_t rank = min_u64(lane32(op, registers, 2, lane), MAX_CLUSTER_BLOCKS),
                  address = operand_read(op, registers, 1, lane);
-        operand_write(op, registers, 0, lane,
-                      (address & ~field) | (rank == warp->block->rank ? 0 : (rank + 1) << SHARED_RANK_SHIFT));
+        operand_write(op, registers, 0, lane, mapped_address(warp, address, rank));
     }
     return op + 1;
 }

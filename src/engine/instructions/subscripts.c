@@ -68,13 +68,13 @@ static const Op *run_subscript_test(const Op *op, Warp *warp, uint8_t *registers
 
 // Without optimisation an atomic is a call, and its address is the first argument.
 static bool passes_address_to_atomic(const PtxBody *body, const PtxInstruction *store) {
-    enum { MOST_ARGUMENTS = 4 };
+    enum { MAX_ARGUMENTS = 4 };
     const PtxOperand *parameter = store->operands;
     if (store->operation != PTX_OP_ST || ptx_space(store) != PTX_SPACE_PARAM || ptx_type_bits(store->types[0]) != 64 ||
         parameter->kind != PTX_OPERAND_ADDRESS || parameter->elements->kind != PTX_OPERAND_VARIABLE)
         return false;
     const PtxInstruction *call = store, *end = body->instructions + body->instruction_count;
-    while (call < end && call < store + MOST_ARGUMENTS && call->operation == PTX_OP_ST) call++;
+    while (call < end && call < store + MAX_ARGUMENTS && call->operation == PTX_OP_ST) call++;
     return call < end && call->operation == PTX_OP_CALL && call->operands[1].kind == PTX_OPERAND_FUNCTION &&
            call->operands[2].count && call->operands[2].elements->variable == parameter->elements->variable &&
            quirk_matches(QUIRK_ATOMIC_CALL, call->operands[1].function->name);

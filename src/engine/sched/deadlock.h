@@ -1,4 +1,4 @@
-// WordList a deadlock.
+// Puts a deadlock into words.
 #pragma once
 
 #include "engine/state/state.h"

@@ -1,5 +1,6 @@
 #include "engine/sched/explore.h"
 
+#include "base/clock.h"
 #include "engine/options.h"
 #include "engine/sched/deadlock.h"
 #include "engine/sched/launch.h"
@@ -10,14 +11,11 @@
 
 #include <inttypes.h>
 #include <string.h>
-#include <time.h>
-
-#define MILLISECOND UINT64_C(1000000)
 
 // Unless --explore is given, trials share a budget of processor time: a fixed sum, or a part of the run so far.
 enum { DEFAULT_TRIALS = 4, BUDGET_DIVISOR = 4, LARGE_LAUNCH = 1 << 18 /* threads */ };
-static const uint64_t fixed_budget = 400 * MILLISECOND, shortest_trial = 25 * MILLISECOND;
-static const uint64_t longest_trial = 250 * MILLISECOND, longest_asked_trial = 60000 * MILLISECOND;
+static const uint64_t fixed_budget = 400 * MILLISECONDS, shortest_trial = 25 * MILLISECONDS;
+static const uint64_t longest_trial = 250 * MILLISECONDS, longest_asked_trial = 60000 * MILLISECONDS;
 static const uint64_t default_room = (uint64_t)32 << 20, asked_room = (uint64_t)2 << 30;
 static uint64_t first_launch_at, spent;
 
@@ -34,12 +32,6 @@ typedef struct Exploration {
     uint64_t findings_before;
     bool may_have_had_help; // the launch itself has paused, so other work or the host may have changed memory
 } Exploration;
-
-static uint64_t processor_time(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return (uint64_t)now.tv_sec * 1000 * MILLISECOND + now.tv_nsec;
-}
 
 static bool is_asked_for(void) { return engine_options()->explore != EXPLORE_BY_BUDGET; }
 
@@ -96,8 +88,8 @@ static bool may_wait_for_others(const Launch *trial, const Sandbox *sandbox) {
 
 static LaunchState run_until(Launch *trial, const Sandbox *sandbox, uint64_t deadline) {
     LaunchState state;
-    do state = launch_advance(trial, MILLISECOND);
-    while (state == LAUNCH_RUNNING && !sandbox->has_overflowed && processor_time() < deadline);
+    do state = launch_advance(trial, MILLISECONDS);
+    while (state == LAUNCH_RUNNING && !sandbox->has_overflowed && thread_processor_nanoseconds() < deadline);
     if (state != LAUNCH_STALLED || !trial->parked || may_wait_for_others(trial, sandbox)) return state;
     deadlock_report(trial, trial->parked);
     return LAUNCH_DONE;
@@ -135,9 +127,9 @@ void explore_before_run(Launch *launch) {
     bool has_ended = true;
     for (uint64_t done = 0, limit; done < trials && has_ended && !exploration->findings.count; done++) {
         if (!(limit = time_for_trial(launch))) break;
-        uint64_t start = processor_time();
+        uint64_t start = thread_processor_nanoseconds();
         has_ended = run_trial(launch, exploration, launch->seed + done + 1, start + limit);
-        spent += processor_time() - start;
+        spent += thread_processor_nanoseconds() - start;
     }
     launch->kernel->is_beyond_trials = !has_ended;
     if (!has_ended && is_asked_for())

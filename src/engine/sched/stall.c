@@ -16,7 +16,7 @@
 
 // A loop may retry a timed wait for ever, so skipping has to end. A small launch can afford more tries. Each of the
 // last ones outlasts every wait, lest threads with short limits use up the tries of those with long ones.
-enum { LEAST_TRIES = 64, TRIES_OF_ONE_WARP = 1 << 16, LAST_TRIES = 256 };
+enum { MIN_TRIES = 64, TRIES_OF_ONE_WARP = 1 << 16, LAST_TRIES = 256 };
 
 // 0 if time can change nothing.
 static uint64_t next_step(const Launch *launch) {
@@ -33,7 +33,7 @@ uint64_t stall_due_step(const Launch *launch) {
 uint64_t stall_skipped_step(const Launch *launch) {
     uint64_t step = next_step(launch), warps = launch->resident * launch->cluster_blocks * launch->block_warps;
     if (!step) return 0;
-    uint64_t first_tries = max_u64(TRIES_OF_ONE_WARP / max_u64(warps, 1), LEAST_TRIES);
+    uint64_t first_tries = max_u64(TRIES_OF_ONE_WARP / max_u64(warps, 1), MIN_TRIES);
     if (launch->stall.tries >= first_tries + LAST_TRIES) return 0;
     return launch->stall.tries >= first_tries && !launch->stall.waited ? LONGEST_WAIT : step;
 }

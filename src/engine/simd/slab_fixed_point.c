@@ -4,7 +4,7 @@
 #include "engine/simd/slab_chunks.h"
 
 // With its largest exponent within these bounds, no unit or total of an operand's products leaves the normal floats.
-enum { LEAST_TOP = -36, MOST_TOP = 45 };
+enum { MIN_TOP = -36, MAX_TOP = 45 };
 enum { TOP_BIT = 14, TOTAL_BITS = 30, FEWEST_NUMBERS = 64, SUMS_AT_ONCE = 8 };
 
 static ALWAYS_INLINE float float_power(int exponent) {
@@ -43,7 +43,7 @@ static ALWAYS_INLINE int top_exponent(const Factors *factors, size_t count) {
 static ALWAYS_INLINE FixedPoint fit(const Factors *factors, size_t count, int16_t *integers) {
     int top = top_exponent(factors, count);
     uint32_t any = 1u << TOP_BIT;
-    if (top < LEAST_TOP || top > MOST_TOP || !count_units(factors->values, count, top - TOP_BIT, integers, &any))
+    if (top < MIN_TOP || top > MAX_TOP || !count_units(factors->values, count, top - TOP_BIT, integers, &any))
         return (FixedPoint){0};
     int spare = __builtin_ctz(any);
     return (FixedPoint){true, top - TOP_BIT + spare, TOP_BIT - spare};

@@ -17,7 +17,7 @@ enum { WORD_TERMS = 4 };
 enum { COLUMNS_AT_ONCE = SLAB_CHUNKS > 2 ? 1 : 2 };
 
 // The exponents of ordinary numbers other than zero. The least power of two itself is left out.
-enum { LEAST_FACTOR = -50, MOST_FACTOR = 60, LEAST_SUM = 2 * LEAST_FACTOR, MOST_SUM = 2 * MOST_FACTOR };
+enum { MIN_FACTOR = -50, MAX_FACTOR = 60, MIN_SUM = 2 * MIN_FACTOR, MAX_SUM = 2 * MAX_FACTOR };
 
 // A's byte is A_ZERO + e, and B's is B_ZERO - e. Their saturating difference is the product's biased exponent. For a
 // zero they are 0 and 255, which give 0.
@@ -107,7 +107,7 @@ static ALWAYS_INLINE bool find_exponents(const Factors *factors, bool is_a, uint
         uint8_t biased = numbers[i] >> FRACTION_BITS, raised = biased > least ? biased : least;
         bytes[i] = is_a ? (biased ? raised + (A_ZERO - BIAS) : 0) : (biased ? B_ZERO + BIAS - raised : UINT8_MAX);
     }
-    return are_ordinary(numbers, count, LEAST_FACTOR, MOST_FACTOR);
+    return are_ordinary(numbers, count, MIN_FACTOR, MAX_FACTOR);
 }
 
 static void prepare_b(Factors *b) {
@@ -173,7 +173,7 @@ static ALWAYS_INLINE void find_scales(OrdinaryPass pass, size_t count, bool in_h
     uint32_t inverse = (2 * BIAS + pass.kept_bits) << FRACTION_BITS;
     _Pragma("GCC unroll 1") for (size_t column = 0; column < COLUMNS_IN_BATCH; column++) {
         Chunk largest[SLAB_CHUNKS];
-        UNROLLED for (size_t i = 0; i < SLAB_CHUNKS; i++) largest[i] = (Chunk){0} + (BIAS + LEAST_SUM);
+        UNROLLED for (size_t i = 0; i < SLAB_CHUNKS; i++) largest[i] = (Chunk){0} + (BIAS + MIN_SUM);
         UNROLLED for (size_t word = 0; word < count / WORD_TERMS; word++) {
             Chunk of_b = in_every_lane(&pass.b_exponents[word]);
             UNROLLED for (size_t i = 0; i < SLAB_CHUNKS; i++) largest[i] =
@@ -356,10 +356,9 @@ static void multiply_floats(SlabProduct *product) {
             for (size_t i = 0; i < count; i++) sums[i] = f32_bits(f16_to_f32(sums[i]));
         SlabProduct rest = add_uncut(product, point, pairs, first, end - first);
         if (rest.columns && !is_prepared) is_ordinary = prepare_alignment(product, &a), is_prepared = true;
-        bool is_quick =
-            !rest.columns ||
-            (is_ordinary && are_ordinary(*rest.sums, (size_t)rest.columns * SLAB_ROWS, LEAST_SUM, MOST_SUM) &&
-             (product->kept_bits < USUAL_KEPT_BITS || totals_fit(&a, first, end)));
+        bool is_quick = !rest.columns ||
+                        (is_ordinary && are_ordinary(*rest.sums, (size_t)rest.columns * SLAB_ROWS, MIN_SUM, MAX_SUM) &&
+                         (product->kept_bits < USUAL_KEPT_BITS || totals_fit(&a, first, end)));
         if (!may_fault && (may_fault = !is_quick || product->type == PTX_F16))
             for (size_t i = 0; i < count; i++) before[i] = finiteness_of_float(f32_from_bits(sums[i]));
         if (!is_quick) {

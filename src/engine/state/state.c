@@ -1,7 +1,5 @@
 #include "engine/state/state.h"
 
-#include <time.h>
-
 void launch_fail(Launch *launch, CUresult result) {
     CUresult none = CUDA_SUCCESS;
     __atomic_compare_exchange_n(&launch->result, &none, result, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
@@ -11,10 +9,4 @@ void launch_fail(Launch *launch, CUresult result) {
 void launch_out_of_memory(Launch *launch) {
     if (!launch->result) finding_our_failure("out of memory while running %s", launch->shape.kernel);
     launch_fail(launch, CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES);
-}
-
-uint64_t monotonic_nanoseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * UINT64_C(1000000000) + now.tv_nsec;
 }

@@ -1,6 +1,7 @@
 #include "finding/python_stack.h"
 
 #include "base/map.h"
+#include "base/scan.h"
 #include "finding/stack/python_frames.h"
 
 #include <pthread.h>
@@ -57,7 +58,7 @@ static bool is_autograd_thread(void) {
     static const char prefix[] = "pt_autograd";
     static _Thread_local char name[16];
     if (!*name) prctl(PR_GET_NAME, name);
-    return !strncmp(name, prefix, strlen(prefix));
+    return starts_with(name, prefix);
 }
 
 static uint64_t backward_key(void) {

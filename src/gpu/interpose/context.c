@@ -1,4 +1,5 @@
 // The start and end of the driver, of contexts, and of the process.
+#include "base/clock.h"
 #include "finding/launch_counts.h"
 #include "gpu/interpose/borrowed_context.h"
 #include "gpu/interpose/context_state.h"

@@ -1,5 +1,6 @@
 #include "gpu/interpose/frameworks.h"
 
+#include "base/scan.h"
 #include "check/quirks.h"
 #include "finding/host_frames.h"
 #include "framework/libtorch.h"
@@ -18,8 +19,6 @@ enum { VTABLE_HEADER = 2, MAX_VTABLE = 256, OWN_VIRTUALS = 8 };
 static void *(*real_allocate)(void *result, void *self, size_t size);
 static void *(*real_raw_alloc)(void *self, size_t size);
 static void *(*real_raw_alloc_with_stream)(void *self, size_t size, CUstream stream);
-
-static bool starts_with(const char *text, const char *start) { return strncmp(text, start, strlen(start)) == 0; }
 
 bool is_launched_by_torch(void) {
     StackFrames stack;

@@ -1,10 +1,10 @@
 #include "gpu/monitor/host_map.h"
 
 #include "base/array.h"
+#include "base/clock.h"
 #include "base/file.h"
 
 #include <string.h>
-#include <time.h>
 
 enum { KEPT_NANOSECONDS = 50 * 1000 * 1000 };
 
@@ -15,12 +15,6 @@ typedef struct MappedRange {
 
 static ARRAY(MappedRange) segments;
 static uint64_t read_at;
-
-uint64_t monotonic_nanoseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000000000ull + now.tv_nsec;
-}
 
 // line = low "-" high " " permissions " " ... [path]
 static MappedRange parse_line(const char *line) {

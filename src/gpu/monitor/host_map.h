@@ -10,5 +10,3 @@ typedef enum MappingOwner { MAPPING_NONE, MAPPING_HOST, MAPPING_DRIVER } Mapping
 // Gives the extent too. Only one thread may call it. A result other than MAPPING_DRIVER is checked afresh unless it
 // was read after `requested_at`, by CLOCK_MONOTONIC.
 MappingOwner host_mapping_at(uint64_t address, uint64_t requested_at, Range *extent);
-
-uint64_t monotonic_nanoseconds(void);

@@ -1,5 +1,6 @@
 #include "gpu/monitor/monitor.h"
 
+#include "base/clock.h"
 #include "gpu/monitor/host_map.h"
 #include "gpu/monitor/requests.h"
 

@@ -2,6 +2,7 @@
 // row, and in messages.md another tool's message is a section and a library's status a row.
 #include "launcher/cli/commands.h"
 
+#include "base/scan.h"
 #include "base/spelling.h"
 #include "cuda/api/errors.h"
 #include "cuda/entry/error_words.h"
@@ -123,7 +124,7 @@ static void explain_messages(Text *out, const char *words) {
     static const char mark[] = "\n\nSeen as: ";
     for (const char *title = messages_page; (title = strstr(title, "\n## "));) {
         const char *phrases = strchr(title += strlen("\n## "), '\n');
-        if (strncmp(phrases, mark, strlen(mark)) != 0) continue;
+        if (!starts_with(phrases, mark)) continue;
         const char *body = strstr(phrases + strlen(mark), "\n\n");
         bool fits = false;
         for (const char *at = strchr(phrases, '`'); at < body; at = strchr(strchr(at + 1, '`') + 1, '`'))

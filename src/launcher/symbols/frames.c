@@ -1,7 +1,7 @@
 // From return addresses to source lines, and which of them are the user's.
+#include "base/scan.h"
 #include "launcher/symbols/internal.h"
 
-#include <ctype.h>
 #include <fnmatch.h>
 #include <limits.h>
 #include <stdio.h>
@@ -77,7 +77,7 @@ size_t unqualified_name(const char *function, const char **start) {
     const char *end = function + strlen(function);
     for (int depth = 0; end > function && (depth > 0 || end[-1] == '>'); end--)
         depth += (end[-1] == '>') - (end[-1] == '<');
-    for (*start = end; *start > function && (isalnum((unsigned char)(*start)[-1]) || (*start)[-1] == '_');) --*start;
+    for (*start = end; *start > function && is_in_identifier((*start)[-1]);) --*start;
     return end - *start;
 }
 

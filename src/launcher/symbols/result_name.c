@@ -3,6 +3,7 @@
 // The best witness is the variable that the call's out-pointer points into. Where DWARF has none (a member of an
 // object on the heap), the call's source text may. Either may turn out to be a wrapper's local that is only returned;
 // the name is then whatever the wrapper's caller assigns it to.
+#include "base/scan.h"
 #include "launcher/symbols/internal.h"
 
 #include <ctype.h>
@@ -19,13 +20,11 @@ typedef struct Naming {
     size_t owner; // the frame whose variable `name` is
 } Naming;
 
-static bool is_word(char c) { return isalnum((unsigned char)c) || c == '_'; }
-
 static const char *skip_spaces(const char *text) { return text + strspn(text, " \t\r\n"); }
 
 static void set_name(Naming *naming, const char *start, size_t length) {
     static const char this[] = "this->";
-    if (length > strlen(this) && strncmp(start, this, strlen(this)) == 0) {
+    if (length > strlen(this) && starts_with(start, this)) {
         start += strlen(this);
         length -= strlen(this);
     }
@@ -53,7 +52,7 @@ static void read_lines(const HostFrame *frame, uint32_t count, bool to_brace, Te
 // The next place where the word stands by itself.
 static const char *find_word(const char *text, const char *from, const char *word, size_t length) {
     for (const char *at = from; length && (at = memmem(at, strlen(at), word, length)); at++)
-        if ((at == text || !is_word(at[-1])) && !is_word(at[length])) return at;
+        if ((at == text || !is_in_identifier(at[-1])) && !is_in_identifier(at[length])) return at;
     return NULL;
 }
 
@@ -67,10 +66,10 @@ static size_t lvalue_length(const char *start) {
             depth--;
         else if (end[0] == '-' && end[1] == '>')
             end++;
-        else if (!depth && !is_word(*end) && *end != '.')
+        else if (!depth && !is_in_identifier(*end) && *end != '.')
             break;
     }
-    return end - start <= LONGEST_NAME && is_word(*start) && !isdigit((unsigned char)*start) ? end - start : 0;
+    return end - start <= LONGEST_NAME && is_in_identifier(*start) && !isdigit((unsigned char)*start) ? end - start : 0;
 }
 
 // Takes x from "&x" in the statement, if only one argument has its address taken, or `first` and it is the first.
@@ -205,7 +204,7 @@ static bool name_from_caller(Naming *naming, size_t index) {
     Text line = {0};
     read_lines(&frame->shown, 1, false, &line);
     const char *text = text_string(&line), *call = find_word(text, text, word, length);
-    bool passes_on = strncmp(skip_spaces(text), "return", strlen("return")) == 0 || strstr(text, "{ return ");
+    bool passes_on = starts_with(skip_spaces(text), "return") || strstr(text, "{ return ");
     bool is_ambiguous = call && find_word(text, call + length, word, length);
     if (is_ambiguous || (!passes_on && !(call && name_from_assignment(naming, text, call))))
         if (!name_from_declaration(naming, frame) && !naming->frames.items[naming->owner].shown.is_users)

@@ -1,7 +1,7 @@
 // The reader's life, its requests, and demangling.
+#include "base/scan.h"
 #include "launcher/symbols/internal.h"
 
-#include <ctype.h>
 #include <libiberty/demangle.h>
 #include <string.h>
 
@@ -41,7 +41,7 @@ void symbols_answer(Symbols *symbols, FieldReader *fields, Text *answer) {
 // Under -rdc, nvcc makes a static name unique as __nv_static_LENGTH_ID_NAME.
 static const char *without_static_prefix(const char *name) {
     static const char prefix[] = "__nv_static_";
-    if (strncmp(name, prefix, strlen(prefix)) != 0) return name;
+    if (!starts_with(name, prefix)) return name;
     char *id;
     size_t length = strtoul(name + strlen(prefix), &id, 10);
     return length && length < strlen(id) && length + 2 < strlen(id) ? id + length + 2 : name;
@@ -51,8 +51,8 @@ static const char *without_static_prefix(const char *name) {
 static void remove_namespaces(char *name, const char *word) {
     for (char *start = name; (start = strstr(start, word));) {
         char *end = start + strlen(word);
-        while (isalnum((unsigned char)*end) || *end == '_') end++;
-        if (strncmp(end, "::", 2) == 0 && (start == name || !(isalnum((unsigned char)start[-1]) || start[-1] == '_')))
+        while (is_in_identifier(*end)) end++;
+        if (strncmp(end, "::", 2) == 0 && (start == name || !is_in_identifier(start[-1])))
             memmove(start, end + 2, strlen(end + 2) + 1);
         else
             start = end;

@@ -1,11 +1,11 @@
 // Drives all of the PTX layer over one input, for the fuzzers and for the test that replays what they found.
 #pragma once
 
+#include "print_instruction.h"
 #include "ptx/cubin.h"
 #include "ptx/debug.h"
 #include "ptx/fatbin.h"
 #include "ptx/needs.h"
-#include "ptx/print.h"
 
 #include <string.h>
 
@@ -19,7 +19,7 @@ static inline void exercise_function(const PtxFunction *function) {
     if (!body) require_message(&error);
     Text text = {0};
     for (size_t i = 0; body && i < body->instruction_count; i++) {
-        ptx_print_instruction(&text, body, &body->instructions[i]);
+        print_instruction(&text, body, &body->instructions[i]);
         ptx_instruction_need(function, &body->instructions[i]);
     }
     const PtxFrameVariable *variables;

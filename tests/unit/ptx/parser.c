@@ -1,11 +1,12 @@
 #include "support.h"
 
+#include "../../fuzz/ptx/print_instruction.h"
 #include "ptx/debug.h"
 #include "ptx/needs.h"
 
 static void assert_prints(const PtxBody *body, size_t index, const char *expected) {
     Text text = {0};
-    ptx_print_instruction(&text, body, &body->instructions[index]);
+    print_instruction(&text, body, &body->instructions[index]);
     assert_string_equal(text_string(&text), expected);
     text_free(&text);
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "ptx/print.h"
 #include "ptx/ptx.h"
 
 #include <setjmp.h>

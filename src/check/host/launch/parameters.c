@@ -5,6 +5,7 @@
 #include "check/host/internal.h"
 
 #include "base/map.h"
+#include "base/scan.h"
 
 #include <math.h>
 #include <string.h>
@@ -220,7 +221,7 @@ static void warn_of_precision(const PtxFunction *kernel, size_t index, const Hos
                         : strcmp(pointer->type_name, "double *") == 0 ? "float"
                                                                       : NULL;
     Text type = {0}, words = {0};
-    if (other && parameter_type_name(&type, kernel, index) && strncmp(text_string(&type), other, strlen(other)) == 0 &&
+    if (other && parameter_type_name(&type, kernel, index) && starts_with(text_string(&type), other) &&
         (strcmp(type.bytes + strlen(other), "*") == 0 || strcmp(type.bytes + strlen(other), " const*") == 0)) {
         text_printf(&words, "passes ");
         describe_part(&words, object, pointer);

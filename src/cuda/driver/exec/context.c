@@ -1,7 +1,7 @@
 // A context that can take work: its streams, its limits, and waiting for it.
 #include "cuda/driver/exec/capture.h"
 
-enum { MAX_STACK = 512 << 10, LEAST_HEAP = 4 << 20, HEAP_UNIT = 64 << 10 };
+enum { MAX_STACK = 512 << 10, MIN_HEAP = 4 << 20, HEAP_UNIT = 64 << 10 };
 
 static unsigned active_counts[MAX_DEVICES];
 static uint64_t last_id;
@@ -94,7 +94,7 @@ CUresult cuCtxSetLimit(CUlimit limit, size_t value) {
     if (limit == CU_LIMIT_MALLOC_HEAP_SIZE && value > device_profile()->memory)
         return call_fail(CUDA_ERROR_OUT_OF_MEMORY, KIND_API_ERROR, SEVERITY_WARNING,
                          "a heap of %zu bytes is larger than the card's memory", value);
-    if (limit == CU_LIMIT_MALLOC_HEAP_SIZE) value = round_up(max_u64(value, LEAST_HEAP), HEAP_UNIT);
+    if (limit == CU_LIMIT_MALLOC_HEAP_SIZE) value = round_up(max_u64(value, MIN_HEAP), HEAP_UNIT);
     if (limit == CU_LIMIT_STACK_SIZE) value = round_up(value, 16);
     Context *context = context_current();
     if (limit == CU_LIMIT_STACK_SIZE) result = context_wait_in_passing(context);

@@ -184,9 +184,9 @@ static bool has_no_child(pid_t thread, UNUSED void *unused) {
 
 // Ours are the files that we name, and the two views of pinned and managed memory, which are alike in size.
 static bool is_private_or_ours(const HostMapping *mapping, UNUSED void *unused) {
-    enum { LEAST_VIEW_BITS = 35 };
+    enum { MIN_VIEW_BITS = 35 };
     return !mapping->is_shared || !mapping->is_writable || strstr(mapping->name, "/memfd:warpcheck") ||
-           allocation_space_holds(mapping->range.low) || (mapping->range.high - mapping->range.low) >> LEAST_VIEW_BITS;
+           allocation_space_holds(mapping->range.low) || (mapping->range.high - mapping->range.low) >> MIN_VIEW_BITS;
 }
 
 bool host_memory_is_shared(void) {

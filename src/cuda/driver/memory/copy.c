@@ -334,10 +334,10 @@ bool copy_node_may_become(const Operation *before, const Operation *after) {
            is_same_region(old->from, new->from);
 }
 
-static CUmemorytype side_type(const CopySide *side, CUarray array) {
+CUmemorytype copy_memory_type(Claim claim, const void *array) {
     if (array) return CU_MEMORYTYPE_ARRAY;
-    if (side->claim == CLAIM_ANY) return CU_MEMORYTYPE_UNIFIED;
-    return side->claim == CLAIM_HOST ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+    if (claim == CLAIM_ANY) return CU_MEMORYTYPE_UNIFIED;
+    return claim == CLAIM_HOST ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
 }
 
 static uint64_t side_address(const CopySide *side, bool host) {
@@ -351,7 +351,7 @@ void copy_node_parameters(const Operation *operation, CUDA_MEMCPY3D *parameters)
     *parameters = (CUDA_MEMCPY3D){.srcXInBytes = from->x,
                                   .srcY = from->y,
                                   .srcZ = from->z,
-                                  .srcMemoryType = side_type(from, request->from_array),
+                                  .srcMemoryType = copy_memory_type(from->claim, request->from_array),
                                   .srcHost = (void *)side_address(from, true),
                                   .srcDevice = side_address(from, false),
                                   .srcArray = request->from_array,
@@ -360,7 +360,7 @@ void copy_node_parameters(const Operation *operation, CUDA_MEMCPY3D *parameters)
                                   .dstXInBytes = to->x,
                                   .dstY = to->y,
                                   .dstZ = to->z,
-                                  .dstMemoryType = side_type(to, request->to_array),
+                                  .dstMemoryType = copy_memory_type(to->claim, request->to_array),
                                   .dstHost = (void *)side_address(to, true),
                                   .dstDevice = side_address(to, false),
                                   .dstArray = request->to_array,

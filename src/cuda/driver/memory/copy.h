@@ -14,6 +14,7 @@ typedef struct CopyRequest {
 
 MUST_CHECK CUresult copy_submit(const CopyRequest *request, CUstream stream);
 MUST_CHECK CUresult copy_linear(CopySide to, CopySide from, size_t size, CUstream stream);
+CUmemorytype copy_memory_type(Claim claim, const void *array);
 MUST_CHECK CUresult copy_described(const CUDA_MEMCPY3D *parameters, unsigned dimensions, CUstream stream);
 MUST_CHECK CUresult fill_submit(Copy box, uint32_t value, unsigned element_size, CUstream stream);
 

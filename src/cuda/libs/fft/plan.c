@@ -308,12 +308,7 @@ cufftResult cufftGetProperty(libraryPropertyType type, int *value) {
     return status_of(library_property(version(), type, value));
 }
 
-// Its minor version has one digit.
-cufftResult cufftGetVersion(int *value) {
-    CUresult result = CHECK_OUT(value);
-    if (!result) *value = version() / 10000 * 1000 + version() % 10000;
-    return status_of(result);
-}
+cufftResult cufftGetVersion(int *value) { return status_of(library_short_version(version(), value)); }
 
 #define STATUS(cause, name) \
     { cause, CUFFT_##name, "CUFFT_" #name }

@@ -1,5 +1,6 @@
 // NVML, which answers from the profile. Like NVIDIA's it sees every device, whatever CUDA_VISIBLE_DEVICES says, and
 // does not start CUDA, so a program may ask it and then fork.
+#include "base/scan.h"
 #include "cuda/driver/memory/memory.h"
 #include "cuda/libs/nvml/nvml_api.h"
 #include "model/visible_devices.h"
@@ -238,7 +239,7 @@ static CUresult answer(const struct NvmlQuery *query, va_list arguments) {
 
 static bool call_routine(const char *name, va_list arguments, CUresult *result) {
     static const char prefix[] = "nvmlDeviceGet";
-    for (size_t i = 0; strncmp(name, prefix, strlen(prefix)) == 0 && i < COUNT_OF(queries); i++) {
+    for (size_t i = 0; starts_with(name, prefix) && i < COUNT_OF(queries); i++) {
         if (fnmatch(queries[i].name, name + strlen(prefix), 0)) continue;
         *result = answer(&queries[i], arguments);
         return true;

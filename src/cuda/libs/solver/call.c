@@ -1,6 +1,7 @@
 // Reads a call of a cuSOLVER routine by its row in the table, checks its values, and queues it.
 #include "cuda/libs/solver/solver.h"
 
+#include "base/scan.h"
 #include "host/x86_64/gate.h"
 
 #include <ctype.h>
@@ -258,7 +259,7 @@ static CUresult call_row(const SolverRoutine *routine, const ElementType *type, 
 
 bool solver_call_routine(const char *name, va_list arguments, CUresult *result) {
     static const char prefix[] = "cusolverDn";
-    if (strncmp(name, prefix, strlen(prefix)) != 0) return false;
+    if (!starts_with(name, prefix)) return false;
     name += strlen(prefix);
     size_t length = strcspn(name, "_");
     const ElementType *type = strchr("SDCZ", *name) ? element_type_lettered(*name) : NULL;

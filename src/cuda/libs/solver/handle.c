@@ -92,11 +92,7 @@ cusolverStatus_t cusolverGetProperty(libraryPropertyType type, int *value) {
     return status_of(library_property(VERSION, type, value));
 }
 
-cusolverStatus_t cusolverGetVersion(int *version) {
-    CUresult result = CHECK_OUT(version);
-    if (!result) *version = VERSION / 10000 * 1000 + VERSION % 10000;
-    return status_of(result);
-}
+cusolverStatus_t cusolverGetVersion(int *version) { return status_of(library_short_version(VERSION, version)); }
 
 #define STATUS(cause, name, meaning) \
     { cause, CUSOLVER_STATUS_##name, "CUSOLVER_STATUS_" #name, meaning }

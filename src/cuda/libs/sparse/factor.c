@@ -1,4 +1,5 @@
 // csrilu02 and csric02: the LU and Cholesky factors of a CSR matrix, kept to its own pattern.
+#include "base/scan.h"
 #include "cuda/libs/sparse/sparse.h"
 
 #include <math.h>
@@ -140,8 +141,8 @@ static CUresult set_boost(const ElementType *type, va_list arguments) {
 }
 
 bool sparse_factor_routine(const char *name, const ElementType *type, va_list arguments, CUresult *result) {
-    bool is_lu = !strncmp(name, "csrilu02", strlen("csrilu02"));
-    if (!is_lu && strncmp(name, "csric02", strlen("csric02")) != 0) return false;
+    bool is_lu = starts_with(name, "csrilu02");
+    if (!is_lu && !starts_with(name, "csric02")) return false;
     const char *step = name + strcspn(name, "_");
     *result = strcmp(step, "_numericBoost") != 0 ? call_step(is_lu ? &lu_type : &cholesky_type, step, type, arguments)
                                                  : set_boost(type, arguments);

@@ -39,9 +39,7 @@ cusparseStatus_t cusparseGetProperty(libraryPropertyType type, int *value) {
 }
 
 cusparseStatus_t cusparseGetVersion(UNUSED cusparseHandle_t handle, int *version) {
-    CUresult result = CHECK_OUT(version);
-    if (!result) *version = VERSION / 10000 * 1000 + VERSION % 10000;
-    return sparse_status(result);
+    return sparse_status(library_short_version(VERSION, version));
 }
 
 const char *cusparseGetErrorName(cusparseStatus_t status) {

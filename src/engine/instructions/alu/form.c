@@ -1,6 +1,7 @@
 #include "engine/instructions/alu/form.h"
 
 #include "engine/checks/taint.h"
+#include "engine/rows.h"
 #include "host/x86_64/float_mode.h"
 
 // Whether `name` is one of the alternatives of the pattern's word that starts at `word`.
@@ -146,24 +147,12 @@ NOINLINE const Op *alu_run_directed(Handler *handler, const Op *op, Warp *warp, 
     return next;
 }
 
-static uint64_t read_lane(const void *row, unsigned bits, unsigned lane) {
-    if (bits == 1) return *(const LaneMask *)row >> lane;
-    return bits == 64 ? ((const uint64_t *)row)[lane] : ((const uint32_t *)row)[lane];
-}
-
-static void write_lane(void *row, unsigned bits, unsigned lane, uint64_t value) {
-    if (bits == 1)
-        *(LaneMask *)row = (*(LaneMask *)row & ~(1u << lane)) | (LaneMask)(value & 1) << lane;
-    else if (bits == 64)
-        ((uint64_t *)row)[lane] = value;
-    else
-        ((uint32_t *)row)[lane] = (uint32_t)value;
-}
-
 const Op *alu_run_by_lane(LaneFunction *function, const Op *op, uint8_t *registers, LaneMask mask) {
     unsigned outputs = op->info->outputs, count = op->info->count, bits[OP_OPERANDS] = {0};
     bool is_signed[OP_OPERANDS];
+    RowClass classes[OP_OPERANDS] = {0};
     for (unsigned i = 0; i < count; i++) {
+        classes[i] = row_class_of(op->info->types[i]);
         bits[i] = ptx_type_bits(op->info->types[i]);
         is_signed[i] = type_is_signed(op->info->types[i]);
     }
@@ -171,10 +160,10 @@ const Op *alu_run_by_lane(LaneFunction *function, const Op *op, uint8_t *registe
         uint64_t inputs[OP_OPERANDS] = {0};
         for (unsigned i = outputs; i < count; i++)
             inputs[i - outputs] =
-                extend_bits(read_lane(op_input(op, registers, i), bits[i], lane), bits[i], is_signed[i]);
+                extend_bits(row_read(op_input(op, registers, i), classes[i], lane), bits[i], is_signed[i]);
         uint64_t result = function(op, inputs);
         for (unsigned i = 0, shift = 0; i < outputs; shift += bits[i++])
-            write_lane(op_output(op, registers, i), bits[i], lane, result >> shift);
+            row_write(op_output(op, registers, i), classes[i], lane, result >> shift);
     }
     return op + 1;
 }

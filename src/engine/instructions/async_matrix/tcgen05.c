@@ -7,6 +7,7 @@
 #include "engine/instructions/async_matrix/tensor_memory.h"
 #include "engine/instructions/collective.h"
 #include "engine/instructions/mbarrier.h"
+#include "engine/instructions/space.h"
 #include "engine/memory/region.h"
 #include "engine/rows.h"
 #include "engine/state/warp.h"
@@ -185,12 +186,6 @@ void lower_tcgen05_allocation(Builder *builder, const PtxInstruction *instructio
     lower_op(builder, IR_EFFECT, allocates ? run_alloc : count ? run_dealloc : run_relinquish, 0, terms, 0, count);
 }
 
-// The same place in the shared memory of the block with this rank.
-static uint64_t address_in_block(const Warp *warp, uint64_t address, uint64_t rank) {
-    const uint64_t field = (uint64_t)UINT32_MAX >> SHARED_RANK_SHIFT << SHARED_RANK_SHIFT;
-    return (address & ~field) | (rank == warp->block->rank ? 0 : (rank + 1) << SHARED_RANK_SHIFT);
-}
-
 // The operands are the barrier, and perhaps the ranks of the blocks that have one there.
 static const Op *run_commit(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
     bool multicasts = op->info->count > 1;
@@ -198,7 +193,7 @@ static const Op *run_commit(const Op *op, Warp *warp, uint8_t *registers, LaneMa
         uint64_t address = warp_launch(warp)->windows + lane32(op, registers, 0, lane);
         FOR_EACH_BIT (rank, multicasts ? (uint16_t)lane32(op, registers, 1, lane) : 1) {
             Mbarrier barrier;
-            if (!mbarrier_find(warp, op, lane, multicasts ? address_in_block(warp, address, rank) : address, &barrier))
+            if (!mbarrier_find(warp, op, lane, multicasts ? mapped_address(warp, address, rank) : address, &barrier))
                 continue;
             if (warp->block->races)
                 race_async_commit_to_barrier(warp->block->races, warp->index, lane, barrier.owner->races,
@@ -255,7 +250,7 @@ static const Op *run_pair_mask(const Op *op, Warp *warp, uint8_t *registers, Lan
         uint32_t value = lane32(op, registers, 1, lane), result = value & op->detail;
         Region region;
         if (region_in_shared(warp, value, &region))
-            result = address_in_block(warp, value & (op->detail | PAIR_BIT), region.owner->rank & ~1u);
+            result = mapped_address(warp, value & (op->detail | PAIR_BIT), region.owner->rank & ~1u);
         operand_write(op, registers, 0, lane, result);
     }
     return op + 1;

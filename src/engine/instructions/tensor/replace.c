@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-enum { PART = MAX_PAYLOAD_BYTES, PARTS = TENSOR_MAP_BYTES / PART };
+enum { PART = MAX_PAYLOAD_BYTES };
 
 typedef struct MapField {
     PtxModifier name;
