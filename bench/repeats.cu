@@ -94,6 +94,28 @@ __global__ void shuffle(unsigned *values, unsigned mask) {
     values[own_index()] = value;
 }
 
+// Some of the block wait at another barrier.
+__global__ void meet(unsigned *values, unsigned threads) {
+    unsigned value = values[own_index()];
+    for (unsigned round = 0; round < ROUNDS; round++) {
+        if (threadIdx.x < threads) {
+            value = value * 3 + round;
+            __syncthreads();
+        } else {
+            asm volatile("bar.sync 0; // elsewhere");
+            value ^= value >> 3;
+        }
+    }
+    values[own_index()] = value;
+}
+
+// The values are used as indices.
+__global__ void look_up(const unsigned *from, const unsigned *table, unsigned *to) {
+    unsigned sum = 0;
+    for (unsigned round = 0; round < ROUNDS; round++) sum += table[from[(own_index() + round * THREADS) % COUNT] % 1024];
+    to[own_index()] = sum;
+}
+
 namespace {
 
 template <class T = unsigned> T *allocate(size_t count) {
@@ -103,13 +125,14 @@ template <class T = unsigned> T *allocate(size_t count) {
 }
 
 // A small buffer is too small for the kernel, and a blank one has never been written.
-unsigned *values, *bins, *small, *blank, *large;
+unsigned *values, *bins, *small, *blank, *freed, *large;
 
 void prepare() {
     std::vector<unsigned> host(COUNT);
     for (unsigned i = 0; i < COUNT; i++) host[i] = scramble(i);
     values = allocate(COUNT), bins = allocate(1024), small = allocate(COUNT / 2), blank = allocate(COUNT);
     large = allocate(COUNT * ROUNDS);
+    CHECK(cudaFree(freed = allocate(COUNT)));
     CHECK(cudaMemcpy(values, host.data(), COUNT * sizeof *values, cudaMemcpyHostToDevice));
     CHECK(cudaMemset(bins, 0, 1024 * sizeof *bins));
     CHECK(cudaMemset(small, 0, COUNT / 2 * sizeof *small));
@@ -138,10 +161,16 @@ const std::map<std::string, void (*)(bool)> bugs = {
     {"stream-race", streams},
     {"edge-read", [](bool mended) { EITHER(edge)(values); }},
     {"bad-reads", [](bool mended) { add_up GRID(mended ? values : small, large); }},
+    {"bad-indices", [](bool mended) { look_up GRID(mended ? values : small, bins, large); }},
+    {"freed", [](bool mended) { add_up GRID(mended ? values : freed, large); }},
+    {"null", [](bool mended) { add_up GRID(mended ? values : nullptr, large); }},
+    {"misaligned", [](bool mended) { add_up GRID((unsigned *)((char *)values + !mended), large); }},
     {"bad-writes", [](bool mended) { spread GRID(mended ? large : values); }},
     {"never-written", [](bool mended) { keep_odd GRID(mended ? values : blank, large); }},
+    {"never-summed", [](bool mended) { add_up GRID(mended ? values : blank, large); }},
     {"nan", [](bool mended) { roots GRID(values, (float *)large, mended ? 1 : -1000); }},
     {"warp-mask", [](bool mended) { shuffle GRID(values, mended ? ~0u : ~0u >> 2); }},
+    {"barrier", [](bool mended) { meet GRID(values, mended ? THREADS : THREADS / 2); }},
     {"bad-call", calls}};
 
 } // namespace

@@ -59,6 +59,13 @@ void fault_group_add_access(FaultGroup *group, const BadAccess *access, bool is_
     kept->highest = highest - shift;
 }
 
+void fault_group_widen(FaultGroup *group, uint64_t offset) {
+    BadAccess *kept = &group->access;
+    uint64_t address = kept->object.address + offset;
+    if (is_below(&kept->object, address, kept->lowest)) kept->lowest = address;
+    if (is_below(&kept->object, kept->highest, address)) kept->highest = address;
+}
+
 static int by_first_block(const void *left, const void *right) {
     const FaultGroup *a = *(FaultGroup *const *)left, *b = *(FaultGroup *const *)right;
     uint64_t first = a->access.thread_set.first_block, second = b->access.thread_set.first_block;

@@ -32,6 +32,9 @@ FaultGroup *fault_group_for_finding(FaultGroups *groups, FindingKind kind, Sever
 // Adds an access once its thread is counted. `is_first` is what thread_set_add gave.
 void fault_group_add_access(FaultGroup *group, const BadAccess *access, bool is_first);
 
+// Takes in one more address, given as an offset from its object.
+void fault_group_widen(FaultGroup *group, uint64_t offset);
+
 // Puts the groups in the order in which one worker would have come upon them.
 void fault_groups_sort(FaultGroups *groups);
 

@@ -3,6 +3,7 @@
 #include "check/race/compact_table.h"
 #include "check/race/filtering.h"
 #include "check/race/judge.h"
+#include "check/race/repeats.h"
 
 enum { FIRST_CHUNK = 64, LONGEST_CHUNK = 32 << 10 };
 
@@ -21,6 +22,7 @@ static void set_mode(RaceShadow *shadow, uint8_t mode) { __atomic_store_n(&shado
 
 // Brings unordered work that could conflict with this class into the tables. Gives whether there is any.
 static bool flush_unordered(RaceShadow *shadow, const RaceLaunch *launch, AccessClasses classes) {
+    if (repeats_mute_streams_locked(shadow, launch)) return false;
     AccessClasses recorded = shadow_flush_unordered_locked(shadow, launch->info.work, classes, 0, UINT64_MAX);
     if (!(recorded & classes)) return false;
     __atomic_store_n(&shadow->has_unordered_work, true, __ATOMIC_RELAXED);

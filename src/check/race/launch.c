@@ -144,6 +144,7 @@ void race_block_destroy(RaceBlock *block) {
     async_destroy(block);
     shared_destroy(block);
     own_log_free(&block->own_log);
+    free(block->repeats);
     free(block->compact_ways);
     free(block->muted.sites);
     free(block);

@@ -6,19 +6,20 @@
 // An owner word, from the top: its version, a warp, a lane of that warp, how any warp has touched the granule since the
 // barrier, and how that warp has since its lanes last met. A warp or a lane has a flag for "and others". A way of
 // touching is a bit for reads and a bit for atomics, and a write is both: different threads conflict when both bits are
-// set.
+// set. Lanes have a third, which accesses leave clear if their lanes are known to count on lockstep.
 enum {
-    LANE_WAYS = 3,
+    NOT_IN_STEP = 1 << 4,
+    LANE_WAYS = 3 | NOT_IN_STEP,
     WARP_WAYS = 3 << 2,
     WAYS = LANE_WAYS | WARP_WAYS,
-    LANE_SHIFT = 4,
+    LANE_SHIFT = 5,
     OTHER_LANES = WARP_SIZE << LANE_SHIFT,
     LANE_FIELD = 2 * OTHER_LANES - (1 << LANE_SHIFT),
-    OWNER_WARP_SHIFT = 10,
+    OWNER_WARP_SHIFT = 11,
     OTHER_WARPS = 32 << OWNER_WARP_SHIFT,
     WARP_FIELD = 2 * OTHER_WARPS - (1 << OWNER_WARP_SHIFT),
-    VERSION_SHIFT = 16,
-    LAST_VERSION = UINT16_MAX,
+    VERSION_SHIFT = 17,
+    LAST_VERSION = INT16_MAX,
 };
 
 // It has no branches, so that it can be done for many granules at once.
@@ -120,14 +121,15 @@ static NOINLINE bool refine(OwnerFilter *filter, unsigned granule_log) {
     return true;
 }
 
-bool owner_filter_add(OwnerFilter *filter, const Access *access, AccessKind kind, unsigned warp, uint32_t syncs) {
-    static const uint32_t ways[] = {[ACCESS_READ] = 0x5, [ACCESS_ATOMIC] = 0xa, [ACCESS_WRITE] = WAYS};
+bool owner_filter_add(OwnerFilter *filter, const Access *access, AccessKind kind, unsigned warp, uint32_t syncs,
+                      bool is_in_step) {
+    static const uint32_t ways[] = {[ACCESS_READ] = 0x5, [ACCESS_ATOMIC] = 0xa, [ACCESS_WRITE] = 0xf};
     unsigned size_log = __builtin_ctz(access->size);
     if (UNLIKELY(!filter->granules || size_log < filter->granule_log) && !refine(filter, size_log)) return true;
     // When versions run out, a __syncwarp goes unnoticed.
     uint32_t version = min_u64((uint64_t)filter->first_version + syncs, LAST_VERSION);
     if (version > filter->last_version) filter->last_version = version;
-    uint32_t own = version << VERSION_SHIFT | warp << OWNER_WARP_SHIFT | ways[kind];
+    uint32_t own = version << VERSION_SHIFT | warp << OWNER_WARP_SHIFT | ways[kind] | (is_in_step ? 0 : NOT_IN_STEP);
     uint32_t void_below = filter->first_version << VERSION_SHIFT;
     ASSERT(filter->first_version <= version && access_bounds(access).high <= filter->size + access->size);
     if (access->shape == SHAPE_UNIFORM) return own_point(filter, access, access->mask, own, void_below);

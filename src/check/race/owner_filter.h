@@ -17,7 +17,8 @@ typedef struct OwnerFilter {
 
 // Adds a warp's access, of which only the place counts, and gives whether the access could race. `syncs` rises, from 0
 // at the barrier, when all the warp's lanes have met.
-bool owner_filter_add(OwnerFilter *filter, const Access *access, AccessKind kind, unsigned warp, uint32_t syncs);
+bool owner_filter_add(OwnerFilter *filter, const Access *access, AccessKind kind, unsigned warp, uint32_t syncs,
+                      bool is_in_step);
 
 void owner_filter_after_barrier(OwnerFilter *filter);
 void owner_filter_free(OwnerFilter *filter);

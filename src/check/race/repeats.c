@@ -5,6 +5,7 @@
 // How many accesses must race with nothing new. While some threads are unmarked, it is enough for a whole slice of one
 // warp, so that the others have run.
 enum { PATIENCE_WHEN_ALL_MARKED = 1 << 7, PATIENCE = 1 << 13 };
+enum { PATIENCE_FOR_STREAMS = 1 << 10 }; // lanes
 
 struct RepeatedBug {
     uint64_t thread_map, block_map;
@@ -46,20 +47,52 @@ static bool is_settled(const RepeatedBug *bug, const RaceLaunch *launch) {
 void repeats_begin_block(RaceBlock *block) {
     MutedSites *muted = &block->muted;
     uint64_t cell = map_cell(block->agent - block->launch->first, block->launch->blocks);
-    muted->filter = 0;
+    muted->filter = muted->lockstep_filter = 0;
     FOR_EACH_BIT (place, muted->used) {
         const RepeatedBug *bug = muted->sites[place].bug;
-        if (load(&bug->block_map) & cell && is_settled(bug, block->launch)) muted->filter |= (uint64_t)1 << place;
+        if (load(&bug->block_map) & cell && is_settled(bug, block->launch))
+            *(muted->sites[place].is_lockstep ? &muted->lockstep_filter : &muted->filter) |= (uint64_t)1 << place;
     }
 }
 
 static void add_site(RaceBlock *block, RepeatedBug *bug, const Race *race, Site site) {
     MutedSites *muted = &block->muted;
     const SharedVariable *variable = race->allocation ? NULL : race_variable_at(&block->launch->info, race->offset);
-    if (!race->allocation && !variable) return;
-    muted->sites[site % MUTED_SITES] = (MutedSite){site, race->allocation, variable ? variable->offset : 0,
-                                                   variable ? variable->size : UINT64_MAX, bug};
+    bool is_lockstep = race->cause == CAUSE_LOCKSTEP;
+    if ((!race->allocation && !variable) || (is_lockstep && muted->filter & site_bit(site))) return;
+    muted->sites[site % MUTED_SITES] =
+        (MutedSite){site, race->allocation, variable ? variable->offset : 0, variable ? variable->size : UINT64_MAX,
+                    bug,  is_lockstep};
     muted->used |= site_bit(site);
+}
+
+static void list_muting(RaceLaunch *launch) {
+    if (first_time(&launch->has_listed_repeats))
+        finding_unchecked("further repeats of a race in %s, so its count is too low", launch->info.kernel);
+}
+
+static uint64_t caller_of(const RaceLaunch *launch) {
+    return hash_string(launch->info.work->stack, launch->info.kernel) | 1;
+}
+
+bool repeats_mute_streams_locked(const RaceShadow *shadow, const RaceLaunch *launch) {
+    for (size_t i = 0; i < MUTED_CALLERS && shadow->muted_callers[i]; i++)
+        if (shadow->muted_callers[i] == caller_of(launch)) return true;
+    return false;
+}
+
+void repeats_note_stream_race(RaceBlock *block, const RepeatedRace *repeat, const Race *race) {
+    RaceShadow *shadow = __atomic_load_n(&race->allocation->races, __ATOMIC_ACQUIRE);
+    if (!shadow || !repeat->count || repeat->count % PATIENCE_FOR_STREAMS) return;
+    pthread_mutex_lock(&shadow->lock);
+    if (!repeats_mute_streams_locked(shadow, block->launch)) {
+        memmove(shadow->muted_callers + 1, shadow->muted_callers, (MUTED_CALLERS - 1) * sizeof(uint64_t));
+        shadow->muted_callers[0] = caller_of(block->launch);
+    }
+    if (shadow->current_launch == block->launch->first)
+        __atomic_store_n(&shadow->has_unordered_work, false, __ATOMIC_RELAXED);
+    pthread_mutex_unlock(&shadow->lock);
+    list_muting(block->launch);
 }
 
 void repeats_note(RaceBlock *block, const RepeatedRace *repeat, const Race *race) {
@@ -74,10 +107,10 @@ void repeats_note(RaceBlock *block, const RepeatedRace *repeat, const Race *race
         return;
     }
     uint64_t sites = site_bit(race->later.site) | site_bit(race->earlier.site);
-    if (!is_new_access && !(sites & ~muted->filter)) return;
+    if (!is_new_access && !(sites & ~(muted->filter | (race->cause == CAUSE_LOCKSTEP ? muted->lockstep_filter : 0))))
+        return;
     if (!muted->sites && !(muted->sites = calloc(MUTED_SITES, sizeof *muted->sites))) return;
-    if (first_time(&block->launch->has_listed_repeats))
-        finding_unchecked("further repeats of a race in %s, so its count is too low", block->launch->info.kernel);
+    list_muting(block->launch);
     add_site(block, bug, race, race->later.site);
     add_site(block, bug, race, race->earlier.site);
     repeats_begin_block(block);

@@ -519,6 +519,10 @@ void report_in_kernel(RaceBlock *block, const Race *race) {
         (uint64_t)race->later.site << 32 | (uint64_t)race->earlier.site << 5 | race->is_silent << 4 | race->cause;
     uint64_t signature =
         hash_mix(race->cause == CAUSE_STREAMS ? block->unordered_work.serial : 0, sites) | REPEAT_COUNT;
+    if (!block->repeats && !(block->repeats = calloc(REPEAT_COUNT, sizeof *block->repeats))) {
+        finding_our_failure("no memory for a finding");
+        return;
+    }
     RepeatedRace *repeat = &block->repeats[signature % REPEAT_COUNT];
     if (repeat->signature == signature) {
         repeat->count++;
@@ -531,12 +535,14 @@ void report_in_kernel(RaceBlock *block, const Race *race) {
         pass_on(launch, repeat);
         Race explained = with_idle_wait(block, *race);
         *repeat = (RepeatedRace){signature, send_data_race(launch, &explained), 0, KIND_DATA_RACE};
-        // Muting the sites of a warning could hide an error.
-        if (repeat->key && severity_of(race->cause) == SEVERITY_ERROR)
+        if (repeat->key && (severity_of(race->cause) == SEVERITY_ERROR || race->cause == CAUSE_LOCKSTEP))
             repeat->bug = repeats_find_bug(launch, repeat->key, race);
     }
     block->has_repeats = true;
-    if (race->cause == CAUSE_STREAMS) return;
+    if (race->cause == CAUSE_STREAMS) {
+        if (repeat->key && !race->is_silent && !race->is_read_only) repeats_note_stream_race(block, repeat, race);
+        return;
+    }
     uint64_t threads = dim3_volume(launch->info.config.block);
     repeat->thread_map |= map_cell(race->later.thread, threads) | map_cell(race->earlier.thread, threads);
     repeat->block_map |= map_cell(race->later.agent - launch->first, launch->blocks) |

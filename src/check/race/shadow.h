@@ -48,6 +48,7 @@ typedef struct AllocationUse {
 } AllocationUse;
 
 enum { MODE_JUDGING = CLASS_COUNT, MODE_FILTERING, MODE_CHANGING };
+enum { MUTED_CALLERS = 4 };
 
 typedef struct RaceShadow {
     // These describe the launch whose first agent is `current_launch`. They change under the lock, and are read without
@@ -61,6 +62,7 @@ typedef struct RaceShadow {
     uint64_t signaller, releaser; // the latest unordered work that made a strong write here, or a release
     uint64_t unordered_writers;   // how many uses that are not ordered before that launch have written; exact below 2
     bool may_hide_change;         // as shadow_may_hide_change_locked has it for that launch
+    uint64_t muted_callers[MUTED_CALLERS]; // see repeats.h
     Writers writers;
     TouchFilter filter;
     ShadowTables tables;

@@ -11,6 +11,7 @@
 #include "check/race/compact_table.h"
 #include "check/race/judge.h"
 #include "check/race/overflow.h"
+#include "check/race/repeats.h"
 
 enum { FIRST_JOURNAL = 4 << 10, LONGEST_JOURNAL = 512 << 10 };
 
@@ -105,10 +106,12 @@ static NOINLINE void overflow(RaceBlock *block, const Access *access, AccessClas
         finding_unchecked("races in some memory: there was no room to track it");
 }
 
-static bool filter_access(RaceBlock *block, const Access *access, AccessKind kind, unsigned warp, Epoch epoch) {
+static bool filter_access(RaceBlock *block, const Access *access, AccessKind kind, AccessRecord stamp, Epoch epoch) {
+    unsigned warp = record_warp(stamp);
     Epoch synced = min_u64(block->warps[warp].synced.whole, epoch);
     return owner_filter_add(&block->shared.owners, access, kind, warp,
-                            synced > block->barrier ? synced - block->barrier : 0);
+                            synced > block->barrier ? synced - block->barrier : 0,
+                            repeats_mute_lockstep(block, access, stamp));
 }
 
 // These accesses had their regions to themselves, or were steps of the trace, so none of them races.
@@ -123,8 +126,7 @@ static NOINLINE void filter_journal(RaceBlock *block) {
         AccessRecord stamp;
         const uint8_t *entry = shadow->journal + shadow->filtered;
         shadow->filtered += journal_read(entry, &access, &class, &stamp);
-        if (!journal_is_marked(entry))
-            filter_access(block, &access, kinds[class], record_warp(stamp), record_epoch(stamp));
+        if (!journal_is_marked(entry)) filter_access(block, &access, kinds[class], stamp, record_epoch(stamp));
     }
     memset(shadow->unfiltered, 0, sizeof shadow->unfiltered);
 }
@@ -152,8 +154,8 @@ void shared_filter_step(RaceBlock *block, const TraceStep *step) {
         Access access;
         access_set_pattern(&access, wide.pattern, wide.origin + (i ? step->repeats[i - 1].distance : 0), step->lanes);
         shadow->touched[wide.writes ? CLASS_WRITE : CLASS_READ] |= regions_of(shadow, &access);
-        shadow->has_suspected |=
-            owner_filter_add(&shadow->owners, &access, wide.writes ? ACCESS_WRITE : ACCESS_READ, wide.warp, wide.syncs);
+        shadow->has_suspected |= owner_filter_add(&shadow->owners, &access, wide.writes ? ACCESS_WRITE : ACCESS_READ,
+                                                  wide.warp, wide.syncs, false);
     }
 }
 
@@ -230,7 +232,7 @@ static ALWAYS_INLINE bool passes_filters(RaceBlock *block, const Access *access,
         return true;
     }
     if (regions & regions_against(shadow->unfiltered, CLASS_WRITE, false)) filter_journal(block);
-    bool is_suspect = filter_access(block, access, access->kind, access->warp, UINT32_MAX);
+    bool is_suspect = filter_access(block, access, access->kind, stamp_of(block, access), UINT32_MAX);
     if (!is_suspect && !(regions & regions_against(shadow->overlooked, class, deferrable))) {
         defer_filtered(block, access, class);
         return true;

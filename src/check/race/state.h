@@ -119,6 +119,7 @@ typedef struct MutedSite {
     const Allocation *allocation; // NULL for shared memory
     uint64_t offset, size;        // of the object
     const struct RepeatedBug *bug;
+    bool is_lockstep; // it is muted only towards the like accesses of its own warp
 } MutedSite;
 
 enum { MUTED_SITES = 64 };
@@ -126,6 +127,7 @@ enum { MUTED_SITES = 64 };
 // A site's place is its number modulo MUTED_SITES, and the masks have a bit for each place.
 typedef struct MutedSites {
     uint64_t filter; // those that are muted in the present block
+    uint64_t lockstep_filter;
     uint64_t used;
     MutedSite *sites; // NULL until one is used
     uint64_t counted; // the block's `judged` at its latest race
@@ -159,7 +161,7 @@ typedef struct EarlyLaunch {
     uint64_t trigger_epoch; // the latest of any block
 } EarlyLaunch;
 
-enum { PREDECESSOR_COUNT = 4, CURSOR_COUNT = 16, REPEAT_COUNT = 16, ANSWER_COUNT = 128 };
+enum { PREDECESSOR_COUNT = 4, CURSOR_COUNT = 16, REPEAT_COUNT = 128, ANSWER_COUNT = 128 };
 
 struct RaceBlock {
     RaceLaunch *launch;
@@ -182,8 +184,8 @@ struct RaceBlock {
     OwnLog own_log;
     Touch cleared;                    // the store that race_series_clear has just passed
     uint64_t last_lines[CLASS_COUNT]; // that it judged whole in global memory; a hint
-    RepeatedRace repeats[REPEAT_COUNT];
-    uint64_t answers[ANSWER_COUNT]; // to the latest questions of the code: two sites, and then a bit for yes
+    RepeatedRace *repeats;            // REPEAT_COUNT of them; NULL until it meets a race
+    uint64_t answers[ANSWER_COUNT];   // to the latest questions of the code: two sites, and then a bit for yes
     WeakArrivalSite weak_arrival;
     bool has_repeats, has_aborted, has_triggered, has_waited_weakly;
     bool has_polled, has_signalled;             // it has made a strong load from global memory, or a strong store

@@ -17,9 +17,10 @@ typedef struct KeptOrigin {
     Origin origin;
     Allocation allocation; // a copy: the record itself is reused in time
     Taint taint;
+    uint32_t errors; // how often its uses have been reported as such, up to SETTLED
 } KeptOrigin;
 
-enum { FIRST_TAINT = TAINT_EXCUSED + 1 };
+enum { FIRST_TAINT = TAINT_EXCUSED + 1, SETTLED = 64 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static Arena arena;
@@ -171,18 +172,22 @@ static bool deserves_warning(const Origin *origin) {
            !(count && quirk_matches(QUIRK_CUB_KERNEL, frames[count - 1].function));
 }
 
-static const Origin *origin_of(Taint taint) {
+static KeptOrigin *kept_of(Taint taint) {
     size_t index = (size_t)(taint & ~TAINT_COMPUTED) - FIRST_TAINT;
     pthread_mutex_lock(&lock);
-    const KeptOrigin *kept = index < origins.count ? origins.items[index] : NULL;
+    KeptOrigin *kept = index < origins.count ? origins.items[index] : NULL;
     pthread_mutex_unlock(&lock);
-    return kept ? &kept->origin : NULL;
+    return kept;
 }
+
+static bool is_settled(const KeptOrigin *kept) { return __atomic_load_n(&kept->errors, __ATOMIC_RELAXED) >= SETTLED; }
+bool origin_is_settled(Taint taint) { return is_settled(kept_of(taint)); }
 
 bool origin_describe(Taint taint, Text *words, OriginPlace *place) {
     if (taint_is_fault(taint)) return fault_describe(taint, words, place);
-    const Origin *origin = origin_of(taint);
-    if (!origin) return false;
+    const KeptOrigin *kept = kept_of(taint);
+    if (!kept) return false;
+    const Origin *origin = &kept->origin;
     describe_value(words, origin);
     *place = (OriginPlace){origin->site, origin->shape.kernel, origin->launch, origin->block, origin->thread};
     return true;
@@ -190,14 +195,19 @@ bool origin_describe(Taint taint, Text *words, OriginPlace *place) {
 
 void origin_report(Taint taint, const Use *use) {
     if (taint_is_fault(taint)) fault_report(taint, use);
-    const Origin *origin = taint_is_fault(taint) ? NULL : origin_of(taint);
-    if (!origin) return;
+    KeptOrigin *kept = taint_is_fault(taint) ? NULL : kept_of(taint);
+    if (!kept) return;
+    const Origin *origin = &kept->origin;
     FindingKind kind = origin->kind == ORIGIN_ABSENT_LANE ? KIND_INVALID_WARP_SYNC : KIND_UNINITIALIZED_READ;
     // An error must not be taken for a repeat of the warning.
     bool is_likely = use->kind == USE_UNFETCHED;
     uint64_t key = finding_key(origin) + is_likely;
     if (is_likely && !deserves_warning(origin)) return;
-    if (finding_repeat(kind, key, use->count) || is_explained(origin)) return;
+    if (finding_repeat(kind, key, use->count)) {
+        if (!is_likely && !is_settled(kept)) __atomic_add_fetch(&kept->errors, 1, __ATOMIC_RELAXED);
+        return;
+    }
+    if (is_explained(origin)) return;
     pthread_mutex_lock(&lock);
     if (!is_likely && !map_put(&with_errors, key, &with_errors)) finding_our_failure("no memory for a finding");
     pthread_mutex_unlock(&lock);

@@ -46,6 +46,9 @@ typedef struct OriginPlace {
 } OriginPlace;
 bool origin_describe(Taint taint, Text *words, OriginPlace *place);
 
+// Whether uses of the value have been reported as an error so often that more would tell nothing.
+bool origin_is_settled(Taint taint);
+
 typedef enum UseKind {
     USE_BRANCH,
     USE_ADDRESS,

@@ -9,23 +9,6 @@
 #include "engine/state/warp.h"
 #include "finding/settings.h"
 
-// Gives whether the lane is now the group's first thread.
-static bool count_lane_locked(Warp *warp, FaultGroup *group, unsigned lane) {
-    Block *block = warp->block;
-    ThreadSet *thread_set = &group->access.thread_set;
-    thread_set->occurrences++;
-    CountedLanes *counted = NULL;
-    ARRAY_EACH (each, &block->counted)
-        if (each->group == group) counted = each;
-    // Groups are ranked by how many faults their first block had made before.
-    if (!thread_set->threads || block->index < thread_set->first_block) group->rank = block->counted.count;
-    if (!counted && ARRAY_PUSH(&block->counted, (CountedLanes){group}))
-        counted = &block->counted.items[block->counted.count - 1];
-    if (counted && counted->lanes[warp->index] >> lane & 1) return false;
-    if (counted) counted->lanes[warp->index] |= 1u << lane;
-    return thread_set_add(thread_set, &block->launch->shape, block->index, warp_thread(warp, lane));
-}
-
 static FaultGroups *open_groups_locked(Launch *launch) {
     if (!launch->faults.all.count) launch->first_fault_at = launch->nanoseconds;
     return &launch->faults;
@@ -45,50 +28,38 @@ static Site misalignment_site(const Frame *frame, const Op *op, uint32_t alignme
     return sum && sum->written->source ? site_within(site_of(frame->code->function, sum->written), frame->site) : 0;
 }
 
-// Those of the lanes that the block has counted in the group before.
-static LaneMask counted_lanes(const Warp *warp, const FaultGroup *group, LaneMask lanes) {
-    ARRAY_EACH (counted, &warp->block->counted)
-        if (counted->group == group) return lanes & counted->lanes[warp->index];
-    return 0;
-}
-
-// Of threads that have been counted, only the lowest and the highest address tell anything new.
-static void add_lanes_locked(Warp *warp, FaultGroup *group, LaneMask lanes, const uint64_t *addresses,
-                             BadAccess *placed) {
-    LaneMask repeats = counted_lanes(warp, group->line, counted_lanes(warp, group, lanes));
-    uint64_t lowest = UINT64_MAX, highest = 0;
-    FOR_EACH_BIT (lane, repeats) {
-        lowest = min_u64(lowest, addresses[lane]);
-        highest = max_u64(highest, addresses[lane]);
-    }
-    FOR_EACH_BIT (lane, repeats)
-        if (addresses[lane] == lowest || addresses[lane] == highest) repeats &= ~(1u << lane);
-    FOR_EACH_BIT (lane, lanes & ~repeats) {
-        placed->address = addresses[lane];
-        count_lane_locked(warp, group->line, lane);
-        fault_group_add_access(group, placed, count_lane_locked(warp, group, lane));
-    }
-    unsigned count = __builtin_popcount(repeats);
-    group->total += count;
-    group->access.thread_set.occurrences += count;
-    group->line->access.thread_set.occurrences += count;
+static FaultTally *add_accesses_locked(Warp *warp, FaultGroup *group, LaneMask lanes, const uint64_t *addresses,
+                                       const BadAccess *access) {
+    FaultTally *tally = tally_of_locked(warp->block, group);
+    if (!tally || !(tally->line = tally_of_locked(warp->block, group->line))) return NULL;
+    tally->is_bad_read = access->direction == ACCESS_READ;
+    tally_add_locked(tally->line, warp, lanes);
+    fault_group_add_access(group, access, tally_is_first_locked(tally, warp, lanes));
+    group->total--; // the tally counts all the lanes
+    tally_add_locked(tally, warp, lanes);
+    FOR_EACH_BIT (lane, lanes) fault_group_widen(group, addresses[lane] - access->object.address);
+    return tally;
 }
 
 void fault_access(Warp *warp, const Op *op, unsigned lane, const BadAccess *access) {
     uint64_t addresses[WARP_SIZE];
     addresses[lane] = access->address;
-    fault_accesses(warp, op, 1u << lane, addresses, access);
+    fault_accesses(warp, op, 1u << lane, addresses, access, (BadRange){0});
 }
 
-void fault_accesses(Warp *warp, const Op *op, LaneMask lanes, const uint64_t *addresses, const BadAccess *access) {
+void fault_accesses(Warp *warp, const Op *op, LaneMask lanes, const uint64_t *addresses, const BadAccess *access,
+                    BadRange range) {
     Launch *launch = warp_launch(warp);
     BadAccess placed = *access;
     placed.site = warp_site(warp, op);
     pthread_mutex_lock(&launch->lock);
     bool is_new;
     FaultGroup *group = fault_group_for_access(open_groups_locked(launch), &placed, &is_new);
-    if (group) {
-        add_lanes_locked(warp, group, lanes, addresses, &placed);
+    FaultTally *tally = group ? add_accesses_locked(warp, group, lanes, addresses, &placed) : NULL;
+    if (tally) {
+        tally->range = range;
+        tally->op = op;
+        tally->object_address = access->object.address;
         if (is_new && access->kind == KIND_MISALIGNED_ACCESS)
             group->access.origin = misalignment_site(warp->frame, op, access->alignment);
         if (has_run_away(group) && !launch->result) {
@@ -97,7 +68,8 @@ void fault_accesses(Warp *warp, const Op *op, LaneMask lanes, const uint64_t *ad
         }
     }
     pthread_mutex_unlock(&launch->lock);
-    if (!group) launch_out_of_memory(launch);
+    if (!tally || !map_put(&warp->block->tallies, tally_key_of_site(placed.site, access->direction), tally))
+        launch_out_of_memory(launch);
     if (is_new && access->direction != ACCESS_READ)
         known_cause_note(launch->shape.kernel, KNOWN_UNFILLED, object_family(&access->object));
     if (is_new && debugger_hooks) debugger_hooks->fault(warp, lanes & -lanes);
@@ -105,42 +77,53 @@ void fault_accesses(Warp *warp, const Op *op, LaneMask lanes, const uint64_t *ad
 
 // Whether all these lanes have been given zero for a bad read.
 static bool have_read_badly(const Warp *warp, LaneMask lanes) {
-    pthread_mutex_lock(&warp_launch(warp)->lock);
-    ARRAY_EACH (counted, &warp->block->counted)
-        if (counted->group->access.site && counted->group->access.direction == ACCESS_READ)
-            lanes &= ~counted->lanes[warp->index];
-    pthread_mutex_unlock(&warp_launch(warp)->lock);
+    ARRAY_EACH (tally, &warp->block->counted)
+        if ((*tally)->is_bad_read) lanes &= ~(*tally)->lanes[warp->index];
     return !lanes;
 }
 
 // After a fault of its barriers a block's threads pair up wrongly, and lanes that lacked company lack it again.
-static FaultGroup *cause_of_locked(const Warp *warp, LaneMask lanes, FindingKind kind) {
+static FaultTally *cause_of(const Warp *warp, LaneMask lanes, FindingKind kind) {
     if (kind != KIND_BARRIER_DIVERGENCE && kind != KIND_INVALID_WARP_SYNC) return NULL;
-    ARRAY_EACH (counted, &warp->block->counted) {
-        const Finding *finding = counted->group->finding;
-        if (finding && finding->kind == kind && finding->severity == SEVERITY_ERROR &&
-            (kind == KIND_BARRIER_DIVERGENCE || counted->lanes[warp->index] & lanes))
-            return counted->group;
-    }
+    ARRAY_EACH (tally, &warp->block->counted)
+        if ((*tally)->error == kind && (kind == KIND_BARRIER_DIVERGENCE || (*tally)->lanes[warp->index] & lanes))
+            return *tally;
     return NULL;
+}
+
+static NOINLINE void note_bad_mask(Block *block, Site site) {
+    uint64_t line = site_line_key(site);
+    if (map_get(&block->tallies, ~line)) return;
+    known_cause_note(block->launch->shape.kernel, KNOWN_BAD_MASK, line);
+    if (!map_put(&block->tallies, ~line, block)) launch_out_of_memory(block->launch);
 }
 
 Finding *fault_first(Warp *warp, Site site, LaneMask lanes, FindingKind kind, Severity severity, uint64_t key) {
     Launch *launch = warp_launch(warp);
+    Block *block = warp->block;
     if (kind == KIND_DEVICE_ASSERT && have_read_badly(warp, lanes)) {
         finding_unchecked("the rest of %s, which an assert or a trap ended after a bad read", launch->shape.kernel);
         return NULL;
     }
-    if (kind == KIND_INVALID_WARP_SYNC) known_cause_note(launch->shape.kernel, KNOWN_BAD_MASK, site_line_key(site));
+    FaultTally *cause = cause_of(warp, lanes, kind);
+    if (kind == KIND_INVALID_WARP_SYNC && !(cause && cause->key == key)) note_bad_mask(block, site);
+    if (cause && cause->key != key) return NULL;
+    FaultTally *tally = cause ?: map_get(&block->tallies, hash_mix(key, ~kind));
+    if (tally && lanes && tally_has_earlier(tally, warp, lanes)) {
+        tally_count(tally, warp, lanes);
+        return NULL;
+    }
     pthread_mutex_lock(&launch->lock);
     bool is_new = false;
-    FaultGroup *cause = cause_of_locked(warp, lanes, kind);
-    FaultGroup *group = cause ?: fault_group_for_finding(open_groups_locked(launch), kind, severity, key, &is_new);
-    if (cause && cause->finding->key != key) lanes = 0;
-    FOR_EACH_BIT (lane, group ? lanes : 0) count_lane_locked(warp, group, lane);
+    FaultGroup *group = fault_group_for_finding(open_groups_locked(launch), kind, severity, key, &is_new);
+    if ((tally = group ? tally_of_locked(block, group) : NULL)) {
+        tally->key = key;
+        if (group->finding->severity == SEVERITY_ERROR) tally->error = kind;
+        if (lanes) tally_add_locked(tally, warp, lanes);
+    }
     pthread_mutex_unlock(&launch->lock);
-    if (!group) launch_out_of_memory(launch);
-    if (!group || !is_new) return NULL;
+    if (!tally || !map_put(&block->tallies, hash_mix(key, ~kind), tally)) launch_out_of_memory(launch);
+    if (!tally || !is_new) return NULL;
     if (debugger_hooks) debugger_hooks->fault(warp, lanes);
     finding_at_site(group->finding, ROLE_ACCESS, site, "%s", "");
     return group->finding;
@@ -174,6 +157,7 @@ bool faults_are_overdue(const Launch *launch, uint64_t running_for) {
 void faults_send(Launch *launch) {
     FaultGroups *groups = &launch->faults;
     if (!groups->all.count) return;
+    tallies_enter(groups, &launch->shape);
     ARRAY_EACH (group, &groups->all)
         if ((*group)->line && (*group)->access.thread_set.occurrences) excuse_target(&(*group)->access);
     bool is_partial = launch->result || launch->finished < launch->cluster_count;
@@ -184,4 +168,8 @@ void faults_send(Launch *launch) {
     fault_groups_send_accesses(groups, &launch->shape, &arguments, is_partial);
 }
 
-void faults_free(Launch *launch) { fault_groups_free(&launch->faults); }
+void faults_free(Launch *launch) {
+    tallies_free(&launch->faults);
+    fault_groups_free(&launch->faults);
+    free(launch->consequences);
+}

@@ -29,6 +29,7 @@ LaneMask frame_tainted(const Frame *frame, int32_t place) {
 
 Undefined frame_taint(const Frame *frame, int32_t place, RowClass class, unsigned lane) {
     if (!(frame_tainted(frame, place) >> lane & 1)) return (Undefined){0};
+    if (frame->taints.alike[place / ROW_BYTES].bits) return frame->taints.alike[place / ROW_BYTES];
     return (Undefined){row_read(frame->taints.bits + place, class, lane),
                        frame->taints.taints[place / ROW_BYTES][lane]};
 }
@@ -41,7 +42,8 @@ static bool make_room(Frame *frame) {
     if (!taints->lanes) taints->lanes = calloc(rows, sizeof *taints->lanes);
     if (!taints->bits) taints->bits = calloc(rows, ROW_BYTES);
     if (!taints->taints) taints->taints = calloc(rows, sizeof *taints->taints);
-    return taints->lanes && taints->bits && taints->taints;
+    if (!taints->alike) taints->alike = calloc(rows, sizeof *taints->alike);
+    return taints->lanes && taints->bits && taints->taints && taints->alike;
 }
 
 void frame_clear_taint(Warp *warp, Frame *frame, int32_t place, LaneMask lanes) {
@@ -50,22 +52,39 @@ void frame_clear_taint(Warp *warp, Frame *frame, int32_t place, LaneMask lanes) 
     warp->tainted_rows--;
 }
 
-void frame_set_taint(Warp *warp, Frame *frame, int32_t place, RowClass class, unsigned lane, Undefined undefined) {
+static void write_lanes(FrameTaints *taints, int32_t place, RowClass class, LaneMask lanes, Undefined undefined) {
+    FOR_EACH_BIT (lane, lanes) {
+        row_write(taints->bits + place, class, lane, undefined.bits);
+        taints->taints[place / ROW_BYTES][lane] = undefined.taint;
+    }
+}
+
+void frame_set_taints(Warp *warp, Frame *frame, int32_t place, RowClass class, LaneMask lanes, Undefined undefined) {
+    undefined.bits &= class == ROW_PREDICATE ? 1 : class == ROW_32 ? UINT32_MAX : UINT64_MAX;
     if (!undefined.bits) {
-        frame_clear_taint(warp, frame, place, 1u << lane);
+        frame_clear_taint(warp, frame, place, lanes);
         return;
     }
-    if (!frame->taints.rows && !make_room(frame)) {
+    FrameTaints *taints = &frame->taints;
+    if (!taints->rows && !make_room(frame)) {
         launch_out_of_memory(warp_launch(warp));
         return;
     }
-    LaneMask *lanes = &frame->taints.lanes[place / ROW_BYTES];
-    frame->taints.rows += !*lanes;
-    frame->taints.filter |= row_filter(place);
-    if (!*lanes && !warp->tainted_rows++) warp->stop = NULL; // out of the plain loop
-    *lanes |= 1u << lane;
-    row_write(frame->taints.bits + place, class, lane, undefined.bits);
-    frame->taints.taints[place / ROW_BYTES][lane] = undefined.taint;
+    LaneMask *tainted = &taints->lanes[place / ROW_BYTES], others = *tainted & ~lanes;
+    Undefined *alike = &taints->alike[place / ROW_BYTES];
+    taints->rows += !*tainted;
+    taints->filter |= row_filter(place);
+    if (!*tainted && !warp->tainted_rows++) warp->stop = NULL; // out of the plain loop
+    *tainted |= lanes;
+    if (!others) *alike = undefined;
+    if (alike->bits == undefined.bits && alike->taint == undefined.taint) return;
+    if (alike->bits) write_lanes(taints, place, class, others, *alike);
+    alike->bits = 0;
+    write_lanes(taints, place, class, lanes, undefined);
+}
+
+void frame_set_taint(Warp *warp, Frame *frame, int32_t place, RowClass class, unsigned lane, Undefined undefined) {
+    frame_set_taints(warp, frame, place, class, 1u << lane, undefined);
 }
 
 void frame_drop_taints(Warp *warp, Frame *frame, LaneMask lanes, const IrBlock *still_live) {
@@ -82,19 +101,6 @@ void frame_drop_taints(Warp *warp, Frame *frame, LaneMask lanes, const IrBlock *
         }
     }
     frame->taints.filter = filter;
-}
-
-void frame_taint_row(Warp *warp, Frame *frame, const RowInfo *value, LaneMask lanes, Taint taint) {
-    unsigned first = __builtin_ctz(lanes);
-    frame_set_taint(warp, frame, value->place, value->class, first, (Undefined){UINT64_MAX, taint});
-    if (lanes != ALL_LANES || !frame->taints.rows) {
-        FOR_EACH_BIT (lane, lanes)
-            frame_set_taint(warp, frame, value->place, value->class, lane, (Undefined){UINT64_MAX, taint});
-        return;
-    }
-    frame->taints.lanes[value->place / ROW_BYTES] = ALL_LANES;
-    memset(frame->taints.bits + value->place, UINT8_MAX, row_bytes(value->class));
-    FOR_EACH_LANE (lane) frame->taints.taints[value->place / ROW_BYTES][lane] = taint;
 }
 
 Taint taint_from(Warp *warp, unsigned lane, Origin origin) {
@@ -126,20 +132,37 @@ Undefined taint_get(const Warp *warp, const Op *op, unsigned operand, unsigned l
     return undefined;
 }
 
-void taint_set(Warp *warp, const Op *op, unsigned operand, unsigned lane, Undefined undefined) {
+static void set_lanes(Warp *warp, const Op *op, unsigned operand, LaneMask lanes, Undefined undefined) {
     if (!undefined.bits) return;
-    PendingTaint pending = {warp->frame, op->info->operands[operand], lane, row_class_of(op->info->types[operand]),
-                            undefined};
+    PendingTaint pending = {
+        warp->frame, op->info->operands[operand], __builtin_ctz(lanes), row_class_of(op->info->types[operand]),
+        undefined,   lanes & (lanes - 1)};
     if (pending.class == ROW_PREDICATE) pending.undefined.bits = 1;
     if (!ARRAY_PUSH(&warp->block->cluster->pending, pending)) launch_out_of_memory(warp_launch(warp));
     if (!warp->tainted_rows) warp->stop = NULL;
 }
 
+void taint_set(Warp *warp, const Op *op, unsigned operand, unsigned lane, Undefined undefined) {
+    set_lanes(warp, op, operand, 1u << lane, undefined);
+}
+
+void taint_loaded(Warp *warp, const Op *load, LaneMask lanes, Taint taint) {
+    uint64_t bits = traits_of(load).is_signed ? UINT64_MAX : type_mask(load->info->types[0]);
+    for (unsigned i = 0; i < load->info->outputs; i++) set_lanes(warp, load, i, lanes, (Undefined){bits, taint});
+}
+
 void taint_commit(Warp *warp) {
     Cluster *cluster = warp->block->cluster;
     ARRAY_EACH (pending, &cluster->pending)
-        frame_set_taint(warp, pending->frame, pending->place, pending->class, pending->lane, pending->undefined);
+        frame_set_taints(warp, pending->frame, pending->place, pending->class, 1u << pending->lane | pending->others,
+                         pending->undefined);
     cluster->pending.count = 0;
+}
+
+// What all the tainted lanes of a row have, unless that is a bad value; no bits if they may differ.
+static Undefined alike_in(const Frame *frame, int32_t place) {
+    Undefined alike = frame->taints.alike[place / ROW_BYTES];
+    return taint_is_fault(alike.taint) ? (Undefined){0} : alike;
 }
 
 // The toolkit's mathematical routines look up tables, and their own scratch arrays, within bounds for any argument.
@@ -155,7 +178,9 @@ static bool is_safe_lookup(const Warp *warp, const Op *op, unsigned operand, uns
 LaneMask taint_check_use(Warp *warp, const Op *op, unsigned operand, LaneMask mask, UseKind kind) {
     LaneMask lanes = 0;
     Taint reported = TAINT_EXCUSED;
-    FOR_EACH_BIT (lane, frame_tainted(warp->frame, op->info->operands[operand]) & mask) {
+    mask &= frame_tainted(warp->frame, op->info->operands[operand]);
+    bool is_alike = mask && alike_in(warp->frame, op->info->operands[operand]).bits;
+    FOR_EACH_BIT (lane, mask) {
         Undefined undefined = taint_get(warp, op, operand, lane);
         if (!undefined.bits) continue;
         if (taint_is_fault(undefined.taint)) {
@@ -168,8 +193,9 @@ LaneMask taint_check_use(Warp *warp, const Op *op, unsigned operand, LaneMask ma
                 taint_set(warp, op, i, lane, (Undefined){UINT64_MAX, undefined.taint | TAINT_COMPUTED});
             continue;
         }
-        if (undefined.taint == reported || taint_is_excused(undefined.taint)) continue;
-        origin_report(undefined.taint, &(Use){kind, warp_site(warp, op), .count = 1});
+        if (undefined.taint != reported && !taint_is_excused(undefined.taint))
+            origin_report(undefined.taint, &(Use){kind, warp_site(warp, op), .count = 1});
+        if (is_alike && lane == (unsigned)__builtin_ctz(mask)) return mask;
         reported = undefined.taint;
     }
     return lanes;
@@ -352,6 +378,70 @@ static void flow_by_evaluation(Warp *warp, const Op *op, LaneMask lanes) {
     }
 }
 
+static void flow(Warp *warp, const Op *op, LaneMask lanes) {
+    const OpInfo *info = op->info;
+    if ((info->flow == FLOW_MOVE || info->flow == FLOW_LOGIC) && info->count <= OP_OPERANDS)
+        flow_by_evaluation(warp, op, lanes);
+    else
+        flow_by_arithmetic(warp, op, lanes);
+}
+
+// Whether the op's outputs are wholly undefined in this lane, whatever the values.
+static bool spreads_to_all(const Warp *warp, const Op *op, unsigned lane) {
+    const OpInfo *info = op->info;
+    unsigned first = info->outputs;
+    if (info->flow == FLOW_COMPUTE && !is_integer_arithmetic(info)) return true;
+    if ((opcode_of(op) != IR_ADD && opcode_of(op) != IR_SUB) || first != 1 || info->count != 3 ||
+        info->operands[1] == info->operands[2])
+        return false;
+    uint64_t all = type_mask(info->types[0]);
+    return taint_get(warp, op, 1, lane).bits == all || taint_get(warp, op, 2, lane).bits == all;
+}
+
+// Those of the lanes whose inputs have the first one's defined bits.
+static LaneMask lanes_with_same_inputs(const Warp *warp, const Op *op, LaneMask lanes) {
+    unsigned first = __builtin_ctz(lanes);
+    for (unsigned i = op->info->outputs; i < op->info->count; i++) {
+        RowClass class = row_class_of(op->info->types[i]);
+        const void *row = op_row(op, warp->registers, i);
+        uint64_t value = row_read(row, class, first), differences = 0;
+        if (class == ROW_32)
+            FOR_EACH_LANE (lane) differences |= ((const uint32_t *)row)[lane] ^ (uint32_t)value;
+        FOR_EACH_BIT (lane, class != ROW_32 || differences ? lanes : 0)
+            lanes &= ~((LaneMask)(row_read(row, class, lane) != value) << lane);
+    }
+    return lanes;
+}
+
+// Follows the first lane, and with it all that are alike. Gives them, or none if its inputs' rows are mixed.
+static LaneMask flow_alike(Warp *warp, const Op *op, LaneMask lanes) {
+    const OpInfo *info = op->info;
+    unsigned first = __builtin_ctz(lanes);
+    for (unsigned i = info->outputs; i < info->count; i++) {
+        LaneMask tainted = frame_tainted(warp->frame, info->operands[i]);
+        if (tainted & lanes && !alike_in(warp->frame, info->operands[i]).bits) return 0;
+        lanes &= tainted >> first & 1 ? tainted : ~tainted;
+    }
+    if (spreads_to_all(warp, op, first)) {
+        Undefined joined = join_inputs(warp, op, first, UINT32_MAX);
+        for (unsigned i = 0; i < info->outputs && joined.bits; i++)
+            set_lanes(warp, op, i, lanes, (Undefined){UINT64_MAX, joined.taint | TAINT_COMPUTED});
+        return lanes;
+    }
+    Cluster *cluster = warp->block->cluster;
+    lanes = lanes_with_same_inputs(warp, op, lanes);
+    size_t earlier = cluster->pending.count;
+    flow(warp, op, 1u << first);
+    while (earlier < cluster->pending.count) cluster->pending.items[earlier++].others = lanes & (lanes - 1);
+    return lanes;
+}
+
+// Most often the lanes are of one or two sorts. The rest are followed one by one.
+static void flow_warp(Warp *warp, const Op *op, LaneMask lanes) {
+    for (LaneMask done = ALL_LANES; lanes && done & (done - 1); lanes &= ~done) done = flow_alike(warp, op, lanes);
+    if (lanes) flow(warp, op, lanes);
+}
+
 static bool is_math_routine(const char *name) { return quirk_applies(QUIRK_MATH_ROUTINE, name); }
 
 // It lasts until this thread asks again.
@@ -404,14 +494,12 @@ static const Op *run_with_taints(const Op *op, Warp *warp) {
     Frame *frame = warp->frame;
     LaneMask mask = warp->mask, lanes = info->flow == FLOW_OWN ? 0 : tainted_inputs(frame, info) & mask;
     size_t earlier = warp->block->cluster->pending.count;
-    if (lanes && (info->flow == FLOW_MOVE || info->flow == FLOW_LOGIC) && info->count <= OP_OPERANDS)
-        flow_by_evaluation(warp, op, lanes);
-    else if (lanes)
-        flow_by_arithmetic(warp, op, lanes);
+    if (lanes) flow_warp(warp, op, lanes);
     if (opcode_of(op) == IR_BRANCH) check_branch(warp, op, mask);
     if (opcode_of(op) == IR_EXIT_IF) taint_check_use(warp, op, 0, mask, USE_BRANCH);
 
-    warp->op_is_tainted = true;
+    warp->op_is_tainted =
+        !ir_has(info->ir, IR_ACCESSES) || opcode_of(op) == IR_ATOMIC || tainted_inputs(frame, info) & mask;
     const Op *next = op->info->run(op, warp, warp->registers, mask);
     warp->op_is_tainted = false;
     if (ir_has(info->ir, IR_COMPUTES)) bad_values_settle(warp, op, earlier);

@@ -16,6 +16,9 @@ Undefined taint_get(const Warp *warp, const Op *op, unsigned operand, unsigned l
 // takes effect when the handler returns, so inputs can be read at any time.
 void taint_set(Warp *warp, const Op *op, unsigned operand, unsigned lane, Undefined undefined);
 
+// The same for all that a load gives these lanes. It is not for a bad value.
+void taint_loaded(Warp *warp, const Op *load, LaneMask lanes, Taint taint);
+
 // Reports lanes in which an operand that serves as an address or a coordinate has undefined bits.
 void taint_check_address(Warp *warp, const Op *op, unsigned operand, LaneMask mask);
 
@@ -25,7 +28,7 @@ void taint_commit(Warp *warp);
 LaneMask frame_tainted(const Frame *frame, int32_t place);
 Undefined frame_taint(const Frame *frame, int32_t place, RowClass class, unsigned lane);
 void frame_set_taint(Warp *warp, Frame *frame, int32_t place, RowClass class, unsigned lane, Undefined undefined);
-void frame_taint_row(Warp *warp, Frame *frame, const RowInfo *value, LaneMask lanes, Taint taint);
+void frame_set_taints(Warp *warp, Frame *frame, int32_t place, RowClass class, LaneMask lanes, Undefined undefined);
 void frame_clear_taint(Warp *warp, Frame *frame, int32_t place, LaneMask lanes);
 void frame_drop_taints(Warp *warp, Frame *frame, LaneMask lanes, const IrBlock *still_live);
 Taint taint_from(Warp *warp, unsigned lane, Origin origin);

@@ -243,6 +243,12 @@ static void perform_for_running(const Op *op, Warp *warp, LaneMask lanes) {
     perform(&exchange);
 }
 
+void collective_report_outsiders(const Op *op, Warp *warp, LaneMask lanes, LaneMask key) {
+    warp_report(warp, op, lanes & ~key, KIND_INVALID_WARP_SYNC,
+                "a lane must be in the mask that it gives; shift the mask to the lane's own group",
+                "lane %d is not in its own mask, 0x%08x", __builtin_ctz(lanes & ~key), key);
+}
+
 const Op *run_collective(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
     const uint32_t *members = op_input(op, registers, MEMBERS);
     LaneMask done = 0;
@@ -251,9 +257,7 @@ const Op *run_collective(const Op *op, Warp *warp, uint8_t *registers, LaneMask 
         LaneMask key = collective_of(op).has_mask ? members[__builtin_ctz(rest)] : mask;
         lanes = collective_of(op).has_mask && op->operands[MEMBERS] >= 0 ? lanes_naming(members, key) & rest : rest;
         if (UNLIKELY(lanes & ~key)) {
-            warp_report(warp, op, lanes & ~key, KIND_INVALID_WARP_SYNC,
-                        "a lane must be in the mask that it gives; shift the mask to the lane's own group",
-                        "lane %d is not in its own mask, 0x%08x", __builtin_ctz(lanes & ~key), key);
+            collective_report_outsiders(op, warp, lanes, key);
             key |= lanes;
         }
         if (key & warp->live & ~lanes) {

@@ -49,6 +49,8 @@ static ALWAYS_INLINE ShuffleSource shuffle_source(PtxModifier variant, int own, 
 }
 
 Handler run_collective;
+// Some of the lanes are not in the mask that they all give. They then take part all the same.
+void collective_report_outsiders(const Op *op, Warp *warp, LaneMask lanes, LaneMask key);
 
 Lowering lower_collective;
 void lower_gathering(Builder *builder);

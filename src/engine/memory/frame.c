@@ -12,6 +12,7 @@ static void frame_free(Frame *frame) {
     free(frame->taints.lanes);
     free(frame->taints.bits);
     free(frame->taints.taints);
+    free(frame->taints.alike);
     free(frame);
 }
 
@@ -57,7 +58,7 @@ static void taint_unset_registers(Warp *warp, Frame *frame, LaneMask lanes) {
         if (frame->site) site = frame_site_within(warp->block->cluster, frame, site);
         Taint taint =
             taint_from(warp, __builtin_ctz(lanes), (Origin){ORIGIN_VARIABLE, site, {.name = code->unset_names[i]}});
-        if (taint) frame_taint_row(warp, frame, value, lanes, taint);
+        if (taint) frame_set_taints(warp, frame, value->place, value->class, lanes, (Undefined){UINT64_MAX, taint});
     }
 }
 

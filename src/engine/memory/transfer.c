@@ -6,6 +6,7 @@
 #include "check/sync.h"
 #include "check/uninit/defined.h"
 #include "engine/checks/faults.h"
+#include "engine/memory/bad_range.h"
 #include "engine/memory/pool.h"
 #include "engine/memory/region.h"
 #include "engine/state/hooks.h"
@@ -35,18 +36,27 @@ static bool lane_fits(const Transfer *transfer, unsigned lane) {
 
 enum { SAME_OBJECT = 1 << 16 }; // bad addresses in one stretch of this size are nearest to the same one
 
-// The lanes still to be done that have left the same allocation as this address has, for where there is nothing.
-static LaneMask lanes_straying_with(const Transfer *transfer, const Object *object, uint64_t address) {
-    bool is_past = address >= object->address + object->size;
-    if (!object->allocation || !allocation_space_holds(address) || (!is_past && address >= object->address)) return 0;
+// The lanes still to be done that are in the range.
+static LaneMask lanes_in(const Transfer *transfer, const BadRange *range) {
     LaneMask lanes = 0;
-    FOR_EACH_BIT (lane, transfer->rest & ~transfer->quiet) {
-        uint64_t other = transfer->addresses[lane];
-        bool strays = is_past ? other >= object->address + object->size : other < object->address;
-        lanes |= (LaneMask)(strays && other / SAME_OBJECT == address / SAME_OBJECT && !allocation_holding(other))
-                 << lane;
-    }
+    FOR_EACH_BIT (lane, transfer->rest & ~transfer->quiet)
+        lanes |= (LaneMask)bad_range_holds(range, transfer->addresses[lane]) << lane;
     return lanes;
+}
+
+// Counts the lanes that go wrong as this op has before.
+static NOINLINE void count_repeats(Transfer *transfer) {
+    Warp *warp = transfer->warp;
+    FaultTally *tally = tally_at(warp->block, warp_site(warp, transfer->op), transfer->access.kind);
+    LaneMask lanes = tally && tally->op == transfer->op && !debugger_hooks ? lanes_in(transfer, &tally->range) : 0;
+    uint64_t lowest = UINT64_MAX, highest = 0;
+    FOR_EACH_BIT (lane, lanes) {
+        lowest = min_u64(lowest, transfer->addresses[lane] - tally->range.low);
+        highest = max_u64(highest, transfer->addresses[lane] - tally->range.low);
+    }
+    if (!lanes || !tally_count_accesses(tally, warp, lanes, lowest, highest)) return;
+    transfer->bad |= lanes;
+    transfer->rest &= ~lanes;
 }
 
 // `meant` points into the object that the lane has left, if that is known.
@@ -65,17 +75,24 @@ static void report_lane(Transfer *transfer, unsigned lane, uint64_t meant) {
     cluster->last_bad_access.op = transfer->op;
     cluster->last_bad_access.address = address;
     cluster->last_bad_access.object = object;
-    LaneMask lanes = 1u << lane | (meant ? 0 : lanes_straying_with(transfer, &object, address));
+    BadAccess bad = {bad_access_kind(&object, address, access->size, access->kind),
+                     0,
+                     access->kind,
+                     access->size,
+                     access->size,
+                     address,
+                     .object = object};
+    BadRange range = meant ? (BadRange){0} : bad_range_around(transfer->warp, transfer->op, &bad);
+    LaneMask lanes = 1u << lane | lanes_in(transfer, &range);
     transfer->bad |= lanes;
     transfer->rest &= ~lanes;
-    fault_accesses(transfer->warp, transfer->op, lanes, transfer->addresses,
-                   &(BadAccess){bad_access_kind(&object, address, access->size, access->kind), 0, access->kind,
-                                access->size, access->size, address, .object = object});
+    fault_accesses(transfer->warp, transfer->op, lanes, transfer->addresses, &bad, range);
 }
 
 bool transfer_next(Transfer *transfer) {
     Access *access = &transfer->access;
     Region *region = &transfer->region;
+    if (UNLIKELY(transfer->warp->block->tallies.count)) count_repeats(transfer);
     while (transfer->rest) {
         unsigned first = __builtin_ctz(transfer->rest);
         if (!region_find(transfer->warp, transfer->addresses[first], access->kind != ACCESS_READ, region) ||

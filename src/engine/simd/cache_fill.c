@@ -226,6 +226,8 @@ static ALWAYS_INLINE uint64_t fill(AccessCache *cache, const Op *op, Warp *warp,
     if (offset + pattern->reach + spread + unsafe > region->size) return NOT_CACHED;
     plan.region.size -= unsafe;
     if (cache->op != op) cache->series = (AccessSeries){0};
+    if (cache->op != op || cache->series.allocation != region->allocation || cache->index != region->index)
+        cache->never_written.site = 0;
     cache->op = op;
     cache->local.op = NULL;
     set_range(cache, op, warp, pattern, offset, region);

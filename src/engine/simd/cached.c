@@ -2,6 +2,7 @@
 // has been changed.
 #include "base/pages.h"
 #include "engine/simd/cached_store.h"
+#include "engine/simd/repeated_faults.h"
 
 void FOR_ISA(populate_stretch)(AccessCache *cache, uint64_t origin) {
     const Allocation *allocation = cache->series.allocation;
@@ -40,12 +41,14 @@ static ALWAYS_INLINE const Op *load_at(const Op *op, Warp *warp, uint64_t origin
     AccessCache *cache = cache_of(warp, op);
     if (UNLIKELY(!load_pattern(op, warp->registers, warp->mask, cache->data, origin, cache->series.pattern,
                                open_shadow(cache, warp->block, ADDRESS_WIDE), element, count)))
-        return run_planned(op, warp, true, element, count);
+        return FOR_ISA(load_never_written)(op, warp, origin, FOR_ISA(cached_loaders)[element][count])
+                   ?: run_planned(op, warp, true, element, count);
     judge_cached_read(cache, op, warp, warp->mask, origin, 0, ADDRESS_WIDE);
     return op + 1;
 }
 
 static ALWAYS_INLINE const Op *load(const Op *op, Warp *warp, size_t element, size_t count, CachedLoader *loader) {
+    if (UNLIKELY(warp->block->tallies.count) && FOR_ISA(run_with_bad_lanes)(op, warp, true)) return op + 1;
     uint64_t origin = FOR_ISA(find_origin)(op, warp, element * count, 0);
     if (origin == NOT_CACHED) return run_planned(op, warp, true, element, count);
     AccessCache *cache = cache_of(warp, op);
@@ -54,6 +57,7 @@ static ALWAYS_INLINE const Op *load(const Op *op, Warp *warp, size_t element, si
 }
 
 static ALWAYS_INLINE const Op *store(const Op *op, Warp *warp, size_t element, size_t count) {
+    if (UNLIKELY(warp->block->tallies.count) && FOR_ISA(run_with_bad_lanes)(op, warp, false)) return op + 1;
     uint64_t origin = FOR_ISA(find_origin)(op, warp, element * count, 0);
     if (origin == NOT_CACHED) return run_planned(op, warp, false, element, count);
     store_pattern(cache_of(warp, op), op, warp, warp->mask, origin, ADDRESS_WIDE, element, count);

@@ -88,13 +88,18 @@ static const Op *vote(const Op *op, uint8_t *registers, PtxModifier variant) {
 // A shuffle, vote or __syncwarp by a whole warp whose values are all defined. Any other goes the general way.
 static const Op *run_whole_warp(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
     Collective collective = collective_of(op);
-    Chunk absent = {0};
-    FOR_EACH_CHUNK (i) absent |= ~((const Chunk *)op_input(op, registers, MEMBERS))[i];
-    if (mask != ALL_LANES || chunk_any(absent) || warp->op_is_tainted) return run_collective(op, warp, registers, mask);
+    const Chunk *members = op_input(op, registers, MEMBERS);
+    LaneMask key = members[0][0];
+    Chunk others = {0};
+    FOR_EACH_CHUNK (i) others |= members[i] ^ key;
+    bool is_simple = collective.operation == PTX_OP_SHFL || collective.operation == PTX_OP_VOTE ||
+                     collective.operation == PTX_OP_BAR || collective.operation == PTX_OP_MMA;
+    if (mask != ALL_LANES || chunk_any(others) || warp->op_is_tainted || !is_simple)
+        return run_collective(op, warp, registers, mask);
+    if (UNLIKELY(key != ALL_LANES)) collective_report_outsiders(op, warp, mask, key);
     if (warp->block->races) collective_tell_races(collective, warp->block->races, warp->index, mask);
     if (collective.operation == PTX_OP_VOTE) return vote(op, registers, collective.variant);
     if (collective.operation == PTX_OP_BAR || collective.operation == PTX_OP_MMA) return op + 1;
-    if (collective.operation != PTX_OP_SHFL) return run_collective(op, warp, registers, mask);
     switch (collective.variant) {
     case PTX_MOD_UP: return shuffle(op, registers, PTX_MOD_UP);
     case PTX_MOD_DOWN: return shuffle(op, registers, PTX_MOD_DOWN);

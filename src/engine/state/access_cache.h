@@ -11,6 +11,13 @@ typedef struct Stride {
     uint32_t place, step;
 } Stride;
 
+// What a load from never-written bytes of the cache's object gives, at one site.
+typedef struct NeverWritten {
+    Site site;
+    Taint taint; // 0 if the value counts as defined
+    uint32_t loads;
+} NeverWritten;
+
 enum { PAST_PLACES = 32 };
 
 // Each block has its own, and ops share one only if there are very many.
@@ -35,6 +42,7 @@ typedef struct AccessCache {
         uint32_t calls;
     } local;
     uint64_t fresh_bytes; // that it was the first to write, less what it has spent on asking for pages
+    NeverWritten never_written;
     uint32_t places[PAST_PLACES];
 } AccessCache;
 

@@ -22,12 +22,14 @@ typedef struct Undefined {
     Taint taint;
 } Undefined;
 
-// Undefined bits in a frame's registers. `bits` is laid out like the registers; the other two have an entry for each
-// ROW_BYTES of them. A lane's bits and taint count only while `lanes` has its bit.
+// Undefined bits in a frame's registers. `bits` is laid out like the registers; the other three have an entry for each
+// ROW_BYTES of them. A lane's bits and taint count only while `lanes` has its bit. While a row's entry in `alike` has
+// bits, it stands for all those lanes, and `bits` and `taints` are stale.
 typedef struct FrameTaints {
     LaneMask *lanes;
     uint8_t *bits;
     Taint (*taints)[WARP_SIZE];
+    Undefined *alike;
     uint32_t rows;   // with any lane
     uint64_t filter; // row_filter of those rows, and perhaps of some that were
 } FrameTaints;
@@ -109,12 +111,6 @@ typedef struct Barrier {
     uint32_t first_thread;
 } Barrier;
 
-// Which threads of a block have been counted for a fault.
-typedef struct CountedLanes {
-    FaultGroup *group;
-    LaneMask lanes[MAX_WARPS];
-} CountedLanes;
-
 // All that an access needs to know of a shared variable.
 typedef struct SharedBounds {
     _Alignas(16) uint32_t address;
@@ -143,10 +139,11 @@ struct Block {
     Barrier barriers[BLOCK_BARRIERS];
     // The latest exit since barrier 0 last completed.
     const Op *exit;
-    ARRAY(CountedLanes) counted;
-    struct MbarrierLog *mbarriers;    // see instructions/mbarrier_history.h; NULL until one is used
-    uint32_t refused_warps;           // they have seen clusterlaunchcontrol.try_cancel fail
-    struct TensorCores *tensor_cores; // made on first use
+    ARRAY(struct FaultTally *) counted; // those of `tallies` that this block has added to
+    Map tallies;                        // see checks/tally.h
+    struct MbarrierLog *mbarriers;      // see instructions/mbarrier_history.h; NULL until one is used
+    uint32_t refused_warps;             // they have seen clusterlaunchcontrol.try_cancel fail
+    struct TensorCores *tensor_cores;   // made on first use
     Warp *warps;
     uint32_t new_patterns[NEW_PATTERNS]; // the hashes of some that have come once
 };
@@ -167,6 +164,7 @@ typedef struct PendingTaint {
     uint8_t lane;
     RowClass class;
     Undefined undefined;
+    LaneMask others; // that get the same; none for a bad value
 } PendingTaint;
 
 // Adds to one allocation that a cluster has put off; see memory/combining.h.
@@ -301,6 +299,7 @@ struct Launch {
     const Cluster *prioritized; // see turn.c
     uint64_t spent;             // by the clusters that were parked in its turn
     FaultGroups faults;
+    uint8_t *consequences;   // for each of the kernel's values; see checks/consequences.h
     uint64_t first_fault_at; // by `nanoseconds`
 };
 
