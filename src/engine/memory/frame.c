@@ -2,6 +2,7 @@
 
 #include "base/pages.h"
 #include "engine/checks/taint.h"
+#include "engine/measure/measures.h"
 #include "engine/memory/alloca.h"
 #include "engine/state/warp.h"
 
@@ -16,7 +17,8 @@ static void frame_free(Frame *frame) {
     free(frame);
 }
 
-static Frame *frame_create(const Launch *launch, const Code *code) {
+static Frame *frame_create(Cluster *cluster, const Code *code) {
+    const Launch *launch = cluster->launch;
     Frame *frame = calloc(1, sizeof *frame);
     if (!frame) return NULL;
     size_t local_bytes = (size_t)code->local_bytes * WARP_SIZE;
@@ -26,7 +28,7 @@ static Frame *frame_create(const Launch *launch, const Code *code) {
     bool has_locals =
         !local_bytes ||
         (frame->locals && (!launch->checks_definedness || definedness_init(&frame->local_shadow, local_bytes)));
-    if (frame->registers && has_locals) return frame;
+    if (frame->registers && has_locals && (!code->measures || measures_attach(cluster, frame))) return frame;
     frame_free(frame);
     return NULL;
 }
@@ -35,7 +37,7 @@ static NOINLINE Frame *first_spare(Cluster *cluster, const Code *code) {
     bool has_chain = true;
     while (has_chain && cluster->spare_frames.count <= code->index)
         has_chain = ARRAY_PUSH(&cluster->spare_frames, NULL);
-    Frame *frame = has_chain ? frame_create(cluster->launch, code) : NULL;
+    Frame *frame = has_chain ? frame_create(cluster, code) : NULL;
     if (!frame) launch_out_of_memory(cluster->launch);
     return frame;
 }
@@ -110,6 +112,7 @@ Frame *frame_enter(Warp *warp, Frame *parent, const Op *call, const Code *code, 
 }
 
 void frame_leave(Warp *warp, Frame *frame, LaneMask lanes) {
+    if (UNLIKELY(frame->code->measures)) measures_leave(warp, frame, lanes);
     if (frame->taints.rows) frame_drop_taints(warp, frame, lanes, NULL);
     if (UNLIKELY(frame->has_allocas))
         FOR_EACH_BIT (lane, lanes) alloca_release(warp, frame, lane, 0);

@@ -5,6 +5,7 @@
 #include "engine/instructions/memory.h"
 #include "engine/instructions/texture/access.h"
 #include "engine/simd/lanes.h"
+#include "engine/simd/traffic.h"
 
 static void broadcast32(void *row, uint32_t value, LaneMask mask) {
     uint32_t values[WARP_SIZE];
@@ -121,4 +122,6 @@ const VectorHandlers FOR_ISA(vector_handlers) = {FOR_ISA(memory_handler),
                                                  broadcast64,
                                                  copy32,
                                                  FOR_ISA(sample_warp),
-                                                 &FOR_ISA(slab_kernel)};
+                                                 &FOR_ISA(slab_kernel),
+                                                 FOR_ISA(run_access_probe),
+                                                 FOR_ISA(cost_pattern)};
