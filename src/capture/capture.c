@@ -9,6 +9,7 @@
 #include "finding/channel.h"
 #include "finding/settings.h"
 #include "ptx/ptx.h"
+#include "ptx/search.h"
 
 #include <errno.h>
 #include <fnmatch.h>
@@ -52,6 +53,11 @@ bool capture_wants(const char *kernel) {
     return number == chosen->capture_index;
 }
 
+bool capture_wants_finding(void) {
+    return settings()->capture_file && !settings()->capture_kernel &&
+           !__atomic_exchange_n(channel_run_counter(RUN_CAPTURE_MATCHES), 1, __ATOMIC_RELAXED);
+}
+
 void capture_refuse(const char *kernel, const char *cause) {
     Finding finding = {KIND_UNSUPPORTED, SEVERITY_NOTE, hash_string(0, cause)};
     text_printf(&finding.message, "the launch of '%s' cannot be captured: %s", symbol_display_name(kernel), cause);
@@ -80,7 +86,7 @@ static void follow_pointers(Saving *saving, const uint8_t *bytes, size_t size, b
 }
 
 // A byte of which only some bits were written counts as written.
-static void save_unwritten(Saving *saving, const Definedness *shadow, uint64_t size) {
+static void save_unwritten(Saving *saving, const Definedness *shadow, uint64_t start, uint64_t size) {
     enum { CHUNK = 256 };
     uint64_t run = 0;
     for (uint64_t offset = 0; offset < size; offset += CHUNK) {
@@ -93,11 +99,19 @@ static void save_unwritten(Saving *saving, const Definedness *shadow, uint64_t s
         for (size_t i = 0; shadow->has_faults && i < length; i++)
             if (taint_is_fault(shadow->taints[(offset + i) / WORD_BYTES])) undefined[i] = 0;
         for (size_t i = 0; i < length; i++) {
-            if (run && undefined[i] != UINT8_MAX) writer_unwritten(&saving->writer, offset + i - run, run);
+            if (run && undefined[i] != UINT8_MAX) writer_unwritten(&saving->writer, start + offset + i - run, run);
             run = undefined[i] == UINT8_MAX ? run + 1 : 0;
         }
     }
-    if (run) writer_unwritten(&saving->writer, size - run, run);
+    if (run) writer_unwritten(&saving->writer, start + size - run, run);
+}
+
+static void find_unwritten(Saving *saving, const Allocation *allocation, uint64_t offset, size_t size) {
+    Definedness shadow;
+    if (!definedness_init(&shadow, size)) return;
+    saving->source->find_defined(&(Allocation){.size = size, .data = saving->piece, &shadow, .kind = allocation->kind});
+    save_unwritten(saving, &shadow, offset, size);
+    definedness_free(&shadow);
 }
 
 static bool is_zero(const uint8_t *bytes, size_t size) { return !bytes[0] && memcmp(bytes, bytes + 1, size - 1) == 0; }
@@ -119,10 +133,11 @@ static void save_memory(Saving *saving, Reached reached) {
             if (saving->source->translate) saving->source->translate(saving->piece, size);
             writer_bytes(&saving->writer, offset, saving->piece, size);
             follow_pointers(saving, saving->piece, size, false);
+            if (saving->source->find_defined && !reached.variable) find_unwritten(saving, allocation, offset, size);
         }
     }
     if (allocation->definedness && !allocation->definedness->whole && !reached.variable)
-        save_unwritten(saving, allocation->definedness, allocation->size);
+        save_unwritten(saving, allocation->definedness, 0, allocation->size);
 }
 
 static void reach_variables(Saving *saving, const PtxModule *module, uint32_t unit) {
@@ -136,26 +151,13 @@ static void reach_variables(Saving *saving, const PtxModule *module, uint32_t un
     }
 }
 
-static bool uses_textures(const PtxFunction *function, Map *seen) {
-    if (!function || map_get(seen, (uintptr_t)function) || !map_put(seen, (uintptr_t)function, seen)) return false;
-    PtxError error;
-    const PtxBody *body = ptx_body(function, &error);
-    for (size_t i = 0; body && i < body->instruction_count; i++) {
-        const PtxInstruction *instruction = &body->instructions[i];
-        if (ptx_operation_family(instruction->operation) == PTX_FAMILY_TEXTURE) return true;
-        if (instruction->operation == PTX_OP_CALL && instruction->operands[1].kind == PTX_OPERAND_FUNCTION &&
-            uses_textures(instruction->operands[1].function->definition, seen))
-            return true;
-    }
-    return false;
+static bool uses_texture(const PtxInstruction *instruction, UNUSED void *context) {
+    return ptx_operation_family(instruction->operation) == PTX_FAMILY_TEXTURE;
 }
 
 void capture_save(CapturedLaunch launch, const PtxFunction *kernel, PtxModule *const *units, size_t unit_count,
                   const CaptureSource *source) {
-    Map seen = {0};
-    bool has_textures = uses_textures(kernel, &seen);
-    map_free(&seen);
-    if (has_textures) {
+    if (ptx_search(kernel, uses_texture, NULL)) {
         capture_refuse(kernel->name, "it uses textures or surfaces, which a capture does not hold");
         return;
     }

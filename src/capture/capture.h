@@ -5,6 +5,8 @@
 
 // Counts a launch of the kernel with that mangled name, and tells whether it is the one. Thread-safe.
 bool capture_wants(const char *kernel);
+// Tells whether a launch whose sample has a finding is the one: the run's first, if no kernel was named.
+bool capture_wants_finding(void);
 
 // How a device's memory is reached. Each function gives false if it cannot be.
 typedef struct CaptureSource {
@@ -14,6 +16,8 @@ typedef struct CaptureSource {
     bool (*read)(const Allocation *allocation, uint64_t offset, void *to, size_t size);
     void *device;                                   // for these functions
     void (*translate)(uint8_t *bytes, size_t size); // into the virtual device's terms; may be NULL
+    // For a device that keeps no shadows: fills in the one of a piece that has been read. May be NULL.
+    void (*find_defined)(const Allocation *piece);
 } CaptureSource;
 
 // `launch` needs no kernel, unit or parameter size. The kernel is defined in one of the units.

@@ -15,10 +15,11 @@ typedef struct LaunchSample {
     bool checks_races;
 
     // The rest is kept up to date as it runs.
-    uint64_t finished, resident; // clusters
-    bool fills_device;           // further clusters would start, but for room
-    const Allocation *polled;    // by a cluster that is stalled
-    CUresult result;             // CUDA_ERROR_NOT_SUPPORTED for a call that cannot be undone
+    uint64_t finished, resident, waiting; // clusters
+    bool has_stalled;
+    bool fills_device;        // further clusters would start, but for room
+    const Allocation *polled; // by a cluster that is stalled
+    CUresult result;          // CUDA_ERROR_NOT_SUPPORTED for a call that cannot be undone
 } LaunchSample;
 
 // Runs on the calling thread alone, which is in a sandbox. Nothing is printed, and the device heap is left empty. A

@@ -10,12 +10,14 @@ static LaunchState advance(Launch *launch, LaunchSample *sample) {
     LaunchState state = launch_advance(launch, SLICE_NANOSECONDS);
     sample->finished = launch->finished;
     sample->resident = launch->resident;
+    sample->waiting = launch->parked_count;
     while (state == LAUNCH_STALLED && launch_time_to_skip(launch))
         if (sample->is_enough(sample) || launch_skip_time(launch)) state = LAUNCH_RUNNING;
     return state;
 }
 
 static void report_stall(Launch *launch, LaunchSample *sample) {
+    sample->has_stalled = true;
     sample->fills_device = launch->claimed < launch->cluster_count;
     for (const Cluster *cluster = launch->parked; cluster && !sample->polled; cluster = cluster->next)
         sample->polled = cluster->polled;

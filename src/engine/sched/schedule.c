@@ -298,7 +298,8 @@ static bool pause_after_round(Launch *launch, uint64_t start, uint64_t deadline)
 static LaunchState run_rounds(Launch *launch, uint64_t start, uint64_t deadline) {
     launch->deadline = min_u64(deadline, start + LONGEST_ROUND);
     run_preamble(launch);
-    if (!launch->claimed && launch->checks_definedness) settle_arguments(launch);
+    // A sample would fetch all of its arguments' memory.
+    if (!launch->claimed && launch->checks_definedness && !launch->request.sample) settle_arguments(launch);
     do {
         if (launch->result) return LAUNCH_DONE;
         launch->halted = false;

@@ -1,11 +1,11 @@
 # The libcuda.so.1 that stands in front of the real driver.
-file(GLOB sources CONFIGURE_DEPENDS *.c)
+warpcheck_sources(sources)
 add_library(wc_forwarder SHARED ${sources} ../../debugger/found.c)
 export_api(wc_forwarder DRIVER 0)
 target_compile_definitions(wc_forwarder PRIVATE CUDA_ENABLE_DEPRECATED
                            TOOLKIT_FOLDER="${CUDA_INCLUDE_DIR}/..")
 target_compile_options(wc_forwarder PRIVATE -Wno-deprecated-declarations)
-target_link_libraries(wc_forwarder PRIVATE wc_gate wc_capture wc_framework wc_hostcheck wc_gpu)
+target_link_libraries(wc_forwarder PRIVATE wc_gate wc_capture wc_framework wc_hostcheck wc_gpu wc_engine)
 
 set(exports ${CMAKE_CURRENT_BINARY_DIR}/forwarder.map)
 # Its gates are its own: the virtual driver, which stands in for a real one in tests, has others of that name.

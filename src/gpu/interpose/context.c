@@ -7,6 +7,8 @@
 #include "gpu/interpose/memory.h"
 #include "gpu/interpose/module.h"
 #include "gpu/interpose/runtime_trace.h"
+#include "gpu/interpose/sample/sample.h"
+#include "gpu/interpose/watchdog.h"
 #include "gpu/monitor/allocations.h"
 #include "gpu/monitor/host_map.h"
 #include "gpu/monitor/launches.h"
@@ -30,9 +32,11 @@ static void wait_a_while(ContextState *state) {
     if (driver.cuCtxPushCurrent(state->context)) return;
     uint64_t deadline = monotonic_nanoseconds() + EXIT_WAIT_SECONDS * 1000000000ull;
     CUresult result;
+    watchdog_begin_wait();
     while ((result = driver.cuStreamQuery(CU_STREAM_LEGACY)) == CUDA_ERROR_NOT_READY &&
            monotonic_nanoseconds() < deadline)
         usleep(100);
+    watchdog_end_wait(result != CUDA_ERROR_NOT_READY);
     if (result == CUDA_ERROR_NOT_READY) {
         finding_unchecked("kernels that were still running when the program ended");
         launches_settle_pending(RUN_LAUNCHES_ABANDONED);
@@ -98,6 +102,7 @@ static CUresult synchronize_context(CUcontext context) {
 
 static void forget_context(CUcontext context) {
     faults_report();
+    sample_forget_context(context);
     context_state_close(context);
     memory_forget_context(context);
     modules_forget_context(context);
@@ -128,6 +133,7 @@ static CUresult release_primary(CUdevice device) {
     if (result || device >= MAX_DEVICES || driver.cuDevicePrimaryCtxGetState(device, &flags, &is_active) || is_active)
         return result;
     primaries[device].has_ended = true;
+    sample_forget_context(primaries[device].context);
     context_state_close(primaries[device].context);
     memory_forget_context(primaries[device].context);
     return result;

@@ -110,6 +110,8 @@ void context_state_close(CUcontext context) {
     pthread_mutex_unlock(&lock);
 }
 
+size_t context_state_count(void) { return __atomic_load_n(&state_count, __ATOMIC_ACQUIRE); }
+
 void context_state_each(void (*visit)(ContextState *state)) {
     for (ContextState *state = states; state < states + __atomic_load_n(&state_count, __ATOMIC_ACQUIRE); state++)
         if (state->context) visit(state);

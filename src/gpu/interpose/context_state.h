@@ -23,6 +23,7 @@ typedef struct ContextState {
 // The current context's. NULL if there is no context, or, with `creates` false, if it has none yet.
 ContextState *context_state_current(bool creates);
 void context_state_close(CUcontext context);
+size_t context_state_count(void); // that have been open at once
 void context_state_each(void (*visit)(ContextState *state));
 
 // Brings the kernels' caches up to date with the allocations.
@@ -45,6 +46,8 @@ LaunchProgress context_state_progress(uint64_t serial);
 CUstreamCaptureMode relax_capture(void);
 void restore_capture(CUstreamCaptureMode mode);
 bool is_capturing(CUstream stream);
+// The same, but cheap while nothing is captured, and false of a stream that is not valid then.
+static inline bool is_captured(CUstream stream) { return is_any_capture_open() && is_capturing(stream); }
 
 // The limits of the current context's device, or of the first.
 const Profile *device_profile(void);

@@ -18,7 +18,8 @@
     X(cuLibraryGetKernelCount) X(cuLibraryEnumerateKernels) X(cuModuleGetFunctionCount) X(cuModuleEnumerateFunctions) \
     X(cuLinkCreate) X(cuLinkAddData) X(cuLinkComplete) X(cuLinkDestroy) \
     X(cuMemAlloc) X(cuMemFree) X(cuMemGetAddressRange) X(cuMemHostRegister) X(cuMemHostGetDevicePointer) \
-    X(cuMemcpyHtoDAsync) X(cuMemcpyDtoH) \
+    X(cuMemcpyHtoDAsync) X(cuMemcpyDtoH) X(cuMemcpyDtoHAsync) X(cuMemsetD32Async) \
+    X(cuFuncGetParamInfo) X(cuKernelGetParamInfo) \
     X(cuModuleLoadData) X(cuModuleUnload) X(cuModuleGetFunction) X(cuModuleGetGlobal) X(cuPointerGetAttribute) \
     X(cuStreamCreate) X(cuStreamSynchronize) X(cuStreamQuery) X(cuStreamIsCapturing) X(cuStreamWriteValue32) \
     X(cuThreadExchangeStreamCaptureMode) X(cuGetErrorString)
@@ -45,7 +46,7 @@ typedef struct Hook {
 
 // Each list ends in an empty entry.
 extern const Hook bounds_launch_hooks[], context_hooks[], copy_hooks[], launch_hooks[], link_hooks[], memory_hooks[],
-    module_hooks[], tensor_map_hooks[], unlisted_memory_hooks[];
+    module_hooks[], order_hooks[], tensor_map_hooks[], unlisted_memory_hooks[];
 
 // In a hook: the real function that the program asked for, and what it means by a stream.
 AnyFunction onward_function(void);

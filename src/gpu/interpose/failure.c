@@ -28,7 +28,7 @@ static const struct KernelFailure {
     {CUDA_ERROR_LAUNCH_TIMEOUT, KIND_DEADLOCK, "runs until the display's watchdog ends it"},
 };
 
-static bool has_failed;
+static bool has_failed, has_refused;
 
 const char *failure_name(int code, bool of_runtime) { return api_error_name(code, of_runtime) ?: "an unknown error"; }
 
@@ -103,19 +103,27 @@ static const struct KernelFailure *find_kernel_failure(CUresult code) {
 
 bool is_kernel_failure(CUresult code) { return find_kernel_failure(code); }
 bool has_kernel_failed(void) { return __atomic_load_n(&has_failed, __ATOMIC_RELAXED); }
-void forget_kernel_failure(void) { __atomic_store_n(&has_failed, false, __ATOMIC_RELAXED); }
+bool has_refused_launch(void) { return __atomic_load_n(&has_refused, __ATOMIC_RELAXED); }
 
-typedef struct Candidates {
-    uint64_t likeliest, count;
-} Candidates;
+void forget_kernel_failure(void) {
+    __atomic_store_n(&has_failed, false, __ATOMIC_RELAXED);
+    __atomic_store_n(&has_refused, false, __ATOMIC_RELAXED);
+}
 
-// Launches that are not checked leave marks as they start and end. Of the others we know only that they may have run.
-static Candidates find_candidates(void) {
-    Candidates candidates = {0};
+CUresult refuse_launch(void) {
+    __atomic_store_n(&has_failed, true, __ATOMIC_RELAXED);
+    __atomic_store_n(&has_refused, true, __ATOMIC_RELAXED);
+    return CUDA_ERROR_LAUNCH_TIMEOUT;
+}
+
+// Launches that are sampled, or not checked, leave marks as they start and end. Of the others we know only that they
+// may have run.
+RunningLaunch find_running_launch(void) {
+    RunningLaunch candidates = {0};
     uint64_t latest = launches_latest();
     for (uint64_t serial = latest; serial > launches_settled() && latest - serial < REMEMBERED_LAUNCHES; serial--) {
         LaunchProgress progress = context_state_progress(serial);
-        if (progress == PROGRESS_STARTED) return (Candidates){serial, 1};
+        if (progress == PROGRESS_STARTED) return (RunningLaunch){serial, 1};
         if (progress == PROGRESS_ENDED && candidates.count) break;
         LaunchRecord launch = launches_recall(serial);
         if (progress == PROGRESS_UNMARKED && !launch.has_ended && !candidates.count++) candidates.likeliest = serial;
@@ -129,7 +137,7 @@ void report_kernel_failure(CUresult code) {
     faults_report();
     if (__atomic_exchange_n(&has_failed, true, __ATOMIC_ACQ_REL) || faults_explain_failure()) return;
     const struct KernelFailure *failure = find_kernel_failure(code);
-    Candidates candidates = find_candidates();
+    RunningLaunch candidates = find_running_launch();
     LaunchRecord launch = launches_recall(candidates.likeliest);
     Finding finding = {failure->kind, SEVERITY_ERROR, code};
     if (launch.name)

@@ -5,6 +5,7 @@
 #include "finding/host_frames.h"
 #include "framework/libtorch.h"
 #include "gpu/interpose/driver.h"
+#include "gpu/interpose/sample/sample.h"
 #include "gpu/monitor/pool_blocks.h"
 
 #include <dlfcn.h>
@@ -20,6 +21,14 @@ static void *(*real_allocate)(void *result, void *self, size_t size);
 static void *(*real_raw_alloc)(void *self, size_t size);
 static void *(*real_raw_alloc_with_stream)(void *self, size_t size, CUstream stream);
 
+// A c10::cuda::CUDAStream.
+typedef struct TorchStream {
+    uint64_t device, id;
+} TorchStream;
+
+static TorchStream (*current_stream)(int8_t device);
+static CUstream (*handle_of_stream)(const TorchStream *stream);
+
 bool is_launched_by_torch(void) {
     StackFrames stack;
     host_stack_capture_frames(&stack);
@@ -33,32 +42,40 @@ bool is_launched_by_torch(void) {
 
 size_t warpcheck_pool_padded(size_t size) { return size + (size && size % POOL_UNIT == 0); }
 
-static void note(const char *pool, uint64_t address, size_t size) {
+static void note(const char *pool, uint64_t address, size_t size, CUstream (*find_stream)(void)) {
     if (!address || !size) return;
     Allocation block = {address, size, .allocated_by = pool, .allocated_at = host_stack_capture()};
     gpu_memory_add_block(&block, is_any_capture_open());
+    sample_note_block(&block, find_stream);
 }
 
-void warpcheck_pool_note(uint64_t address, size_t size) { note("CuPy's pool", address, size); }
+void warpcheck_pool_note(uint64_t address, size_t size) { note("CuPy's pool", address, size, NULL); }
 
-static void *note_tensor(void *pointer, size_t size) {
-    note("PyTorch's allocator", (uintptr_t)pointer, size);
+static CUstream find_torchs_stream(void) {
+    TorchStream stream = current_stream(-1);
+    return handle_of_stream(&stream) ?: CU_STREAM_LEGACY;
+}
+
+// Raw blocks are libraries' workspaces, which no sample reads.
+static void *note_tensor(void *pointer, size_t size, bool is_raw) {
+    note("PyTorch's allocator", (uintptr_t)pointer, size,
+         !is_raw && current_stream && handle_of_stream ? find_torchs_stream : NULL);
     return pointer;
 }
 
 // The result is a c10::DataPtr, which starts with the address.
 static void *allocate(void *result, void *self, size_t size) {
     real_allocate(result, self, warpcheck_pool_padded(size));
-    note_tensor(*(void **)result, size);
+    note_tensor(*(void **)result, size, false);
     return result;
 }
 
 static void *raw_alloc(void *self, size_t size) {
-    return note_tensor(real_raw_alloc(self, warpcheck_pool_padded(size)), size);
+    return note_tensor(real_raw_alloc(self, warpcheck_pool_padded(size)), size, true);
 }
 
 static void *raw_alloc_with_stream(void *self, size_t size, CUstream stream) {
-    return note_tensor(real_raw_alloc_with_stream(self, warpcheck_pool_padded(size), stream), size);
+    return note_tensor(real_raw_alloc_with_stream(self, warpcheck_pool_padded(size), stream), size, true);
 }
 
 // Gives the function that was in the place of `symbol`, or NULL.
@@ -89,6 +106,8 @@ bool warpcheck_torch_watch_allocator(void) {
         !REPLACE(raw_alloc_with_stream, "21raw_alloc_with_streamEmP11CUstream_st"))
         return false;
 #undef REPLACE
+    current_stream = (__typeof__(current_stream))libtorch_find("_ZN3c104cuda20getCurrentCUDAStreamEa");
+    handle_of_stream = (__typeof__(handle_of_stream))libtorch_find("_ZNK3c104cuda10CUDAStream6streamEv");
     **allocator = vtable + VTABLE_HEADER;
     return true;
 }

@@ -3,6 +3,8 @@
 #include "finding/launch_counts.h"
 #include "gpu/interpose/failure.h"
 #include "gpu/interpose/module.h"
+#include "gpu/interpose/sample/sample.h"
+#include "gpu/interpose/watchdog.h"
 #include "gpu/monitor/allocations.h"
 
 #include <pthread.h>
@@ -36,9 +38,9 @@ static const Hook address_hooks[] = {
     HOOK(cuGetProcAddress, get_address), {"cuGetProcAddress", (AnyFunction)get_address_v1}, {0}};
 
 static AnyFunction find_hook(const char *symbol, size_t length) {
-    static const Hook *const lists[] = {address_hooks,    bounds_launch_hooks,  context_hooks, copy_hooks,
-                                        launch_hooks,     link_hooks,           memory_hooks,  module_hooks,
-                                        tensor_map_hooks, unlisted_memory_hooks};
+    static const Hook *const lists[] = {address_hooks, bounds_launch_hooks, context_hooks,        copy_hooks,
+                                        launch_hooks,  link_hooks,          memory_hooks,         module_hooks,
+                                        order_hooks,   tensor_map_hooks,    unlisted_memory_hooks};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         for (const Hook *hook = lists[i]; hook->symbol; hook++)
             if (strncmp(hook->symbol, symbol, length) == 0 && !hook->symbol[length]) return hook->function;
@@ -48,6 +50,7 @@ static AnyFunction find_hook(const char *symbol, size_t length) {
 static void start(void) {
     channel_greet();
     driver_load(find_hook);
+    sample_start();
 }
 
 static void after_call(CallTrait traits, CUresult result, bool is_outermost) {
@@ -74,9 +77,16 @@ void gate_serve(GateFrame *frame) {
     current_entry = entry;
     call_enter(entry->name);
     if (entry->traits & CALL_RUNS_KERNELS) modules_make_all_ready();
-    gate_invoke(frame, target->hook ?: target->real, CUDA_STACK_WORDS);
+    bool may_wait = entry->traits & (CALL_WAITS | CALL_LAUNCHES | CALL_COPIES);
+    if (may_wait) watchdog_begin_wait();
+    if (may_wait && has_refused_launch())
+        frame->result = CUDA_ERROR_LAUNCH_TIMEOUT;
+    else
+        gate_invoke(frame, target->hook ?: target->real, CUDA_STACK_WORDS);
     CUresult result = (CUresult)frame->result;
+    if (may_wait) watchdog_end_wait(result != CUDA_ERROR_NOT_READY);
     after_call(entry->traits, result, !outer);
+    sample_after_call(entry, result);
     call_leave(result ? failure_name(result, false) : NULL);
     current_entry = outer;
 }

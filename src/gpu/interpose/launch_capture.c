@@ -1,6 +1,8 @@
 #include "gpu/interpose/launch_capture.h"
 
 #include "gpu/interpose/memory.h"
+#include "gpu/interpose/sample/poison.h"
+#include "gpu/interpose/sample/sample.h"
 #include "gpu/interpose/tensor_maps.h"
 
 // Asking the driver about every word would take too long.
@@ -25,6 +27,8 @@ static bool read_bytes(const Allocation *allocation, uint64_t offset, void *to, 
     return !driver.cuMemcpyDtoH(to, allocation->address + offset, size);
 }
 
+static void find_defined(const Allocation *piece) { poison_find(piece, (Range){0, piece->size}, true); }
+
 void launch_capture(const GpuKernel *kernel, CapturedLaunch launch) {
     const char *obstacle = !kernel->function ? "it has no PTX for this GPU"
                            : is_any_capture_open()
@@ -42,5 +46,6 @@ void launch_capture(const GpuKernel *kernel, CapturedLaunch launch) {
     launch.architecture = device_profile()->architecture;
     const GpuCode *code = &kernel->module->code;
     capture_save(launch, kernel->function, code->units.items, code->units.count,
-                 &(CaptureSource){find, find_variable, read_bytes, module_here(kernel->module), tensor_maps_translate});
+                 &(CaptureSource){find, find_variable, read_bytes, module_here(kernel->module), tensor_maps_translate,
+                                  sampling_is_on() ? find_defined : NULL});
 }

@@ -5,6 +5,7 @@
 #include "base/map.h"
 #include "gpu/interpose/borrowed_context.h"
 #include "gpu/interpose/context_state.h"
+#include "gpu/interpose/sample/sample.h"
 #include "gpu/monitor/allocations.h"
 
 #include <string.h>
@@ -143,6 +144,8 @@ typedef struct AllocationRequest {
     CUstream stream;
 } AllocationRequest;
 
+static CUresult make_ordered(const AllocationRequest *request, size_t size);
+
 static CUresult allocate(AllocationRequest request, size_t size) {
     CUresult result = check_out(request.pointer, sizeof *request.pointer, "dptr");
     if (result) return result;
@@ -155,6 +158,9 @@ static CUresult allocate(AllocationRequest request, size_t size) {
     if (result || !size) return result;
     record((Allocation){*request.pointer, size, .kind = request.kind, .out_pointer = (uintptr_t)request.pointer},
            padding);
+    if (request.kind == ALLOCATION_DEVICE)
+        sample_note_allocation(*request.pointer, size,
+                               request.make == make_ordered ? meant_stream(request.stream) : NULL);
     return result;
 }
 
@@ -204,6 +210,7 @@ static CUresult allocate_pitched(CUdeviceptr *dptr, size_t *pPitch, size_t width
         record(
             (Allocation){*dptr, *pPitch * height, .pitch = *pPitch, .row_bytes = width, .out_pointer = (uintptr_t)dptr},
             0);
+    if (!result && *dptr) sample_note_allocation(*dptr, *pPitch * height, NULL);
     return result;
 }
 
@@ -248,6 +255,7 @@ static CUresult free_plain(CUdeviceptr address) {
     Allocation freed;
     CUresult result = check_release(address, device_kinds, &freed);
     if (result || !freed.address) return result ?: ONWARD(cuMemFree)(address);
+    sample_note_free(address, NULL);
     CUcontext context = current_context();
     if (is_any_capture_open() || !context || gpu_memory_owner(address) != context) {
         if ((result = ONWARD(cuMemFree)(address))) return result;
@@ -284,6 +292,7 @@ static CUresult free_async(CUdeviceptr address, CUstream stream) {
     Allocation freed;
     CUresult result = check_release(address, device_kinds, &freed);
     if (result || !freed.address) return result ?: ONWARD(cuMemFreeAsync)(address, stream);
+    sample_note_free(address, meant_stream(stream));
     if (gpu_memory_pending_frees() > MAX_PENDING_FREES) memory_retire_frees();
     CUevent event;
     result = driver.cuEventCreate(&event, CU_EVENT_DISABLE_TIMING);
@@ -301,6 +310,7 @@ static CUresult free_async(CUdeviceptr address, CUstream stream) {
 static CUresult release_host(void *pointer, AllocationKind kind) {
     Allocation freed;
     CUresult result = check_release((uintptr_t)pointer, 1 << kind, &freed) ?: ONWARD(cuMemFreeHost)(pointer);
+    if (!result && freed.address) sample_note_free(freed.address, NULL);
     if (!result && freed.address) record_release(&freed);
     return result;
 }

@@ -19,7 +19,8 @@ typedef struct LaunchRecord {
     bool is_checked;
     bool has_ended; // as far as the host has seen
     const void *stream;
-    Dim3 grid, block;
+    Dim3 grid, block, cluster;
+    bool is_cooperative;
     uint32_t dynamic_shared;
     HostStack stack;
     uint64_t heap_limit;

@@ -16,8 +16,9 @@ typedef struct PoolBlock {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static Ranges current;
-static ARRAY(PoolBlock *) replaced; // oldest first
-static Map in_graphs;               // replaced ones too, one for each address and size
+static uint64_t last_serial = UINT64_MAX / 4; // apart from the model's
+static ARRAY(PoolBlock *) replaced;           // oldest first
+static Map in_graphs;                         // replaced ones too, one for each address and size
 
 static uint64_t segment_at(uint64_t address) {
     const Allocation *segment = allocation_holding(address);
@@ -71,6 +72,7 @@ bool pool_blocks_add(const Allocation *wanted, bool is_in_graph) {
     }
     if (block) {
         *block = (PoolBlock){range, *wanted, segment_at(range.low), launches_latest_checked(), UINT64_MAX, is_in_graph};
+        block->record.serial = ++last_serial;
         if (segment) block->record.kind = segment->kind, block->record.device = segment->device;
         is_kept &= ranges_add(&current, &block->range);
     }
@@ -98,6 +100,15 @@ bool pool_blocks_find(uint64_t address, Bounds *bounds) {
     *bounds = block && range_holds(extent_of(block), address, 1) ? extent_of(block) : (Bounds){0};
     pthread_mutex_unlock(&lock);
     return is_among_blocks;
+}
+
+bool pool_blocks_record(uint64_t address, Allocation *record) {
+    pthread_mutex_lock(&lock);
+    const PoolBlock *block = current.root ? if_valid(ranges_search(&current, address).holder, address) : NULL;
+    bool is_found = block && range_holds(extent_of(block), address, 1);
+    if (is_found) *record = block->record;
+    pthread_mutex_unlock(&lock);
+    return is_found;
 }
 
 // What the blocks that a kernel may mean have to say of an access.

@@ -15,6 +15,8 @@ bool pool_blocks_add(const Allocation *wanted, bool is_in_graph);
 
 // Whether the address is among blocks. If so, gives the bounds of the one that holds it now, or empty ones.
 bool pool_blocks_find(uint64_t address, Bounds *bounds);
+// Copies the record of that block, if there is one. No other block or allocation has had its serial.
+bool pool_blocks_record(uint64_t address, Allocation *record);
 
 // Gives false if the access has nothing to do with blocks.
 bool pool_blocks_judge(const CheckRequest *request, AccessVerdict *verdict);

@@ -122,7 +122,7 @@ static bool build_environment(CheckedRun *run) {
 
 // The program may change its folder before it captures.
 static bool place_capture(CheckedRun *run) {
-    if (!run->settings.capture_kernel) return true;
+    if (!run->reporter.options->outputs[OUTPUT_CAPTURE]) return true;
     const char *name = run->reporter.paths[OUTPUT_CAPTURE] ?: "";
     char folder[PATH_MAX];
     Text path = {0};
@@ -312,10 +312,9 @@ static int start_and_serve(CheckedRun *run) {
 
 static void settle_checks(CheckedRun *run) {
     Report *report = &run->reporter.report;
-    unsigned possible = on_real_gpu(run->reporter.options) ? CHECKS_ON_GPU : ~0u;
+    unsigned possible = on_real_gpu(run->reporter.options) && run->settings.sample == SAMPLE_OFF ? CHECKS_ON_GPU : ~0u;
     FOR_EACH_BIT (check, run->settings.checks & ~possible)
-        report_note(report, &report->unchecked, "%s, which needs the virtual device; --capture a launch and replay it",
-                    check_names[check]);
+        report_note(report, &report->unchecked, "%s, which on a real GPU needs samples", check_names[check]);
     report->checks = run->settings.checks &= possible;
     report->device = run->settings.device;
 }

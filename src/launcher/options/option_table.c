@@ -287,7 +287,8 @@ const Option option_table[] = {
     {"--stats", NULL, "print each kernel's time and instructions, and what was compiled or proved", TAKES_CHECKS,
      set_flag, FIELD(settings.stats)},
     {"--capture", "KERNEL[:N]", "save the kernel's first launch, or its Nth, for replay", TAKES_CHECKS, set_capture},
-    {"--capture-to", "FILE", "where to save it", TAKES_CHECKS, set_text, FIELD(outputs[OUTPUT_CAPTURE])},
+    {"--capture-to", "FILE", "where to save it; alone, on a real GPU, it saves the first sample that has a finding",
+     TAKES_CHECKS, set_text, FIELD(outputs[OUTPUT_CAPTURE])},
 
     {"What ran, and what it cost"},
     {"--coverage", "FILE", "write which lines, branches and functions of device code ran, as an lcov tracefile",

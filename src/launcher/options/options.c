@@ -139,7 +139,9 @@ static bool check_as_a_whole(const Options *options) {
         complain("'warpcheck --help' lists the commands and options");
         return false;
     }
-    if (!options->settings.capture_kernel != !options->outputs[OUTPUT_CAPTURE]) {
+    bool samples = on_real_gpu(options) && options->settings.sample != SAMPLE_OFF;
+    if (options->outputs[OUTPUT_CAPTURE] ? !options->settings.capture_kernel && !samples
+                                         : options->settings.capture_kernel != NULL) {
         complain("--capture KERNEL and --capture-to FILE go together");
         return false;
     }
@@ -175,9 +177,11 @@ bool options_parse(Options *options, const Command *commands, int argc, char **a
     options->operands[options->operand_count] = NULL;
     options->settings.coverage = options->outputs[OUTPUT_COVERAGE];
     unsigned *checks = &options->settings.checks;
-    if (on_real_gpu(options)) *checks = CHECKS_ON_GPU;
+    if (on_real_gpu(options) && options->settings.sample == SAMPLE_OFF) *checks = CHECKS_ON_GPU;
     if (options->checks_named) *checks = options->checks_named;
     *checks = (*checks | options->checks_added) & ~options->checks_removed;
+    // With none of their checks, samples would only cost time.
+    if (!(*checks & ~CHECKS_ON_GPU) && options->settings.sample == SAMPLE_AUTO) options->settings.sample = SAMPLE_OFF;
     return check_as_a_whole(options);
 }
 

@@ -65,6 +65,8 @@ void coverage_sum_up(Report *report, const Options *options, const uint64_t *sha
     for (Quirk quirk = 0; quirk < QUIRK_COUNT; quirk++)
         report_quirk(report, (QuirkUse){quirk_name(quirk), quirk_reason(quirk), counters[RUN_QUIRK_USES + quirk]});
     uint64_t matches = counters[RUN_CAPTURE_MATCHES];
+    if (options->outputs[OUTPUT_CAPTURE] && !chosen->capture_kernel && !matches)
+        report_note(report, &report->unchecked, "the capture, as no sample had a finding before its launch");
     if (chosen->capture_kernel && matches < chosen->capture_index)
         report_note(report, &report->unchecked, "the capture, as '%s' was launched %" PRIu64 " time%s",
                     chosen->capture_kernel, matches, plural(matches));

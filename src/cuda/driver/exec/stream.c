@@ -1,9 +1,9 @@
 // Streams, and the rules that order the default ones.
 #include "cuda/driver/exec/capture.h"
 
-#include <stdio.h>
+#include "model/stream_names.h"
 
-enum { GREATEST_PRIORITY = -5, NAMED_STREAMS = 4096 };
+enum { GREATEST_PRIORITY = -5 };
 
 static uint64_t last_id;
 static bool has_created;
@@ -28,7 +28,7 @@ CUresult streams_open(Context *context) {
     if (!context->streams) return CUDA_ERROR_OUT_OF_MEMORY;
     Stream *legacy = &context->streams->legacy;
     legacy->object.context = context;
-    legacy->name = "the default stream";
+    legacy->name = DEFAULT_STREAM_NAME;
     legacy->id = ++last_id;
     legacy->is_legacy = true;
     return CUDA_SUCCESS;
@@ -43,23 +43,13 @@ void streams_close(Context *context) {
     context->streams = NULL;
 }
 
-// Names outlive their streams, so there is a fixed stock of them, which goes round.
-static const char *next_name(bool per_thread) {
-    static char names[2][NAMED_STREAMS][32];
-    static unsigned counts[2];
-    unsigned number = counts[per_thread]++ % NAMED_STREAMS;
-    char *name = names[per_thread][number];
-    if (!name[0]) snprintf(name, sizeof names[0][0], per_thread ? "per-thread stream %u" : "stream %u", number + 1);
-    return name;
-}
-
 static CUresult create_stream(unsigned flags, bool per_thread, Stream **created) {
     Stream *stream = calloc(1, sizeof *stream);
     if (!stream || object_open(&stream->object, &stream_type, context_current())) {
         free(stream);
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
-    stream->name = next_name(per_thread);
+    stream->name = stream_name_next(per_thread);
     stream->id = ++last_id;
     stream->flags = flags;
     __atomic_store_n(&has_created, true, __ATOMIC_RELAXED);
