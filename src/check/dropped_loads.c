@@ -1,19 +1,39 @@
 #include "check/dropped_loads.h"
 
 #include "base/map.h"
+#include "check/load_replay.h"
 #include "ir/demand.h"
 #include "ir/translate.h"
 #include "ptx/ptx.h"
 
 #include <pthread.h>
 
-enum { MAX_KEPT = 1 << 14 };
+enum { MAX_KEPT = 1 << 14, MAX_KEPT_LOADS = 1 << 20 };
 
 static const LoadUse surely_used = {ALL_LANES};
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static Map uses; // by the key of a launch's warp, mixed with a site; with site 0, that the warp has been analysed
+static Map uses;    // by the key of a launch's warp, mixed with a site; with site 0, that the warp has been analysed
+static Map replays; // a ReplayedLoads for a thread, a site and an allocation; PassedValues for a block
+static size_t replayed_loads;
+static _Thread_local uint64_t latest_used; // its key_of_used
 static Arena arena;
+static IrFunction translated; // the kernel of the launch that has this key
+static uint64_t translated_key;
+
+static const IrFunction *translate_locked(const LoadingLaunch *launch) {
+    if (translated.ptx && translated_key == launch->key) return &translated;
+    ir_free(&translated);
+    translated = (IrFunction){0};
+    translated_key = launch->key;
+    const PtxBody *body = ptx_body(launch->kernel, &(PtxError){0});
+    if (!body || !ir_translate(&translated, launch->kernel, body)) translated.ptx = NULL;
+    return translated.ptx ? &translated : NULL;
+}
+
+static IrBlockFacts facts_of(const LoadingLaunch *launch, uint64_t block) {
+    return (IrBlockFacts){launch->config->grid, dim3_at(launch->config->grid, block), launch->parameters};
+}
 
 static bool note_use(uint64_t key, LoadUse use) {
     LoadUse *kept = map_get(&uses, key);
@@ -39,26 +59,24 @@ static bool note_loads(const IrLaneValues *lanes, const LaneMask *demand, uint64
 
 static void forget_uses(void) {
     map_free(&uses);
+    map_free(&replays);
+    replayed_loads = 0;
     arena_free(&arena);
 }
 
 static void analyse_locked(const LoadingLaunch *launch, uint64_t block, unsigned warp, uint64_t warp_key) {
-    const PtxFunction *kernel = launch->kernel;
-    IrBlockFacts facts = {launch->config->grid, dim3_at(launch->config->grid, block), launch->parameters};
+    IrBlockFacts facts = facts_of(launch, block);
     if (uses.count > MAX_KEPT) forget_uses();
-    const PtxBody *body = ptx_body(kernel, &(PtxError){0});
-    IrFunction function = {0};
+    const IrFunction *function = translate_locked(launch);
     IrLaneValues lanes = {0};
-    LaneMask *demand =
-        body && ir_translate(&function, kernel, body) &&
-                ir_find_lane_values(&lanes, &function, launch->config->block, warp, block == ANY_BLOCK ? NULL : &facts)
-            ? ir_find_demand(&lanes)
-            : NULL;
+    LaneMask *demand = function && ir_find_lane_values(&lanes, function, launch->config->block, warp,
+                                                       block == ANY_BLOCK ? NULL : &facts)
+                           ? ir_find_demand(&lanes)
+                           : NULL;
     if (!demand || !note_loads(&lanes, demand, warp_key) || !note_use(hash_mix(warp_key, 0), surely_used))
         forget_uses();
     free(demand);
     ir_lane_values_free(&lanes);
-    ir_free(&function);
 }
 
 static uint64_t key_of_used(const LoadingLaunch *launch, Site load) { return hash_mix(~launch->key, load); }
@@ -86,10 +104,67 @@ LoadUse load_use(const LoadingLaunch *launch, Site load, uint64_t block, unsigne
     return latest->use;
 }
 
-void load_note_used(const LoadingLaunch *launch, Site load) {
-    static _Thread_local uint64_t latest_key;
-    if (key_of_used(launch, load) == latest_key) return;
+// Copies an ARRAY and its items, and files the copy among the replays.
+#define KEEP_LIST(key, list) keep_list_locked(key, (list)->items, (list)->count, sizeof *(list)->items)
+
+static void *keep_list_locked(uint64_t key, const void *items, size_t count, size_t item_size) {
+    ARRAY(void) list = {count ? arena_copy(&arena, items, count * item_size) : NULL, count};
+    void *kept = list.items || !count ? arena_copy(&arena, &list, sizeof list) : NULL;
+    replayed_loads += count + 1;
+    return kept && map_put(&replays, key, kept) ? kept : NULL;
+}
+
+static const PassedValues *find_takers_locked(const ReplayedThread *any, uint64_t key) {
+    static PassedValues unknown;
+    PassedValues *kept = map_get(&replays, key), taken = {0};
+    if (!kept)
+        kept = replay_takers(any, &taken) ? KEEP_LIST(key, &taken) : map_put(&replays, key, &unknown) ? &unknown : NULL;
+    ARRAY_FREE(&taken);
+    return kept == &unknown ? NULL : kept;
+}
+
+static const ReplayedLoads *replay_locked(const LoadingLaunch *launch, Site load, uint64_t block, unsigned thread,
+                                          const Allocation *allocation) {
+    uint64_t key = hash_mix(hash_mix(hash_mix(hash_mix(launch->key, block), thread), load), allocation->serial);
+    ReplayedLoads *kept = map_get(&replays, key);
+    if (kept || map_get(&uses, key_of_used(launch, load))) return kept;
+    if (replayed_loads > MAX_KEPT_LOADS) forget_uses();
+    IrBlockFacts facts = facts_of(launch, block);
+    ReplayedThread replayed = {translate_locked(launch), &facts, launch->config->block, thread, load, allocation};
+    if (!replayed.function) return NULL;
+    replayed.taken = find_takers_locked(&replayed, hash_mix(hash_mix(~launch->key, block), allocation->serial));
+    ReplayedLoads loads = replay_loads(&replayed);
+    kept = KEEP_LIST(key, &loads);
+    ARRAY_FREE(&loads);
+    return kept;
+}
+
+static bool drops_all_at(const ReplayedLoads *loads, uint64_t address) {
+    bool is_found = false;
+    ARRAY_EACH (load, loads) {
+        if (address < load->bytes.low || address >= load->bytes.high) continue;
+        if (load->is_used) return false;
+        is_found = true;
+    }
+    return is_found;
+}
+
+bool load_is_dropped_by(const LoadingLaunch *launch, Site load, uint64_t block, unsigned warp, LaneMask lanes,
+                        const Allocation *allocation, uint64_t offset) {
+    if (!allocation || key_of_used(launch, load) == latest_used) return false;
+    bool is_dropped = true;
     pthread_mutex_lock(&lock);
-    if (note_use(key_of_used(launch, load), surely_used)) latest_key = key_of_used(launch, load);
+    FOR_EACH_BIT (lane, lanes) {
+        const ReplayedLoads *loads = replay_locked(launch, load, block, warp * WARP_SIZE + lane, allocation);
+        if (!(is_dropped = loads && drops_all_at(loads, allocation->address + offset))) break;
+    }
+    pthread_mutex_unlock(&lock);
+    return is_dropped;
+}
+
+void load_note_used(const LoadingLaunch *launch, Site load) {
+    if (key_of_used(launch, load) == latest_used) return;
+    pthread_mutex_lock(&lock);
+    if (note_use(key_of_used(launch, load), surely_used)) latest_used = key_of_used(launch, load);
     pthread_mutex_unlock(&lock);
 }

@@ -2,6 +2,7 @@
 // tile again, and guards only their stores. Such a load races with nothing.
 #pragma once
 
+#include "model/allocation.h"
 #include "model/launch_config.h"
 #include "model/site.h"
 
@@ -22,6 +23,11 @@ typedef struct LoadingLaunch {
 // Of the loads at a site in the kernel's own body; any other is taken to be used. Given a block's number, the answer
 // also follows from its coordinates and the kernel's arguments, but takes a new analysis. Thread-safe.
 LoadUse load_use(const LoadingLaunch *launch, Site load, uint64_t block, unsigned warp);
+
+// Whether these lanes drop all that they load at the site from this byte. The answer also follows from loop counters
+// and from memory, but takes a run through the code for each.
+bool load_is_dropped_by(const LoadingLaunch *launch, Site load, uint64_t block, unsigned warp, LaneMask lanes,
+                        const Allocation *allocation, uint64_t offset);
 
 // Notes that a value from this site has raced and was used. Its blocks are then no longer analysed one by one.
 void load_note_used(const LoadingLaunch *launch, Site load);

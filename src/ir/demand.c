@@ -25,12 +25,6 @@ static void add_lanes(Demand *demand, LaneMask *mask, LaneMask lanes) {
 
 static bool is_local(const IrInstruction *access) { return ptx_space(access->ptx) == PTX_SPACE_LOCAL; }
 
-static bool is_weak_load(const IrInstruction *instruction) {
-    const PtxInstruction *ptx = instruction->ptx;
-    return instruction->opcode == IR_LOAD && !ptx_has(ptx, PTX_MOD_VOLATILE) && !ptx_has(ptx, PTX_MOD_RELAXED) &&
-           !ptx_has(ptx, PTX_MOD_ACQUIRE);
-}
-
 // Such a loop may be waiting for another thread's store, and then its end is an effect.
 static bool closes_loop_with_load(const IrFunction *function, const IrInstruction *branch) {
     for (const IrInstruction *at = &function->instructions.items[branch->target]; at < branch; at++)
@@ -46,7 +40,7 @@ static bool has_effect(const Demand *demand, const IrInstruction *instruction) {
     case IR_RETURN:
     case IR_COLLECTIVE: return false;
     case IR_STORE: return demand->is_local_reachable || !is_local(instruction);
-    default: return !ir_has(instruction, IR_IS_REMOVABLE) && !is_weak_load(instruction);
+    default: return !ir_has(instruction, IR_IS_REMOVABLE) && !ir_is_weak_load(instruction);
     }
 }
 

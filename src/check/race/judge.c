@@ -224,8 +224,8 @@ static bool is_rolled_back(const RaceLaunch *launch, AccessRecord record) {
 }
 
 // The record of a uniform read stands for any lane, of which only the `ordered` ones are harmless.
-static bool is_used(LoadUse use, const Race *race, LaneMask old_lanes, LaneMask ordered) {
-    if (race->later.kind == ACCESS_READ) return use.lanes >> race->later.thread % WARP_SIZE & 1;
+static LaneMask using_lanes(LoadUse use, const Race *race, LaneMask old_lanes, LaneMask ordered) {
+    if (race->later.kind == ACCESS_READ) return use.lanes & 1u << race->later.thread % WARP_SIZE;
     return use.lanes & (use.is_uniform ? ~ordered : old_lanes);
 }
 
@@ -236,11 +236,13 @@ static bool is_dropped_read(const RaceLaunch *launch, const Race *race, LaneMask
     if (read->kind != ACCESS_READ || read->strength != STRENGTH_WEAK || !info->code.entry) return false;
     LoadingLaunch loading = {launch->first, info->code.entry->ptx, &info->config, info->parameters};
     uint64_t block = read->agent - launch->first;
-    LoadUse use = load_use(&loading, read->site, ANY_BLOCK, read->thread / WARP_SIZE);
-    if (!is_used(use, race, old_lanes, ordered)) return true;
+    unsigned warp = read->thread / WARP_SIZE;
+    LoadUse use = load_use(&loading, read->site, ANY_BLOCK, warp);
+    if (!using_lanes(use, race, old_lanes, ordered)) return true;
     // What all blocks read has no record of most of them, so the few that are on record must not excuse it.
     if (use.is_uniform || block >= launch->blocks || !info->parameters) return false;
-    if (!is_used(load_use(&loading, read->site, block, read->thread / WARP_SIZE), race, old_lanes, ordered))
+    LaneMask lanes = using_lanes(load_use(&loading, read->site, block, warp), race, old_lanes, ordered);
+    if (!lanes || load_is_dropped_by(&loading, read->site, block, warp, lanes, race->allocation, race->offset))
         return true;
     load_note_used(&loading, read->site);
     return false;
