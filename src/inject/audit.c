@@ -85,6 +85,7 @@ EXPORTED unsigned la_objopen(struct link_map *object, UNUSED Lmid_t namespace, U
     if (starting.argv && *object->l_name) make_room_for_tls(object, starting.argv, starting.environment);
     if (*runtime) take_over_runtime(object, runtime);
     if (*runtime) hook_compilers(object, runtime);
+    if (*runtime) hook_profilers(object, runtime);
     if (*libraries) hook_frameworks(object, libraries, runtime);
     if (*runtime) catch_unknown_calls(object, runtime);
     return 0;

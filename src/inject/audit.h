@@ -41,5 +41,8 @@ void hook_frameworks(const struct link_map *object, const char *libraries, const
 // If the object is NVRTC or nvJitLink, sees that PTX travels with the machine code that it makes.
 void hook_compilers(const struct link_map *object, const char *runtime);
 
+// If the object is CUPTI, makes its functions fail.
+void hook_profilers(const struct link_map *object, const char *runtime);
+
 // For each library that the program links. It starts the process again if their thread-local storage would not fit.
 void make_room_for_tls(const struct link_map *library, char **argv, char **environment);

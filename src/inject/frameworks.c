@@ -6,8 +6,6 @@
 #include "inject/symbol_table.h"
 #include "inject/unknown_calls.h"
 
-#include <sys/mman.h>
-
 static ModuleInit *torch_init, *cupy_init, *triton_init, *bindings_init, *jax_init;
 static const char *library_folder, *runtime_path;
 static bool torch_has_cuda; // a build without it must not pass for a program that uses CUDA
@@ -38,14 +36,9 @@ static ModuleInit *hook_module_init(const struct link_map *object, const char *s
     Elf64_Sym *loaded = loaded_table(object, DT_SYMTAB);
     if (!loaded || !symbol_table_open(&table, object, SHT_DYNSYM)) return NULL;
     ModuleInit *real = NULL;
-    for (size_t i = 0; !real && i < table.count; i++) {
-        long page = (long)&loaded[i] / HOST_PAGE * HOST_PAGE, size = (long)&loaded[i + 1] - page;
-        if (string_compare(function_name(&table, &table.symbols[i]), symbol) != 0 ||
-            SYSTEM_CALL(SYS_mprotect, page, size, PROT_READ | PROT_WRITE | PROT_EXEC))
-            continue;
-        real = (ModuleInit *)(object->l_addr + loaded[i].st_value);
-        loaded[i].st_value = (uintptr_t)ours - object->l_addr;
-    }
+    for (size_t i = 0; !real && i < table.count; i++)
+        if (!string_compare(function_name(&table, &table.symbols[i]), symbol))
+            real = (ModuleInit *)symbol_redirect(object, &loaded[i], (void *)ours);
     symbol_table_close(&table);
     return real;
 }

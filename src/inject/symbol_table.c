@@ -68,3 +68,11 @@ const char *function_name(const SymbolTable *table, const Elf64_Sym *symbol) {
     bool defined = ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && symbol->st_shndx != SHN_UNDEF;
     return defined && symbol->st_name < table->names_size ? table->names + symbol->st_name : "";
 }
+
+void *symbol_redirect(const struct link_map *object, Elf64_Sym *loaded, void *ours) {
+    long page = (long)loaded / HOST_PAGE * HOST_PAGE;
+    if (SYSTEM_CALL(SYS_mprotect, page, (long)(loaded + 1) - page, PROT_READ | PROT_WRITE | PROT_EXEC)) return NULL;
+    void *real = (void *)(object->l_addr + loaded->st_value);
+    loaded->st_value = (uintptr_t)ours - object->l_addr;
+    return real;
+}

@@ -23,3 +23,6 @@ void *section_address(const struct link_map *object, const char *name);
 
 // The symbol's name if it is a function that the object defines, and otherwise "".
 const char *function_name(const SymbolTable *table, const Elf64_Sym *symbol);
+
+// Points an entry of the loaded table at `ours`, and gives what it pointed at; NULL if it cannot.
+void *symbol_redirect(const struct link_map *object, Elf64_Sym *loaded, void *ours);

@@ -19,11 +19,6 @@ CUresult cuGetExportTable(const void **ppExportTable, UNUSED const CUuuid *id) {
     // These ask for it too, and do without.
     if (!fnmatch("lib@(nvrtc|nvJitLink|curand)*", name, FNM_EXTMATCH))
         return call_fail_quietly(CUDA_ERROR_NOT_SUPPORTED);
-    if (!fnmatch("libcupti*", name, 0))
-        return FAIL_UNSUPPORTED(CUDA_ERROR_NOT_SUPPORTED,
-                                "%s, which profilers such as torch.profiler use, needs a real GPU\n"
-                                "hint: the profile will lack the device's side; profile without warpcheck",
-                                name);
     if (!fnmatch("lib@(cudnn_|cudss|cusolverMg|cusparseLt|cutensor|nccl|npp|nvjpeg)*", name, FNM_EXTMATCH))
         return FAIL_UNSUPPORTED(
             CUDA_ERROR_NOT_SUPPORTED,

@@ -3,3 +3,6 @@
 
 // Reports it as unsupported, and gives the error code for that.
 __attribute__((visibility("default"))) int warpcheck_unknown_call(const char *name);
+
+// Likewise for a call that begins a profile with CUPTI.
+__attribute__((visibility("default"))) void warpcheck_refuse_profiler(void);
