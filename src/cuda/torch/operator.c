@@ -1,8 +1,10 @@
 #include "cuda/torch/operator.h"
 
+#include "cuda/driver/core/python_lock.h"
 #include "cuda/driver/exec/tasks.h"
 #include "cuda/torch/call.h"
 
+#include <pthread.h>
 #include <string.h>
 
 typedef struct TorchOperation {
@@ -45,7 +47,10 @@ static CUresult report_failed_replay(const Work *work, const char *why) {
 static CUresult run_replay(const TorchOperation *torch, const Work *work) {
     OperatorRun run = {torch};
     Finiteness given = max_u64(torch->accesses.given, tensor_boxes_worst_updated(&torch->accesses.boxes));
+    python_lock_set_wanted(true);
+    pthread_cond_broadcast(&scheduler.progress); // its holder may be asleep already
     device_compute(compute, &run);
+    python_lock_set_wanted(false);
     accesses_touch(run.refined.boxes.count ? &run.refined : &torch->accesses, given, work);
     accesses_free(&run.refined);
     return *run.why ? report_failed_replay(work, run.why) : CUDA_SUCCESS;
@@ -154,6 +159,8 @@ CUresult operator_submit_boxes(const OperatorPlace *place, TensorBoxes *boxes, F
 
 CUresult warpcheck_operator_submit(const OperatorPlace *place, const AccessWords *accesses, OperatorReplay *replay,
                                    uint64_t number) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (replay) pthread_once(&once, python_lock_find);
     TorchOperation wanted = {.replay = replay, .number = number};
     return submit(place, &wanted, warpcheck_operator_refine(&wanted.accesses, accesses));
 }

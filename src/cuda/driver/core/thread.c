@@ -2,6 +2,7 @@
 
 #include "base/invariant.h"
 #include "base/spare_stack.h"
+#include "cuda/driver/core/python_lock.h"
 #include "cuda/driver/core/syscall_dispatch.h"
 
 #include <signal.h>
@@ -54,14 +55,25 @@ uint64_t monotonic_now(void) {
     return now.tv_sec * 1000 * MILLISECONDS + now.tv_nsec;
 }
 
-void driver_sleep(pthread_cond_t *condition, uint64_t nanoseconds) {
-    if (!nanoseconds) {
-        pthread_cond_wait(condition, &lock);
-        return;
-    }
-    struct timespec deadline = time_after(nanoseconds);
-    pthread_cond_clockwait(condition, &lock, CLOCK_MONOTONIC, &deadline);
+static void take_back_python_lock(void *lent) {
+    if (!lent) return;
+    pthread_mutex_unlock(&lock);
+    python_lock_take_back(lent);
+    pthread_mutex_lock(&lock);
 }
+
+void driver_sleep(pthread_cond_t *condition, uint64_t nanoseconds) {
+    void *lent = python_lock_lend();
+    if (nanoseconds) {
+        struct timespec deadline = time_after(nanoseconds);
+        pthread_cond_clockwait(condition, &lock, CLOCK_MONOTONIC, &deadline);
+    } else {
+        pthread_cond_wait(condition, &lock);
+    }
+    take_back_python_lock(lent);
+}
+
+void driver_yield(void) { take_back_python_lock(python_lock_lend()); }
 
 bool start_thread(void *(*body)(void *)) {
     sigset_t blocked, before;

@@ -34,6 +34,7 @@ void driver_before_unlock(void (*hook)(void));
 bool driver_lock_is_at(uint64_t address);
 // Lets go of the lock until the condition is signalled, or for about this long; 0 sets no limit.
 void driver_sleep(pthread_cond_t *condition, uint64_t nanoseconds);
+void driver_yield(void); // for a call that the program may poll; it too may let go of the lock
 
 #define MILLISECONDS ((uint64_t)1000000)
 uint64_t monotonic_now(void); // in nanoseconds

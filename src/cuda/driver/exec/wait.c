@@ -63,5 +63,6 @@ CUresult schedule_query(const Point *point, Context *context) {
                        work_unseen(&point->clock) == scheduler.latest_serial;
     if (point_is_reached(point) && !is_too_soon) return schedule_wait(point, context);
     if (is_too_soon) scheduler.submitted_at = 0;
+    driver_yield();
     return call_fail_quietly(CUDA_ERROR_NOT_READY);
 }
