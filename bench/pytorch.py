@@ -20,7 +20,7 @@ def main() -> None:
     parser.add_argument("models", nargs="*", metavar="MODEL", help="those of torch_steps.py (default: all)")
     parser.add_argument("--gpu", action="store_true", help="use the real GPU")
     parser.add_argument("--cpu-time", action="store_true", help="count a step's processor time")
-    parser.add_argument("--repeats", type=int, default=3, help="imports to take the best of (default: 3)")
+    parser.add_argument("--repeats", type=int, default=3, help="runs to take the best of (default: 3)")
     parser.add_argument("--warpcheck", type=Path, default=SOURCES.parent / "build/bin/warpcheck")
     given = parser.parse_args()
     plain = [sys.executable]
@@ -34,10 +34,12 @@ def main() -> None:
     table.add("import", alone, ours, ours - alone)
 
     column = 2 if given.cpu_time else 1
-    native = steps(plain, "cuda" if given.gpu else "cpu", column, given.models)
+    sides = (plain, "cuda" if given.gpu else "cpu"), (checked, "cuda")
+    pairs = [[steps(*side, column, given.models) for side in sides] for _ in range(given.repeats)]
     table = Table("A training step", {"alone ms": "{:.2f}", "ours ms": "{:.2f}", "ours / alone": "{:.2f}x"})
-    for name, took in steps(checked, "cuda", column, given.models).items():
-        table.add(name, native[name], took, took / native[name])
+    for name in pairs[0][0]:
+        native, took = (min(run[name] for run in side) for side in zip(*pairs, strict=True))
+        table.add(name, native, took, took / native)
     table.add_means()
 
 

@@ -13,7 +13,12 @@ static const struct {
     unsigned topics;
     FindingKind kind;
     const char *words, *hint;
+    bool may_be_in_details;
 } rows[] = {
+    {OF_TRITON | OF_TENSOR, KIND_OUT_OF_BOUNDS, "which is expanded",
+     "an expanded tensor, such as the gradient of a sum, stores each repeated element once; call .contiguous() on it, "
+     "or index with its strides",
+     true},
     {OF_TRITON, KIND_OUT_OF_BOUNDS, "shared"},
     {OF_TRITON, KIND_OUT_OF_BOUNDS, "hugely negative",
      "the offset is hugely negative, as when a product overflows 32 bits; start from tl.program_id(0).to(tl.int64)"},
@@ -72,7 +77,8 @@ static unsigned topics_of(const Finding *finding) {
     unsigned topics = 0;
     for (const Location *at = finding->locations; at < finding->locations + finding->location_count; at++) {
         if (at->frame_count && kernel_is_tritons(at->frames[at->frame_count - 1].function)) topics |= OF_TRITON;
-        if (strstr(text_string(&at->label), "PyTorch")) topics |= OF_TENSOR;
+        if (strstr(text_string(&at->label), "PyTorch") || strstr(text_string(&at->label), "aten::"))
+            topics |= OF_TENSOR;
     }
     return topics;
 }
@@ -82,7 +88,8 @@ void python_advice_fit(Finding *finding) {
     for (size_t i = 0; topics && i < COUNT_OF(rows); i++) {
         if (!(rows[i].topics & topics) || rows[i].kind != finding->kind ||
             !(strstr(text_string(&finding->message), rows[i].words) ||
-              strstr(text_string(&finding->hint), rows[i].words)))
+              strstr(text_string(&finding->hint), rows[i].words) ||
+              (rows[i].may_be_in_details && strstr(text_string(&finding->details), rows[i].words))))
             continue;
         if (rows[i].hint) {
             text_free(&finding->hint);

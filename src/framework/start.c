@@ -54,12 +54,13 @@ void *warpcheck_framework_start(const char *framework, ModuleInit *init) {
     return has_raised ? NULL : init();
 }
 
-// A launch is counted as run before it ceases to be pending.
-bool warpcheck_run_has_launched(void) {
+// A launch is counted as run before it ceases to be pending, so for a moment it may count twice.
+uint64_t warpcheck_run_launches(void) {
     static const RunCounter counters[] = {RUN_LAUNCHES_PENDING, RUN_LAUNCHES_CHECKED, RUN_LAUNCHES_LEFT_OUT};
+    uint64_t count = 0;
     for (size_t i = 0; i < COUNT_OF(counters); i++)
-        if (__atomic_load_n(channel_run_counter(counters[i]), __ATOMIC_ACQUIRE)) return true;
-    return false;
+        count += __atomic_load_n(channel_run_counter(counters[i]), __ATOMIC_ACQUIRE);
+    return count;
 }
 
 void warpcheck_torch_begin_backward(void) { python_stack_begin_backward(); }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 typedef void *ModuleInit(void);
 
@@ -18,8 +19,8 @@ void warpcheck_framework_failure(const char *what);
 // For the pytest plugin: whether this process has launches that may yet have findings.
 bool warpcheck_has_pending_launches(void);
 
-// For the package: whether any process of the run has launched a kernel.
-bool warpcheck_run_has_launched(void);
+// For the package: how many kernels the processes of the run have launched.
+uint64_t warpcheck_run_launches(void);
 
 // For the package: python_stack_begin_backward and python_stack_end_backward.
 void warpcheck_torch_begin_backward(void);

@@ -42,6 +42,12 @@ static bool fills(const TensorView *view, uint64_t size) {
     return !view->offset && bytes == size;
 }
 
+static bool is_expanded(const TensorView *view) {
+    for (int64_t axis = 0; axis < view->rank; axis++)
+        if (!view->strides[axis] && view->sizes[axis] > 1) return true;
+    return false;
+}
+
 void tensor_note(uint64_t address, uint64_t size, const char *kernel, const TensorView *view) {
     if (view->rank < 0 || view->rank > TENSOR_MAX_RANK || view->element_size < 1) return;
     pthread_mutex_lock(&lock);
@@ -99,9 +105,10 @@ void tensor_describe_element(Text *lines, uint64_t address, uint64_t size, const
     }
     if (*view.name) text_printf(lines, "'%.*s', ", TENSOR_NAME_BYTES, view.name);
     append_type(lines, &view);
-    if (!fills(&view, size)) {
+    if (!fills(&view, size) || is_expanded(&view)) {
         text_printf(lines, " and strides ");
         append_list(lines, view.strides, view.rank);
     }
+    if (is_expanded(&view)) text_printf(lines, ", which is expanded");
     text_printf(lines, "\n");
 }

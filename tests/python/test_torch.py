@@ -57,11 +57,20 @@ def test_mistakes_are_found_at_their_lines(name, tmp_path):
     assert (mended.status, mended.kinds) == (0, []), mended.stderr
 
 
+def test_an_extension_with_default_flags(tmp_path):
+    result = run("extension.py", tmp_path)
+    assert_marked_findings("extension.py", result)
+    assert result.findings[0]["locations"][0]["file"].endswith("kernels.cu")
+    assert "getCurrentCUDAStream" in result.findings[1]["hint"]
+    mended = run("extension.py", tmp_path, "--fixed")
+    assert (mended.status, mended.kinds) == (0, []), mended.stderr
+
+
 @pytest.mark.parametrize("arguments", [[], ["--choose"]])
 def test_backward_passes_use_autograds_thread_where_it_can_matter(arguments):
     result = check(sys.executable, PROGRAMS / "backward_threads.py", *arguments, env={"KERNELS": str(kernels())})
     assert (result.status, result.kinds) == (0, []), result.stderr
-    assert result.stdout.split() == ["autograd", "caller", "caller", "autograd"]
+    assert result.stdout.split() == ["autograd", "caller", "caller", "autograd", "autograd" if arguments else "caller"]
 
 
 def test_compiled_models(tmp_path):
@@ -72,7 +81,7 @@ def test_compiled_models(tmp_path):
 
 def test_what_cannot_run_is_unsupported_by_name():
     result = run("limits.py")
-    assert (result.status, result.kinds) == (98, ["unsupported"] * 2 + ["api-error"]), result.stderr
+    assert (result.status, result.kinds) == (98, ["unsupported"] * 3 + ["api-error"]), result.stderr
     assert "aten::batch_norm_stats" in result.findings[0]["message"]
 
 
@@ -88,6 +97,12 @@ def test_torch_kernels_needs_a_build_with_ptx():
     result = check("--torch-kernels", sys.executable, "-c", "import torch; torch.ones(3, device='cuda').cpu()")
     assert (result.status, result.kinds) == (98, ["unsupported"]), result.stderr
     assert "PTX" in result.stderr and NOTICE not in result.stderr
+
+
+def test_torch_kernels_run_where_they_have_ptx():
+    result = run("own_kernels.py", options=["--torch-kernels"])
+    assert_marked_findings("own_kernels.py", result)
+    assert NOTICE not in result.stderr
 
 
 def test_the_users_own_allocator_stands_and_is_listed():

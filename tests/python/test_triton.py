@@ -22,13 +22,14 @@ def test_spare_threads_race_with_nothing_and_tuning_is_not_stored(tmp_path):
 
 def test_findings_are_in_tritons_terms(cache):
     result = run("triton_mistakes.py", **cache)
-    overflow, unwritten, *races = result.findings
+    overflow, expanded, unwritten, *races = result.findings
     assert overflow["message"] == "write past the end of a float32 tensor of shape [100]"
     assert "that is index [100] of 'out'" in overflow["details"] and "mask" in overflow["hint"]
     assert overflow["locations"][0]["column"] > 1
+    assert "strides [0]" in expanded["details"] and ".contiguous()" in expanded["hint"]
     assert "torch.zeros" in unwritten["hint"]
     assert all("tl.debug_barrier()" in race["hint"] for race in races)
-    assert [race["severity"] for race in races] == ["error"] * 4 + ["warning"]
+    assert [race["severity"] for race in races] == ["error"] * 6 + ["warning"]
     assert result.stderr.count("not checked:") == 1, result.stderr
 
 

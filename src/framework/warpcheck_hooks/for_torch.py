@@ -46,6 +46,7 @@ def start_virtual() -> None:
     importlib.import_module("torch.compiler.config").cache_key_tag += "warpcheck"  # type: ignore[attr-defined]
     if os.environ.get("WARPCHECK_TORCH_KERNELS"):
         os.environ.setdefault("DISABLE_ADDMM_CUDA_LT", "1")
+        os.environ.setdefault("USE_PYTORCH_KERNEL_CACHE", "0")  # what other runs left there has no PTX
         setup.avoid_libraries()
     else:
         setup.compute_on_cpu()

@@ -30,3 +30,4 @@ if "--choose" in sys.argv:
 else:
     twice(torch.ones(8, device="cuda"), torch.empty(8, device="cuda"))
 backward_on_two_streams()
+backward_on_two_streams()

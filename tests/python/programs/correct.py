@@ -359,6 +359,16 @@ def try_operators_behind_a_kernel_that_waits_for_the_host():
     assert y.tolist() == [4] * 4
 
 
+def try_waiting_for_such_operators_with_pythons_lock():
+    library, x = ctypes.PyDLL(os.environ["KERNELS"]), torch.ones(4, device="cuda")
+    for polls in False, True:
+        flag = torch.zeros(1, dtype=torch.int32).pin_memory()
+        library.wait_for_host(ctypes.c_void_p(flag.data_ptr()))
+        x.mul_(2)
+        library.release_and_wait(ctypes.c_void_p(flag.data_ptr()), polls)
+    assert x.tolist() == [4] * 4
+
+
 def try_fused_attention_by_name():
     aten, (q, k, v) = torch.ops.aten, (numbers("cuda", 2, 2, n, 8).half().requires_grad_() for n in (4, 4, 4))
     calls = (
@@ -413,6 +423,14 @@ def try_types_that_only_a_card_takes():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of complex halves
         assert_close(torch.fft.irfft(torch.fft.rfft(x)), x, atol=1e-2, rtol=0)
+
+
+def try_products_with_scales_for_rows_and_blocks():
+    a, b = (torch.ones(256, 256, device="cuda").to(torch.float8_e4m3fn) for _ in range(2))
+    rows, blocks = torch.arange(256.0, device="cuda")[:, None], torch.tensor([[1.0, 2], [3, 4]], device="cuda")
+    by_row = torch._scaled_mm(a, b.T, rows, rows.T, out_dtype=torch.bfloat16)
+    by_block = torch._scaled_mm(a, b.T, rows.repeat(1, 2), blocks, out_dtype=torch.float32)
+    assert (by_row[2, 3].item(), by_block[2, 200].item()) == (6 * 256, 2 * 6 * 128)
 
 
 def try_layer_norm_of_halves_has_wide_statistics():

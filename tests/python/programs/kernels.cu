@@ -24,6 +24,13 @@ __global__ void poll(volatile int *flag) {
 
 extern "C" void wait_for_host(int *flag) { poll<<<1, 1>>>(flag); }
 
+extern "C" void release_and_wait(volatile int *flag, bool polls) {
+    *flag = 1;
+    while (polls && cudaStreamQuery(nullptr) == cudaErrorNotReady) {
+    }
+    cudaStreamSynchronize(nullptr);
+}
+
 // An allocator for PyTorch.
 extern "C" void *take(size_t size) {
     void *pointer = nullptr;

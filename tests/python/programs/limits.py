@@ -15,6 +15,12 @@ def try_snapshot():
         torch.cuda.memory_snapshot()
 
 
+def try_profiler():
+    with torch.profiler.profile() as profile:
+        torch.ones(2, device="cuda").sum()
+    assert "aten::sum" in profile.key_averages().table()
+
+
 def try_too_much_memory():
     with pytest.raises(torch.OutOfMemoryError, match="out of memory"):
         torch.empty(1 << 45, device="cuda")

@@ -44,6 +44,25 @@ def double_with_loose_load(x, count, HOW: tl.constexpr, TILE: tl.constexpr):
 
 
 @triton.jit
+def double_in_steps(x, count, TILE: tl.constexpr):
+    for start in range(tl.program_id(0) * TILE, count, tl.num_programs(0) * TILE):
+        i = start + tl.arange(0, TILE)
+        tl.store(x + i, libdevice.abs(2 * tl.load(x + i % count)), mask=i < count)
+
+
+@triton.jit
+def double_segments(x, starts, TILE: tl.constexpr):
+    i = tl.load(starts + tl.program_id(0)) + tl.arange(0, TILE)
+    tl.store(x + i, 2 * tl.load(x + i), mask=i < tl.load(starts + tl.program_id(0) + 1))
+
+
+@triton.jit
+def double_chosen(x, owners, TILE: tl.constexpr):
+    i = tl.arange(0, TILE)
+    tl.store(x + i, 2 * tl.load(x + i), mask=tl.load(owners + i) == tl.program_id(0))
+
+
+@triton.jit
 def add_under_lock(lock, has_begun, sums, TILE: tl.constexpr):
     while tl.atomic_cas(lock, 0, 1) == 1:
         pass
@@ -106,6 +125,21 @@ def try_loads_that_only_the_stores_mask_drops():
     for how in "wraps", "clamps":
         double_with_loose_load[(3,)](x, 300, how, 128)
     assert x.sum().item() == 1200
+
+
+def try_loads_that_a_mask_on_a_loops_counter_drops():
+    x = torch.ones(700, device="cuda")
+    double_in_steps[(2,)](x, 700, 128)
+    assert x.sum().item() == 1400
+
+
+def try_loads_that_a_mask_from_memory_drops():
+    x = torch.ones(512, device="cuda")
+    double_segments[(3,)](x, torch.tensor([0, 70, 75, 200], device="cuda"), 128)
+    assert x.sum().item() == 712
+    for dtype in torch.int8, torch.int64, torch.float32:
+        double_chosen[(3,)](x, (torch.arange(512, device="cuda") % 3).to(dtype), 512)
+    assert x.sum().item() == 8 * 712
 
 
 def try_flag_under_a_lock():

@@ -17,6 +17,11 @@ def fill(out, limit, TILE: tl.constexpr):
 
 
 @triton.jit
+def copy(x, out):
+    tl.store(out + tl.arange(0, 16), tl.load(x + tl.arange(0, 16)))  # finds out-of-bounds
+
+
+@triton.jit
 def count(totals, TILE: tl.constexpr):
     i = tl.arange(0, TILE)
     tl.store(totals + i, tl.load(totals + i) + 1)  # finds uninitialized-read
@@ -44,6 +49,21 @@ def double_wrapped(x, count, limit):
 
 
 @triton.jit
+def double_wrapped_in_steps(x, count, limit):
+    for start in range(0, count, 128):
+        i = start + tl.arange(0, 128)
+        tl.store(x + i, 2 * tl.load(x + i % count), mask=i < tl.load(limit))  # finds data-race
+
+
+@triton.jit
+def bump_wrapped_rows(x, width, limit):
+    rows = tl.arange(0, 16)[:, None] * (width + 2)
+    for start in range(0, width, 32):
+        columns = start + tl.arange(0, 32)[None, :]
+        tl.store(x + rows + columns, tl.load(x + rows + columns % width) + 1, mask=columns < limit)  # finds data-race
+
+
+@triton.jit
 def clear_and_total(x, total, FIXED: tl.constexpr):
     i = tl.arange(0, 16)
     value = tl.load(x + i + 1)  # finds data-race
@@ -66,6 +86,11 @@ def try_mask_that_is_too_wide():
     assert out.sum().item() == 100
 
 
+def try_expanded_tensor():
+    gradient = torch.ones((), device="cuda").expand(16)
+    copy[(1,)](gradient.contiguous() if FIXED else gradient, torch.empty(16, device="cuda"))
+
+
 def try_counting_into_empty():
     totals = (torch.zeros if FIXED else torch.empty)(128, device="cuda")
     count[(1,)](totals, TILE=128)
@@ -84,6 +109,15 @@ def try_shifting_a_small_tile_in_place():
 
 def try_wrapped_load_that_one_element_uses():
     double_wrapped[(1,)](torch.ones(128, device="cuda"), 100, 100 if FIXED else 101)
+
+
+def try_wrapped_load_that_one_step_uses():
+    limit = torch.tensor(300 if FIXED else 301, device="cuda")
+    double_wrapped_in_steps[(1,)](torch.ones(384, device="cuda"), 300, limit)
+
+
+def try_wrapped_load_that_another_thread_stores():
+    bump_wrapped_rows[(1,)](torch.rand(16, 52, device="cuda"), 50, 50 if FIXED else 51)
 
 
 def try_reduction_of_what_another_lane_clears():

@@ -1,4 +1,4 @@
-"""Keeps backward passes on the calling thread until the run has a kernel, whose checks may depend on the thread.
+"""Keeps backward passes on the calling thread while the run launches no kernels, whose checks may depend on the thread.
 
 Handing a pass to autograd's thread and back costs a fifth of a small training step.
 """
@@ -11,12 +11,13 @@ import torch
 
 from .. import library
 
-has_launched = library.function("run_has_launched", ctypes.c_bool)
+launches = library.function("run_launches", ctypes.c_uint64)
 
 
 def stay_on_calling_thread() -> None:
     run, use_threads = torch.autograd.graph._engine_run_backward, torch._C._set_multithreading_enabled
-    is_first, has_chosen = True, False
+    has_chosen = False
+    launched: int | None = None  # when the last pass began; the first may have the only kernels
 
     def choose(enabled: bool) -> None:
         nonlocal has_chosen
@@ -24,16 +25,16 @@ def stay_on_calling_thread() -> None:
         use_threads(enabled)
 
     def may_stay() -> bool:
-        if is_first or has_chosen or not torch._C._is_multithreading_enabled() or not torch.cuda.is_initialized():
+        if has_chosen or not torch._C._is_multithreading_enabled() or not torch.cuda.is_initialized():
             return False
-        return not has_launched() and not torch.cuda.is_current_stream_capturing()
+        return launches() == launched and not torch.cuda.is_current_stream_capturing()
 
     @functools.wraps(run)
     def staying(*positional: Any, **named: Any) -> Any:
-        nonlocal is_first
+        nonlocal launched
         if stays := may_stay():
             use_threads(False)
-        is_first = False  # the only kernels may be those of the backward pass
+        launched = launches()
         try:
             return run(*positional, **named)
         finally:

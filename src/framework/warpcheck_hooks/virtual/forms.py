@@ -13,6 +13,7 @@ from . import attention
 
 aten = torch.ops.aten
 Form = Callable[..., Any]
+SCALED_BLOCK = 128
 
 
 def softmax(operator: Form) -> Form:
@@ -88,6 +89,22 @@ def rms_norm_backward(
     return grad_input.to(input.dtype) if output_mask[0] else None, grad_weight
 
 
+def scaled(matrix: Tensor, scale: Tensor) -> Tensor:
+    """There is a scale for the whole, for each row or column, or for each block of 128."""
+    for axis, count in enumerate(matrix.shape if scale.dim() == 2 else ()):
+        if scale.size(axis) not in (1, count):
+            scale = scale.repeat_interleave(SCALED_BLOCK, axis).narrow(axis, 0, count)
+    return matrix.float() * scale
+
+
+def scaled_product(
+    self: Tensor, mat2: Tensor, scale_a: Tensor, scale_b: Tensor, bias: Any = None, out_dtype: Any = None, **rest: Any
+) -> Any:
+    if scale_a.dtype != torch.float32 or scale_a.numel() == scale_b.numel() == 1:
+        return aten._scaled_mm(self, mat2, scale_a, scale_b, bias, out_dtype=out_dtype, **rest)
+    return biased(scaled(self, scale_a) @ scaled(mat2, scale_b), bias).to(out_dtype or self.dtype)
+
+
 def histogram(self: Tensor, **rest: Any) -> Any:
     return aten.histc(self if self.is_floating_point() else self.double(), **rest).to(self.dtype)
 
@@ -99,6 +116,7 @@ CPU_FORMS: dict[str, Form] = {
     "aten::_softmax_backward_data": softmax_backward(aten._softmax_backward_data),
     "aten::_log_softmax_backward_data": softmax_backward(aten._log_softmax_backward_data),
     **{f"aten::{name}.dtype": product(getattr(aten, name).default) for name in ("mm", "bmm", "addmm", "baddbmm")},
+    "aten::_scaled_mm": scaled_product,
     "aten::histc": histogram,
     "aten::_thnn_fused_lstm_cell": lstm_cell,
     "aten::_thnn_fused_lstm_cell_backward_impl": lstm_cell_backward,

@@ -22,10 +22,6 @@ def keep(compute: Callable[[int], None], repeats: bool) -> int:
     return number
 
 
-def any_held_up() -> bool:
-    return bool(_held_up)
-
-
 def seed_source(generator: torch.Generator) -> Callable[[], int]:
     _generators[key := generator._cdata] = generator
 
@@ -55,7 +51,7 @@ call_back = device.Replay(_call_back)
 
 
 def wrap_replay() -> None:
-    """A replay runs to its end: later, a thread that holds Python's lock might wait for it."""
+    """A replay runs to its end: only then is it known how many random numbers it drew."""
     launch, name = torch._C._CUDAGraph.replay, device.keep_name(b"CUDAGraph.replay")
 
     def replay(graph: Any) -> None:

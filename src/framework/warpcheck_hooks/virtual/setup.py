@@ -40,9 +40,6 @@ def copy_kernel() -> Callable[..., Any]:
         with torch._C.DisableTorchFunction():
             if isinstance(source, torch.Tensor):
                 if not (to.is_cuda and source.is_cuda) or is_plain(to, source):
-                    if graphs.any_held_up() and not non_blocking and to.is_cuda != source.is_cuda:
-                        # The copy would wait with Python's lock, which those operators need.
-                        torch.cuda.current_stream((to if to.is_cuda else source).device).synchronize()
                     return original.call_boxed(keys, to, source, non_blocking)
                 source = source if source.device == to.device else source.contiguous().to(to.device)
         return converting(to, source)
