@@ -35,7 +35,8 @@ typedef enum ProxyFence {
     FENCE_BARRIER_INIT,
     PROXY_FENCES
 } ProxyFence;
-void race_proxy_fence(RaceBlock *block, unsigned warp, LaneMask lanes, ProxyFence fence, uint64_t map);
+// A fence that `is_narrow` has the scope of a block, and does nothing between blocks.
+void race_proxy_fence(RaceBlock *block, unsigned warp, LaneMask lanes, ProxyFence fence, uint64_t map, bool is_narrow);
 // The ordinary writes so far to these bytes of the block's shared memory need no fence.
 void race_proxy_exempt(RaceBlock *block, uint32_t offset, uint32_t size);
 

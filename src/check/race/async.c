@@ -18,6 +18,7 @@ typedef struct PendingCopy {
     uint32_t offsets[WARP_SIZE];
     uint32_t groups[WARP_SIZE]; // how many groups each lane had committed before
     LaneMask reading;           // these have a source in global memory
+    Epoch issued_in;
     uint64_t sources[WARP_SIZE];
 } PendingCopy;
 
@@ -25,12 +26,13 @@ typedef struct PendingCopy {
 typedef struct AsyncQueues {
     ARRAY(PendingCopy) pending;
     uint32_t committed[COMPLETION_BARRIER][WARP_SIZE];
-    Epoch epoch;             // of the copies that are issued now
-    bool has_issued;         // in that epoch
-    LaneMask passed_on;      // these have passed copies on to a barrier, and have not waited since
-    LaneMask in_bulk;        // these have issued bulk copies
-    Epoch loads;             // how many boxes it has read from global memory
-    uint32_t ended_products; // how many groups of wgmma it has seen end
+    Epoch epoch;                           // of the copies that are issued now
+    bool has_issued;                       // in that epoch
+    LaneMask passed_on;                    // these have passed copies on to a barrier, and have not waited since
+    LaneMask in_bulk;                      // these have issued bulk copies
+    Epoch loads;                           // how many boxes it has read from global memory
+    AgentId load_barriers[READING_AGENTS]; // at which those end, in the order of their first use
+    uint32_t ended_products;               // how many groups of wgmma it has seen end
     Epoch tensor_waits[TENSOR_STORE + 1];
     // Only for race_in_flight.
     LaneMask open[ASYNC_KINDS];
@@ -150,7 +152,16 @@ void race_async_units(RaceBlock *block, const Access *access, const UnitSet *uni
         race_barrier_arrive(block, access->warp, access->mask, completion->owner, completion->barrier);
 }
 
-// A read ends with a barrier, which a record has no room to name. So a lane's reads are taken to end in order.
+// A lane's reads that end at one barrier end in order. Past the last agent, barriers share that one.
+static AgentId reading_agent(const RaceBlock *block, AsyncQueues *queues, const Completion *completion) {
+    AgentId barrier = async_agent(completion->owner, COMPLETION_BARRIER, completion->barrier);
+    unsigned number = 0;
+    while (number + 1 < READING_AGENTS && queues->load_barriers[number] && queues->load_barriers[number] != barrier)
+        number++;
+    queues->load_barriers[number] = barrier;
+    return async_reading_agent(block, number);
+}
+
 static void issue_global(RaceBlock *block, const Access *access) {
     const Completion *completion = access->completion;
     ASSERT(completion->kind == (access->kind == ACCESS_READ ? COMPLETION_BARRIER : COMPLETION_BULK_GROUP));
@@ -159,12 +170,13 @@ static void issue_global(RaceBlock *block, const Access *access) {
     Epoch epoch = access->kind == ACCESS_READ ? queues->loads++
                                               : queues->committed[COMPLETION_BULK_GROUP][__builtin_ctz(access->mask)];
     if (block->launch->is_speculating) block->latest = max_u64(block->latest, min_u64(epoch, LAST_EPOCH));
-    async_global_issue(block, access, epoch);
+    AgentId agent = access->kind == ACCESS_READ ? reading_agent(block, queues, completion) : async_writing_agent(block);
+    async_global_issue(block, access, agent, epoch);
     if (access->kind != ACCESS_READ) {
         queues->in_bulk |= access->mask;
         return;
     }
-    VectorClock *ended = lanes_clock(async_global_agent(block, ACCESS_READ), access->warp, access->mask, epoch + 1);
+    VectorClock *ended = lanes_clock(agent, access->warp, access->mask, epoch + 1);
     order_barrier_join(completion->owner, completion->barrier, ended);
     vclock_unref(ended);
 }
@@ -209,6 +221,7 @@ void race_async_sources(RaceBlock *block, unsigned warp, LaneMask lanes, Site si
     PendingCopy *copy = &block->queues[warp].pending.items[block->queues[warp].pending.count - 1];
     if (copy->access.site != site || copy->reading) return;
     copy->reading = lanes;
+    copy->issued_in = warp_epoch(block, warp);
     memcpy(copy->sources, addresses, sizeof copy->sources);
 }
 
@@ -232,12 +245,54 @@ static void judge_source(RaceBlock *block, const Access *write, Range bounds, co
     }
 }
 
-void async_judge_sources(RaceBlock *block, const Access *write) {
-    const Allocation *allocation = write->allocation;
+static LaneMask lanes_reading(const PendingCopy *copy, LaneMask lanes, const Allocation *allocation) {
+    LaneMask reading = 0;
+    FOR_EACH_LANE (lane) reading |= (LaneMask)(copy->sources[lane] - allocation->address < allocation->size) << lane;
+    return reading & lanes & copy->reading;
+}
+
+bool async_has_sources_in(const RaceBlock *block, const Allocation *allocation) {
     for (const AsyncQueues *queues = block->queues; queues < block->queues + block->warp_count; queues++)
         ARRAY_EACH (copy, &queues->pending)
-            if (copy->reading && copy->sources[__builtin_ctz(copy->reading)] - allocation->address < allocation->size)
+            if (lanes_reading(copy, copy->access.mask, allocation)) return true;
+    return false;
+}
+
+void async_judge_sources(RaceBlock *block, const Access *write) {
+    for (const AsyncQueues *queues = block->queues; queues < block->queues + block->warp_count; queues++)
+        ARRAY_EACH (copy, &queues->pending)
+            if (lanes_reading(copy, copy->access.mask, write->allocation))
                 judge_source(block, write, access_bounds(write), copy);
+}
+
+// The lanes have synchronised since they issued the copy, and its reads have lasted until now. So they are made again.
+static void end_reads(RaceBlock *block, const PendingCopy *copy, LaneMask lanes) {
+    uint32_t offsets[WARP_SIZE];
+    Access read = {.offsets = offsets,
+                   .site = copy->access.site,
+                   .warp = copy->access.warp,
+                   .size = copy->access.size,
+                   .kind = ACCESS_READ,
+                   .scope = SCOPE_SYSTEM,
+                   .shape = SHAPE_SCATTERED};
+    for (lanes &= copy->reading; lanes; lanes &= ~read.mask) {
+        uint64_t first = copy->sources[__builtin_ctz(lanes)];
+        read.mask = lanes & -lanes;
+        if (!(read.allocation = allocation_holding(first)) || first % read.size) continue;
+        uint64_t offset = first - read.allocation->address;
+        read.data = read.allocation->data;
+        read.origin = offset < 1u << 30 ? 0 : (offset >> 30 << 30) - (1u << 29);
+        uint64_t start = read.allocation->address + read.origin;
+        uint64_t room = min_u64(read.allocation->size - read.origin, INT32_MAX) / read.size * read.size;
+        if (first - start >= room) continue;
+        FOR_EACH_LANE (lane) {
+            uint64_t at = copy->sources[lane] - start;
+            bool is_within = lanes >> lane & 1 && at < room && !(at & (read.size - 1));
+            offsets[lane] = is_within ? at : first - start;
+            read.mask |= (LaneMask)is_within << lane;
+        }
+        race_access(block, &read);
+    }
 }
 
 void race_async_commit(RaceBlock *block, unsigned warp, LaneMask lanes, CompletionKind queue) {
@@ -310,9 +365,8 @@ void race_async_wait_for_writes(RaceBlock *block, unsigned warp, LaneMask lanes,
     const uint32_t *committed = block->queues[warp].committed[COMPLETION_BULK_GROUP];
     FOR_EACH_BIT (lane, lanes & block->queues[warp].in_bulk)
         if (committed[lane] > spared)
-            join_lanes(
-                block, warp, 1u << lane,
-                lanes_clock(async_global_agent(block, ACCESS_WRITE), warp, 1u << lane, committed[lane] - spared));
+            join_lanes(block, warp, 1u << lane,
+                       lanes_clock(async_writing_agent(block), warp, 1u << lane, committed[lane] - spared));
 }
 
 Epoch *async_tensor_epoch(RaceBlock *block, unsigned warp, unsigned lane, TensorAccessKind kind) {
@@ -352,6 +406,7 @@ void race_async_wait(RaceBlock *block, unsigned warp, LaneMask lanes, Completion
         if (ended.shape == SHAPE_SCATTERED) ended.offsets = copy->offsets;
         async_shadow_drop_writes(&ended);
         shared_record(block, &ended);
+        if (copy->issued_in != warp_epoch(block, warp)) end_reads(block, copy, ended.mask);
         copy->access.mask &= ~ended.mask;
     }
     drop_settled(queues);

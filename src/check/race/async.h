@@ -26,5 +26,7 @@ void async_note_closed(RaceBlock *block, unsigned warp, LaneMask lanes, AsyncKin
 
 // How many waits, or for a product commits, have ended this kind of the lane's accesses. NULL when memory runs out.
 Epoch *async_tensor_epoch(RaceBlock *block, unsigned warp, unsigned lane, TensorAccessKind kind);
+// Whether a copy of the block that has not been waited for reads this allocation. The block has `queues`.
+bool async_has_sources_in(const RaceBlock *block, const Allocation *allocation);
 // Judges a store to global memory against the sources of the block's copies that have not been waited for.
 void async_judge_sources(RaceBlock *block, const Access *write);

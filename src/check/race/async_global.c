@@ -81,11 +81,11 @@ static bool only_reads(const RaceShadow *shadow, const RaceLaunch *launch) {
            __atomic_load_n(&shadow->mode, __ATOMIC_ACQUIRE) == CLASS_READ;
 }
 
-void async_global_issue(RaceBlock *block, const Access *access, Epoch epoch) {
+void async_global_issue(RaceBlock *block, const Access *access, AgentId agent, Epoch epoch) {
     const RaceLaunch *launch = block->launch;
     ASSERT(launch->agents == AGENTS_PER_ASYNC_BLOCK * launch->blocks);
     AccessRecord stamp = stamp_of(block, access);
-    stamp.who = async_global_agent(block, access->kind) << AGENT_SHIFT | stamp.who % ((uint64_t)1 << AGENT_SHIFT);
+    stamp.who = agent << AGENT_SHIFT | stamp.who % ((uint64_t)1 << AGENT_SHIFT);
     stamp.what = min_u64(epoch, LAST_EPOCH) << EPOCH_SHIFT | (uint64_t)access->warp << WARP_SHIFT;
     BoxRecord record = {access->origin, *access->box, stamp, __builtin_ctz(access->mask), access_class(access)};
 

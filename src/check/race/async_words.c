@@ -28,12 +28,13 @@ const HazardWords *hazard_words(Hazard hazard) {
                                     "writer run fence.proxy.async between its writes and the barrier"},
         [HAZARD_NO_GLOBAL_FENCE] = {UNFENCED, "put fence.proxy.async.global between the write and the copy; a fence "
                                               "with .shared::cta does not cover global memory"},
-        [HAZARD_NO_MAP_RELEASE] = {"as a tensor map lacks a release fence after the map was changed", NULL,
-                                   "follow the change with fence.proxy.tensormap::generic.release, or copy the map "
-                                   "with tensormap.cp_fenceproxy"},
+        [HAZARD_NO_MAP_RELEASE] =
+            {"as a tensor map lacks a release fence after the map was changed", NULL,
+             "follow the change with fence.proxy.tensormap::generic.release, or copy the map "
+             "with tensormap.cp_fenceproxy; for another block, its scope must be wider than .cta"},
         [HAZARD_NO_MAP_ACQUIRE] = {"as a tensor map lacks an acquire fence after the map was changed", NULL,
                                    "the copy may use a cached map; put fence.proxy.tensormap::generic.acquire between "
-                                   "the change and the copy"},
+                                   "the change and the copy, with a scope wider than .cta if another block made it"},
         [HAZARD_EXIT_IN_FLIGHT] = {"by an asynchronous operation may outlast the block that owns the memory", "exit",
                                    "shared memory ends with its block; wait for the operation before the last thread "
                                    "exits (cp.async.bulk.wait_group.read for a store, the mbarrier for a load)"},

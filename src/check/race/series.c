@@ -2,6 +2,7 @@
 // after the touch filter if the launch writes there. Whatever is left over takes the ordinary way.
 #include "check/series.h"
 
+#include "check/race/async.h"
 #include "check/race/filtering.h"
 #include "check/race/global.h"
 #include "check/race/lattice.h"
@@ -245,6 +246,7 @@ bool race_series_clear_global(RaceBlock *block, AccessSeries *series, uint64_t o
     if (UNLIKELY(!shadow || !shadow_is_in(shadow, block->launch, MODE_FILTERING) || block->has_signalled ||
                  !knows_silence(block, silent) || !filtering_chunk(block, shadow, series->allocation)))
         return false;
+    if (UNLIKELY(block->queues) && async_has_sources_in(block, series->allocation)) return false;
     Touch cleared = touch(block, series, origin, lanes, warp, true);
     block->cleared.entry = cleared.entry;
     block->cleared.verdict = cleared.verdict;

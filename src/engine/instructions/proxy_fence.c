@@ -5,10 +5,12 @@
 #include "engine/rows.h"
 #include "engine/state/state.h"
 
+static bool is_narrow(const Op *op) { return ptx_has(op->info->written, PTX_MOD_CTA); }
+
 // `detail` has a bit for each ProxyFence.
 static const Op *run_proxy_fence(const Op *op, Warp *warp, UNUSED uint8_t *registers, LaneMask mask) {
     FOR_EACH_BIT (fence, warp->block->races ? op->detail : 0)
-        race_proxy_fence(warp->block->races, warp->index, mask, fence, 0);
+        race_proxy_fence(warp->block->races, warp->index, mask, fence, 0, is_narrow(op));
     return op + 1;
 }
 
@@ -17,7 +19,7 @@ static const Op *run_map_acquire(const Op *op, Warp *warp, uint8_t *registers, L
         uint64_t map = lane64(op, registers, 0, __builtin_ctz(rest));
         same = 0;
         FOR_EACH_BIT (lane, rest) same |= (LaneMask)(lane64(op, registers, 0, lane) == map) << lane;
-        race_proxy_fence(warp->block->races, warp->index, same, FENCE_MAP_ACQUIRE, map);
+        race_proxy_fence(warp->block->races, warp->index, same, FENCE_MAP_ACQUIRE, map, is_narrow(op));
     }
     return op + 1;
 }

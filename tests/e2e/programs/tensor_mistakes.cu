@@ -144,6 +144,44 @@ __global__ void word_rewritten(int *tensor, int *out, bool mended) {
     out[threadIdx.x] = words[threadIdx.x];
 }
 
+// The second load's end says nothing of the first.
+__global__ void other_load_awaited(MAP, int *tensor, bool mended) {
+    __shared__ __align__(128) int tiles[2][TILE];
+    __shared__ __align__(128) uint64_t barriers[2][16];
+    start(barriers[0]), start(barriers[1]);
+    if (!threadIdx.x) load(tiles[0], &map, barriers[0], 0, -8), load(tiles[1], &map, barriers[1], 0, 8);
+    wait(barriers[1]);
+    if (mended) wait(barriers[0]);
+    tensor[threadIdx.x] = -1;
+    wait(barriers[0]);
+}
+
+// The second warp comes last to the barrier and so runs on. Its wait is before the store in time, but in no order.
+__global__ void word_rewritten_by_peer(int *tensor, int *out, bool mended) {
+    __shared__ int words[THREADS];
+    int lane = threadIdx.x % 32;
+    bool copies = threadIdx.x >= 32;
+    if (copies) PTX("cp.async.ca.shared.global [%0], [%1], 4", "r"(offset_of(&words[lane])), "l"(&tensor[lane]));
+    if (mended) PTX("cp.async.wait_all");
+    __syncthreads();
+    PTX("cp.async.wait_all");
+    if (copies) out[lane] = words[lane];
+    if (!copies) tensor[lane] = -1;
+}
+
+// By the last round, the store is one that has been seen to be safe.
+__global__ void word_rewritten_late(int *tensor, int *out, bool mended) {
+    __shared__ int words[THREADS];
+#pragma unroll 1
+    for (int *word = tensor + threadIdx.x; word < tensor + TILE; word += THREADS) {
+        PTX("cp.async.ca.shared.global [%0], [%1], 4", "r"(offset_of(&words[threadIdx.x])), "l"(word));
+        if (mended || word + THREADS < tensor + TILE) PTX("cp.async.wait_all");
+        *word = -1;
+        PTX("cp.async.wait_all");
+    }
+    out[threadIdx.x] = words[threadIdx.x];
+}
+
 __global__ void written_then_loaded(MAP, int *tensor, int *out, bool mended) {
     fill(tensor, 9);
     if (mended) PTX("fence.proxy.async.global");
@@ -157,6 +195,22 @@ __global__ void retarget(CUtensorMap *map, int *tensor, int *out, bool releases,
         if (releases) PTX("fence.proxy.tensormap::generic.release.gpu");
         PTX("fence.proxy.tensormap::generic.acquire.gpu [%0], 128", "l"(acquires ? map : map + 1));
     }
+    load_and_show(map, out);
+}
+
+__global__ void retarget_for_peer(CUtensorMap *map, int *tensor, int *out, bool releases_far, bool acquires_far) {
+    if (!blockIdx.x && !threadIdx.x) {
+        PTX("tensormap.replace.tile.global_address.global.b1024.b64 [%0], %1", "l"(map), "l"(tensor));
+        if (releases_far) PTX("fence.proxy.tensormap::generic.release.gpu");
+        if (!releases_far) PTX("fence.proxy.tensormap::generic.release.cta");
+        __threadfence();
+        atomicExch(out + 1, 1);
+    }
+    if (!blockIdx.x) return;
+    while (!threadIdx.x && !atomicAdd(out + 1, 0)) continue;
+    __threadfence();
+    if (acquires_far) PTX("fence.proxy.tensormap::generic.acquire.gpu [%0], 128", "l"(map));
+    if (!acquires_far) PTX("fence.proxy.tensormap::generic.acquire.cta [%0], 128", "l"(map));
     load_and_show(map, out);
 }
 
@@ -242,6 +296,8 @@ int main(int argc, char **argv) {
     CASE(made_too_large) make_map ONE(stored, tensor, out, mended ? SIDE : 2 * SIDE);
     CASE(no_release) retarget ONE(stored, out, out + 1, mended, true);
     CASE(no_acquire) retarget ONE(stored, out, out + 1, true, mended);
+    CASE(narrow_release) retarget_for_peer<<<2, THREADS>>>(stored, tensor, out, mended, true);
+    CASE(narrow_acquire) retarget_for_peer<<<2, THREADS>>>(stored, tensor, out, true, mended);
     CASE(no_fence) fenced_store ONE(map, mended ? WRITERS : NOBODY, true, true);
     CASE(fence_too_soon) fenced_store ONE(map, mended ? ISSUER_AFTER : ISSUER_BEFORE, true, true);
     CASE(fence_of_other_space) fenced_store ONE(map, mended ? WRITERS : WRITERS_OF_GLOBAL, true, true);
@@ -254,6 +310,9 @@ int main(int argc, char **argv) {
     CASE(stored_then_signalled) stored_then_read<<<2, THREADS>>>(map, tensor, out, mended);
     CASE(source_rewritten) source_rewritten ONE(map, tensor, mended);
     CASE(word_rewritten) word_rewritten ONE(tensor, out, mended);
+    CASE(other_load_awaited) other_load_awaited ONE(map, tensor, mended);
+    CASE(word_rewritten_by_peer) word_rewritten_by_peer ONE(tensor, out, mended);
+    CASE(word_rewritten_late) word_rewritten_late ONE(tensor, out, mended);
     CASE(visit) visit<<<2, THREADS>>>(out, mended);
     CASE(other_stream) {
         cudaStream_t stream;

@@ -76,7 +76,8 @@ static const Op *run_copy_and_fence(const Op *op, Warp *warp, uint8_t *registers
         transfer_store(warp, op, addresses, 1u << lane, PART, &payload);
     }
     if (races) race_warp_sync(races, warp->index, mask);
-    if (races) race_proxy_fence(races, warp->index, mask, FENCE_MAP_RELEASE, 0);
+    if (races)
+        race_proxy_fence(races, warp->index, mask, FENCE_MAP_RELEASE, 0, ptx_has(op->info->written, PTX_MOD_CTA));
     // Triton then has a tensor copy overwrite the map that it has built, with no fence but this one.
     Region source;
     uint64_t address = lane64(op, registers, 1, lane);
