@@ -16,6 +16,7 @@ from statistics import fmean
 from arithmetic import arithmetic
 from harness import RECIPES, SOURCES, BenchError, Harness, Table, geometric_mean, require_agreement
 from libraries import libraries
+from measuring import measuring
 from repeats import BUGS, repeats
 from schedules import schedules
 from triton_speed import triton
@@ -222,6 +223,7 @@ PARTS = {
         schedules,
         repeats,
         arithmetic,
+        measuring,
     )
 }
 

@@ -84,12 +84,13 @@ static void probe_accesses(Prober *self, const IrInstruction *first, size_t coun
     for (const IrInstruction *access = first; access < first + count; access++) {
         JoinedAccess joined = self->joined[ir_index(function, access)];
         if (!joined.bytes) continue;
-        AddressMode mode = (PackedTraits){info_of(first)->traits}.traits.mode;
+        Traits traits = (PackedTraits){info_of(first)->traits}.traits;
         probe = probe
                     ?: add_probe(self, first,
                                  (CostProbe){.distance = 1,
                                              .operand = first->outputs,
-                                             .mode = mode,
+                                             .mode = traits.mode,
+                                             .shift = traits.shift,
                                              .offset = first->immediate,
                                              .lanes = ALL_LANES},
                                  count);

@@ -93,18 +93,32 @@ void flow_stop(const FlowGraph *graph, const LaneMask *ways, uint32_t block, Lan
     stops[block] |= lanes;
 }
 
+// No test here depends on the lanes, but for that of a jump backwards, so the processor can predict them.
+static ALWAYS_INLINE void spread(const FlowGraph *graph, const LaneMask *stops, LaneMask *reached) {
+    for (bool goes_back = true; goes_back;) {
+        goes_back = false;
+        for (uint32_t at = 0; at < graph->block_count; at++) {
+            uint32_t next = graph->blocks[at].next;
+            if (stops) reached[at] &= ~stops[at];
+            if (next == NO_BLOCK) continue;
+            LaneMask lanes = reached[at] & ~(stops ? stops[next] : 0);
+            if (next <= at) goes_back |= (lanes & ~reached[next]) != 0;
+            reached[next] |= lanes;
+        }
+    }
+}
+
 void flow_count(const FlowGraph *graph, const LaneMask *ways, const LaneMask *stops, LaneMask *reached, uint64_t warps,
                 uint64_t *counts) {
     memset(reached, 0, graph->block_count * sizeof *reached);
-    for (uint32_t way = 0; way < graph->way_count; way++) {
-        LaneMask lanes = ways[way];
-        *counts++ += warps * __builtin_popcount(lanes);
-        for (uint32_t at = graph->targets[way]; at != NO_BLOCK; at = graph->blocks[at].next) {
-            lanes &= ~(reached[at] | (stops ? stops[at] : 0));
-            if (!lanes) break;
-            reached[at] |= lanes;
-        }
+    for (uint32_t way = 0, count = graph->way_count; way < count; way++) {
+        *counts++ += warps * __builtin_popcount(ways[way]);
+        if (graph->targets[way] != NO_BLOCK) reached[graph->targets[way]] |= ways[way];
     }
+    if (stops)
+        spread(graph, stops, reached);
+    else
+        spread(graph, NULL, reached);
     for (const BlockSet *set = graph->sets; set < graph->sets + graph->set_count; set++) {
         LaneMask lanes = 0;
         for (uint32_t i = 0; i < set->count; i++) lanes |= reached[set->blocks[i]];

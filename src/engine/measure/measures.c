@@ -15,8 +15,8 @@ static size_t warps_in(const Cluster *cluster) {
 static size_t size_of_counts(const Cluster *cluster, const CodeMeasures *measures) {
     const FlowGraph *flow = measures->flow;
     if (!flow) return measures->counts_bytes;
-    return measures->counts_bytes + ((size_t)flow->way_count + flow->set_count) * sizeof(uint64_t) +
-           (flow->block_count + (1 + warps_in(cluster)) * flow->way_count) * sizeof(LaneMask);
+    return measures->counts_bytes + (warps_in(cluster) + flow->way_count + flow->set_count) * sizeof(uint64_t) +
+           (flow->block_count + 2 * warps_in(cluster) * flow->way_count) * sizeof(LaneMask);
 }
 
 static CodeCounts *add_counts(Cluster *cluster, const Code *code) {
@@ -26,9 +26,10 @@ static CodeCounts *add_counts(Cluster *cluster, const Code *code) {
     const FlowGraph *flow = flow_of(counts);
     if (flow) {
         counts->threads = (uint64_t *)((uint8_t *)counts + code->measures->counts_bytes);
-        counts->latest = (LaneMask *)(counts->threads + flow->way_count + flow->set_count);
-        counts->reached = counts->latest + flow->way_count;
-        counts->by_warp = counts->reached + flow->block_count;
+        counts->repeats = counts->threads + flow->way_count + flow->set_count;
+        counts->latest = (LaneMask *)(counts->repeats + warps_in(cluster));
+        counts->in_calls = counts->latest + warps_in(cluster) * flow->way_count;
+        counts->reached = counts->in_calls + warps_in(cluster) * flow->way_count;
     }
     return cluster->counts = counts;
 }
@@ -47,28 +48,33 @@ void measures_free(Cluster *cluster) {
     }
 }
 
-static LaneMask *ways_of_warp(const CodeCounts *counts, const Warp *warp) {
-    size_t index = (size_t)warp->block->rank * warp_launch(warp)->block_warps + warp->index;
-    return counts->by_warp + index * flow_of(counts)->way_count;
+static size_t place_of(const Warp *warp) {
+    return (size_t)warp->block->rank * warp_launch(warp)->block_warps + warp->index;
 }
 
-static void count_latest(CodeCounts *counts) {
-    if (counts->repeats)
-        flow_count(flow_of(counts), counts->latest, NULL, counts->reached, counts->repeats, counts->threads);
-    counts->repeats = 0;
+static LaneMask *ways_of_warp(const CodeCounts *counts, const Warp *warp) {
+    return counts->in_calls + place_of(warp) * flow_of(counts)->way_count;
+}
+
+static void count_repeats(CodeCounts *counts, size_t place) {
+    const FlowGraph *flow = flow_of(counts);
+    if (counts->repeats[place])
+        flow_count(flow, counts->latest + place * flow->way_count, NULL, counts->reached, counts->repeats[place],
+                   counts->threads);
+    counts->repeats[place] = 0;
 }
 
 // It leaves the ways zeroed.
-static void count_warp(CodeCounts *counts, LaneMask *ways) {
-    uint32_t count = flow_of(counts)->way_count;
-    LaneMask differing = 0;
-    for (uint32_t way = 0; way < count; way++) differing |= ways[way] ^ counts->latest[way];
-    if (differing) count_latest(counts);
-    for (uint32_t way = 0; way < count; way++) {
-        counts->latest[way] = ways[way];
-        ways[way] = 0;
+static void count_warp(CodeCounts *counts, size_t place, LaneMask *ways) {
+    size_t count = flow_of(counts)->way_count;
+    LaneMask *latest = counts->latest + place * count, differing = 0;
+    for (size_t way = 0; way < count; way++) differing |= ways[way] ^ latest[way];
+    if (differing) {
+        count_repeats(counts, place);
+        memcpy(latest, ways, count * sizeof *ways);
     }
-    counts->repeats++;
+    memset(ways, 0, count * sizeof *ways);
+    counts->repeats[place]++;
 }
 
 static void move_ways_to_warp(const Warp *warp, const Frame *frame) {
@@ -90,9 +96,9 @@ void measures_leave(Warp *warp, Frame *frame, LaneMask lanes) {
         move_ways_to_warp(warp, frame);
         return;
     }
-    count_warp(measures->counts, measures->ways);
+    count_warp(measures->counts, place_of(warp), measures->ways);
     for (CodeCounts *counts = warp->block->cluster->counts; counts != measures->counts; counts = counts->next)
-        if (ways_of_warp(counts, warp)[WAY_IN]) count_warp(counts, ways_of_warp(counts, warp));
+        if (ways_of_warp(counts, warp)[WAY_IN]) count_warp(counts, place_of(warp), ways_of_warp(counts, warp));
 }
 
 static void stop_group(const CodeCounts *counts, const Warp *warp, LaneGroup group, bool has_run, LaneMask *stops) {
@@ -160,7 +166,7 @@ static void publish_cluster(const Cluster *cluster) {
         count_unfinished_warps(cluster, &cluster->blocks[rank]);
     for (CodeCounts *counts = cluster->counts; counts; counts = counts->next) {
         const FlowGraph *flow = flow_of(counts);
-        if (flow) count_latest(counts);
+        for (size_t place = 0; flow && place < warps_in(cluster); place++) count_repeats(counts, place);
         if (flow && flow->counters) add_all(flow->counters, counts->threads, flow->way_count + flow->set_count);
         if (counts->code->measures->probe_counters) publish_probes(cluster->launch, counts);
         counts->is_published = true;

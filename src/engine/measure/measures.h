@@ -25,6 +25,7 @@ typedef struct CostProbe {
     uint8_t distance, operand; // to that op, and of its address
     uint8_t length_operand;    // of a cp.async, whose lanes may read nothing; else 0
     AddressMode mode;
+    uint8_t shift;   // of an index
     uint64_t offset; // that it adds to an ADDRESS_WIDE
     LaneMask lanes;  // that give an address
 } CostProbe;
@@ -44,8 +45,7 @@ typedef struct ProbeCounts {
     uint32_t shifts;                            // bit n is set if `requests[n]` counts
     uint64_t window, first;                     // of its first lane
     _Alignas(64) uint32_t steps[2 * WARP_SIZE]; // its address's row, less the first lane's; 0 in absent lanes
-    uint64_t addresses[WARP_SIZE];
-    uint64_t requests[SECTOR_BYTES]; // by how far past `first` they start, within a sector
+    uint64_t requests[SECTOR_BYTES];            // by how far past `first` they start, within a sector
     AccessCounts accesses[];
 } ProbeCounts;
 
@@ -53,10 +53,11 @@ typedef struct ProbeCounts {
 typedef struct CodeCounts {
     _Alignas(64) const Code *code;
     struct CodeCounts *next;
-    // These are for coverage. Warps that take the ways in `latest` are counted together.
-    uint64_t *threads, repeats;
+    // These are for coverage. A warp most often takes the ways that the one in its place in the last block took, so
+    // each place has its `latest` ways, and a number of `repeats` that are yet to be counted.
+    uint64_t *threads, *repeats;
     LaneMask *latest, *reached;
-    LaneMask *by_warp; // the ways that each of the cluster's running warps has taken in calls that have ended
+    LaneMask *in_calls; // for each place, the ways of the running warp in calls that have ended
     bool is_published;
 } CodeCounts;
 

@@ -10,7 +10,7 @@ typedef struct Keys {
     _Alignas(64) uint32_t of[WARP_SIZE];
 } Keys;
 
-// One lane for each key that these lanes have. The others are given the first one's key.
+// Those of the lanes that are the first with their key. The keys of other lanes are overwritten.
 static NOINLINE LaneMask distinct(Keys *keys, LaneMask lanes) {
     Chunk *chunks = (Chunk *)keys->of, repeated[CHUNKS] = {0};
     uint32_t first = keys->of[__builtin_ctz(lanes)];
@@ -25,7 +25,7 @@ static NOINLINE LaneMask distinct(Keys *keys, LaneMask lanes) {
             for (size_t i = own + 1; i < CHUNKS; i++) repeated[i] |= (Chunk)(chunks[i] == key);
         }
     }
-    return ~lanes_signs((const uint32_t *)repeated);
+    return (~lanes_signs((const uint32_t *)repeated) & ~1u) | (lanes & -lanes);
 }
 
 static ALWAYS_INLINE unsigned count_distinct(const uint64_t *addresses, LaneMask lanes, unsigned shift) {
@@ -37,10 +37,25 @@ static ALWAYS_INLINE unsigned count_distinct(const uint64_t *addresses, LaneMask
     return __builtin_popcount(distinct(&keys, lanes));
 }
 
+// Whether neighbouring lanes have neighbouring elements, with no lane missing between.
+static ALWAYS_INLINE bool is_one_run(const uint64_t *addresses, LaneMask lanes, uint32_t bytes) {
+    uint32_t first = __builtin_ctz(lanes), count = __builtin_popcount(lanes);
+    uint64_t start = addresses[first] - (uint64_t)first * bytes, differing = 0;
+    if (lanes >> first != ALL_LANES >> (WARP_SIZE - count)) return false;
+    FOR_EACH_LANE (lane)
+        differing |= (addresses[lane] - start - (uint32_t)(lane * bytes)) & -(uint64_t)(lane - first < count);
+    return !differing;
+}
+
 static void cost_global(uint64_t *traffic, const uint64_t *addresses, LaneMask lanes, RequestShape shape) {
-    unsigned sectors = count_distinct(addresses, lanes, __builtin_ctz(SECTOR_BYTES));
-    unsigned elements = __builtin_popcount(lanes);
-    if (sectors < elements && sectors > 1) elements = count_distinct(addresses, lanes, 0);
+    unsigned elements = __builtin_popcount(lanes), sectors;
+    if (is_one_run(addresses, lanes, shape.bytes)) {
+        uint64_t end = addresses[__builtin_ctz(lanes)] % SECTOR_BYTES + (uint64_t)elements * shape.bytes;
+        sectors = round_up(end, SECTOR_BYTES) / SECTOR_BYTES;
+    } else {
+        sectors = count_distinct(addresses, lanes, __builtin_ctz(SECTOR_BYTES));
+        if (sectors < elements && sectors > 1) elements = count_distinct(addresses, lanes, 0);
+    }
     traffic[TRAFFIC_GLOBAL_REQUESTS] = 1;
     traffic[TRAFFIC_SECTORS_FETCHED] = sectors;
     traffic[TRAFFIC_SECTORS_USED] = min_u64((elements * shape.bytes + SECTOR_BYTES - 1) / SECTOR_BYTES, sectors);
@@ -64,29 +79,42 @@ static bool partners_agree(const uint64_t *addresses, LaneMask lanes, unsigned d
 
 // The lanes are served in groups that ask for at most a wavefront's bytes. A group takes a wavefront for each word that
 // it needs from its busiest bank.
-static void cost_shared(uint64_t *traffic, const uint64_t *addresses, LaneMask lanes, RequestShape shape) {
+static ALWAYS_INLINE void cost_groups(uint64_t *traffic, const uint64_t *addresses, LaneMask lanes, AccessStyle style,
+                                      unsigned unit, bool is_paired) {
     enum { GROUP_SHIFT = 29 };
-    unsigned unit = max_u64(shape.bytes, BANK_BYTES), shift = __builtin_ctz(unit), columns = WAVEFRONT_BYTES / unit;
-    bool is_paired = unit > BANK_BYTES && shape.style == STYLE_LOAD &&
-                     (partners_agree(addresses, lanes, 1) || partners_agree(addresses, lanes, 2));
-    unsigned group_bits = __builtin_ctz(columns) + is_paired;
-    Keys keys;
+    unsigned shift = __builtin_ctz(unit), columns = WAVEFRONT_BYTES / unit,
+             group_bits = __builtin_ctz(columns) + is_paired;
+    Keys keys, banks;
     FOR_EACH_LANE (lane) keys.of[lane] = ((uint32_t)addresses[lane] >> shift) ^ (lane >> group_bits << GROUP_SHIFT);
-    LaneMask served = distinct(&keys, lanes);
-    // The compiler makes one atomic of a warp's on a single word.
-    if (shape.style == STYLE_ATOMIC && served != 1) served = lanes;
-    uint8_t words[WARP_SIZE] = {0}, busiest[WARP_SIZE] = {0};
-    FOR_EACH_BIT (lane, served) {
-        unsigned group = unit > BANK_BYTES ? keys.of[lane] >> GROUP_SHIFT : 0;
-        words[group * columns + (keys.of[lane] & (columns - 1))]++;
+    FOR_EACH_LANE (lane) banks.of[lane] = (lane >> group_bits) * columns + (keys.of[lane] & (columns - 1));
+    LaneMask wanted = 0, served = lanes;
+    FOR_EACH_LANE (lane) wanted |= (lanes >> lane & 1) << banks.of[lane];
+    bool may_conflict = __builtin_popcount(wanted) < __builtin_popcount(lanes);
+    uint8_t words[BANKS] = {0};
+    if (may_conflict) {
+        LaneMask firsts = distinct(&keys, lanes);
+        // The compiler makes one atomic of a warp's on a single word.
+        if (style != STYLE_ATOMIC || __builtin_popcount(firsts) == 1) served = firsts;
+#pragma GCC unroll 8
+        FOR_EACH_LANE (lane) words[banks.of[lane]] += served >> lane & 1;
     }
     traffic[TRAFFIC_SHARED_REQUESTS] = 1;
     for (unsigned group = 0; group < (unsigned)WARP_SIZE >> group_bits; group++) {
-        for (unsigned column = 0; column < columns; column++)
-            busiest[group] = max_u64(busiest[group], words[group * columns + column]);
-        traffic[TRAFFIC_SHARED_WAVEFRONTS] += busiest[group];
-        traffic[TRAFFIC_BANK_CONFLICTS] += busiest[group] - !!busiest[group];
+        uint8_t is_active = (wanted >> group * columns & ALL_LANES >> (BANKS - columns)) != 0, busiest = is_active;
+        for (unsigned at = group * columns; may_conflict && at < (group + 1) * columns; at++)
+            busiest = words[at] > busiest ? words[at] : busiest;
+        traffic[TRAFFIC_SHARED_WAVEFRONTS] += busiest;
+        traffic[TRAFFIC_BANK_CONFLICTS] += busiest - is_active;
     }
+}
+
+static void cost_shared(uint64_t *traffic, const uint64_t *addresses, LaneMask lanes, RequestShape shape) {
+    if (shape.bytes <= BANK_BYTES)
+        cost_groups(traffic, addresses, lanes, shape.style, BANK_BYTES, false);
+    else
+        cost_groups(traffic, addresses, lanes, shape.style, shape.bytes,
+                    shape.style == STYLE_LOAD &&
+                        (partners_agree(addresses, lanes, 1) || partners_agree(addresses, lanes, 2)));
 }
 
 // WINDOW_COUNT stands for global memory.
@@ -99,39 +127,43 @@ typedef struct SpaceLanes {
     LaneMask shared, local, global;
 } SpaceLanes;
 
+// The pattern's addresses, moved on by a distance. Absent lanes have the first one's.
+static ALWAYS_INLINE void lay_out(uint64_t *restrict addresses, const CostProbe *probe,
+                                  const ProbeCounts *restrict counts, uint64_t distance) {
+    uint64_t first = counts->first + distance;
+    unsigned shift = probe->shift;
+    if (probe->mode == ADDRESS_WIDE)
+        FOR_EACH_LANE (lane) addresses[lane] = first + ((const uint64_t *)counts->steps)[lane];
+    else
+        FOR_EACH_LANE (lane) addresses[lane] = first + ((uint64_t)(int32_t)counts->steps[lane] << shift);
+}
+
 static ALWAYS_INLINE SpaceLanes sort_lanes(const CostProbe *probe, const ProbeCounts *counts, uint64_t windows) {
-    LaneMask in[WINDOW_COUNT + 1] = {0};
+    const uint64_t *steps = (const uint64_t *)counts->steps;
     uint64_t far = 0;
     if (probe->mode == ADDRESS_WIDE)
-        FOR_EACH_LANE (lane) far |= (counts->addresses[lane] ^ counts->first) / WINDOW_SIZE;
-    if (far)
-        FOR_EACH_BIT (lane, counts->lanes) in[window_of(counts->addresses[lane], windows)] |= 1u << lane;
-    else
-        in[counts->window] = counts->lanes;
+        FOR_EACH_LANE (lane) far |= (counts->first + steps[lane]) ^ counts->first;
+    if (LIKELY(far < WINDOW_SIZE))
+        return (SpaceLanes){counts->window == WINDOW_SHARED ? counts->lanes : 0,
+                            counts->window == WINDOW_LOCAL ? counts->lanes : 0,
+                            counts->window == WINDOW_COUNT ? counts->lanes : 0};
+    LaneMask in[WINDOW_COUNT + 1] = {0};
+    FOR_EACH_BIT (lane, counts->lanes) in[window_of(counts->first + steps[lane], windows)] |= 1u << lane;
     return (SpaceLanes){in[WINDOW_SHARED], in[WINDOW_LOCAL], in[WINDOW_COUNT]};
 }
 
-static ALWAYS_INLINE void move_pattern(uint64_t *addresses, const ProbeCounts *counts, uint64_t distance) {
-    FOR_EACH_LANE (lane) addresses[lane] = counts->addresses[lane] + distance;
-}
-
-static void cost_request(uint64_t *traffic, const ProbeCounts *counts, uint64_t distance, SpaceLanes lanes,
-                         RequestShape shape) {
-    _Alignas(64) uint64_t addresses[WARP_SIZE];
-    move_pattern(addresses, counts, distance);
+static ALWAYS_INLINE void cost_request(uint64_t *traffic, const uint64_t *addresses, SpaceLanes lanes,
+                                       RequestShape shape) {
     memset(traffic, 0, TRAFFIC_COUNT * sizeof *traffic);
     if (lanes.shared) cost_shared(traffic, addresses, lanes.shared, shape);
     if (lanes.local) cost_local(traffic, addresses, lanes.local, shape);
     if (lanes.global) cost_global(traffic, addresses, lanes.global, shape);
 }
 
-static void keep_if_worst(WorstRequest *worst, const uint64_t *traffic, const ProbeCounts *counts, uint64_t distance,
-                          SpaceLanes lanes) {
-    uint64_t conflicts = traffic[TRAFFIC_BANK_CONFLICTS];
-    uint64_t waste = conflicts ?: traffic[TRAFFIC_SECTORS_FETCHED] - traffic[TRAFFIC_SECTORS_USED];
-    if (waste <= worst->waste) return;
-    *worst = (WorstRequest){waste, conflicts ? lanes.shared : lanes.global, conflicts != 0};
-    move_pattern(worst->addresses, counts, distance);
+// The costs were just stored one by one, so vectors would have to wait for them.
+static ALWAYS_INLINE void add_requests(uint64_t *sums, const volatile uint64_t *traffic, uint64_t requests) {
+#pragma GCC unroll 8
+    for (Traffic each = 0; each < TRAFFIC_COUNT; each++) sums[each] += traffic[each] * requests;
 }
 
 void FOR_ISA(cost_pattern)(const CostProbe *probe, ProbeCounts *counts, uint64_t windows) {
@@ -146,11 +178,20 @@ void FOR_ISA(cost_pattern)(const CostProbe *probe, ProbeCounts *counts, uint64_t
         if (i && access->shape.bits != access[-1].shape.bits) known = 0;
         FOR_EACH_BIT (shift, counts->shifts) {
             uint64_t distance = access->offset + shift, phase = distance & (period - 1);
-            if (!(known >> phase & 1)) cost_request(costs[phase], counts, distance, lanes, access->shape);
-            known |= 1u << phase;
-            for (Traffic each = 0; each < TRAFFIC_COUNT; each++)
-                counts->accesses[i].traffic[each] += costs[phase][each] * counts->requests[shift];
-            keep_if_worst(&counts->accesses[i].worst, costs[phase], counts, distance, lanes);
+            uint64_t *cost = costs[phase];
+            if (!(known >> phase & 1)) {
+                _Alignas(64) uint64_t addresses[WARP_SIZE];
+                lay_out(addresses, probe, counts, distance);
+                cost_request(cost, addresses, lanes, access->shape);
+                known |= 1u << phase;
+            }
+            add_requests(counts->accesses[i].traffic, cost, counts->requests[shift]);
+            uint64_t conflicts = cost[TRAFFIC_BANK_CONFLICTS];
+            uint64_t waste = conflicts ?: cost[TRAFFIC_SECTORS_FETCHED] - cost[TRAFFIC_SECTORS_USED];
+            WorstRequest *worst = &counts->accesses[i].worst;
+            if (LIKELY(waste <= worst->waste)) continue;
+            *worst = (WorstRequest){waste, conflicts ? lanes.shared : lanes.global, conflicts != 0};
+            lay_out(worst->addresses, probe, counts, distance);
         }
     }
     FOR_EACH_BIT (shift, counts->shifts) counts->requests[shift] = 0;
@@ -193,10 +234,6 @@ static ALWAYS_INLINE void count_request(const CostProbe *probe, ProbeCounts *cou
     if (UNLIKELY(chunk_any(differing) || lanes != counts->lanes || window_of(first, windows) != counts->window)) {
         FOR_ISA(cost_pattern)(probe, counts, windows);
         lanes_copy(counts->steps, steps, chunks * CHUNK_BYTES);
-        _Alignas(64) uint64_t addresses[WARP_SIZE];
-        FOR_EACH_LANE (lane) addresses[lane] = address_of(probe, access, warp, row, mode, lane);
-        FOR_EACH_LANE (lane) counts->addresses[lane] = first;
-        lanes_store64(counts->addresses, addresses, lanes);
         counts->lanes = lanes;
         counts->first = first;
         counts->window = window_of(first, windows);

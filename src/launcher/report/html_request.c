@@ -70,7 +70,7 @@ static void write_sectors(Text *out, const ExampleRequest *request) {
                     request->bytes * scale, CELL_HEIGHT);
         write_link(out, lane, left + request->bytes * scale / 2, false);
     }
-    write_label(out, "the sectors of 32 bytes that are moved; only the dark bytes are used");
+    write_label(out, "the sectors of 32 bytes that are moved; only the filled parts are used");
 }
 
 void html_write_request(Text *out, const LineCosts *costs, Waste waste) {

@@ -47,7 +47,11 @@ static int by_weight_of_kernel(const void *left, const void *right) {
     return falling(a->weight, b->weight) ?: strcmp(a->name, b->name);
 }
 
-// Lines that only compute, with all lanes, are left out.
+// A line that only computes is shown if an eighth of its lanes are idle.
+static bool is_worth_a_row(const LineCosts *costs) {
+    return all_traffic(costs) || costs_weight(costs) || idle_lanes(costs) / (WARP_SIZE / 8) >= costs->instructions;
+}
+
 static bool gather_kernels(const Measured *measured, KernelList *kernels) {
     Map places = {0}; // in the list, from 1
     bool has_room = true;
@@ -58,7 +62,7 @@ static bool gather_kernels(const Measured *measured, KernelList *kernels) {
         if (!place)
             has_room = ARRAY_PUSH(kernels, (KernelLines){costs->kernel}) &&
                        map_put(&places, key, (void *)(place = kernels->count));
-        if (!has_room || !(all_traffic(costs) || costs_weight(costs) || idle_lanes(costs))) continue;
+        if (!has_room || !is_worth_a_row(costs)) continue;
         kernels->items[place - 1].weight += costs_weight(costs);
         has_room = ARRAY_PUSH(&kernels->items[place - 1].lines, costs);
     }

@@ -1,0 +1,182 @@
+"""--coverage: which lines, branches and functions of device code ran, and for how many threads."""
+
+import re
+from collections import defaultdict
+
+import pytest
+from debugging import debug
+from harness import PROGRAMS, build, build_text, check, execute, need, warpcheck
+from test_reports import in_browser
+
+SOURCE = PROGRAMS / "covered.cu"
+LINES = SOURCE.read_text().splitlines()
+
+
+def covered(flags="-lineinfo"):
+    return build(SOURCE, f"-g {flags} -arch=sm_90 covered_other.cu")
+
+
+def read_tracefile(path):
+    """For each file, the fields of each kind of record."""
+    files = {}
+    for record in path.read_text().splitlines():
+        kind, _, fields = record.partition(":")
+        if kind == "SF":
+            records = files[fields] = defaultdict(list)
+        elif kind not in ("TN", "end_of_record"):
+            records[kind].append(fields.split(","))
+    return files
+
+
+def line_counts(path, source=SOURCE):
+    return {int(line): int(count) for line, count in read_tracefile(path)[str(source)]["DA"]}
+
+
+def assert_marked_counts(path, kernel, launches=1):
+    marks = {number: re.search(rf"// {kernel}: (\d+)$", text) for number, text in enumerate(LINES, 1)}
+    expected = {number: int(mark[1]) * launches for number, mark in marks.items() if mark}
+    counts = line_counts(path)
+    assert expected and {number: counts.get(number) for number in expected} == expected
+
+
+def line_of(text):
+    return next(str(number) for number, line in enumerate(LINES, 1) if text in line)
+
+
+@pytest.mark.parametrize("flags", ["-lineinfo", "-G"])
+def test_a_line_counts_the_threads_that_ran_it(tmp_path, flags):
+    result = check("--coverage", tmp_path / "out", covered(flags), "plain")
+    assert (result.status, result.kinds) == (0, [])
+    assert_marked_counts(tmp_path / "out", "plain")
+    files = read_tracefile(tmp_path / "out")
+    assert list(files) == [str(SOURCE), str(PROGRAMS / "covered_other.cu")]  # and none of the toolkit's
+    ran = {re.sub(r"^_Z\d+|P.*", "", name): int(count) for file in files.values() for count, name in file["FNDA"]}
+    assert ran.items() >= {"plain": 128, "tally": 34, "mark": 100, "unreached": 0, "never_loaded": 0}.items()
+    branches = defaultdict(list)
+    for line, _, _, count in files[str(SOURCE)]["BRDA"]:
+        branches[line].append(count)
+    assert sorted(branches[line_of("i % 3 == 0")]) == ["34", "66"]
+    assert sorted(branches[line_of("n > 1000")]) == ["0", "100"]
+    assert branches[line_of("threadIdx.x < 5")] == ["-", "-"]
+    assert re.search(r"coverage: \d+ of \d+ lines.*\n  never ran: .*never_launched", result.stderr)
+
+
+def test_compiled_code_and_other_schedules_count_the_same(tmp_path):
+    runs = {
+        "nothing": ["--explore", "0", "--jobs", "1"],
+        "everything": ["--explore", "3"],
+        "hot": ["--seed", "5", "--efficiency"],
+    }
+    for mode, options in runs.items():
+        kernels = ["plain", "tickets", "long_sums"]
+        warpcheck("--coverage", tmp_path / mode, *options, covered(), *kernels, env={"WARPCHECK_COMPILE": mode})
+        for kernel in kernels:
+            assert_marked_counts(tmp_path / mode, kernel)
+    assert len({(tmp_path / mode).read_text() for mode in runs}) == 1
+
+
+@pytest.mark.parametrize("flags", ["-lineinfo", "-G"])
+@pytest.mark.parametrize("kernel", ["stuck", "asserts"])
+def test_lines_after_threads_stop_have_not_run(tmp_path, kernel, flags):
+    assert check("--coverage", tmp_path / "out", covered(flags), kernel).status == 99
+    assert_marked_counts(tmp_path / "out", kernel)
+
+
+def test_processes_and_reports_add_up(tmp_path):
+    warpcheck("--coverage", "run", "--json", "report", covered(), "plain", "child", "child", cwd=tmp_path)
+    assert_marked_counts(tmp_path / "run", "plain", 3)
+    warpcheck("report", "--coverage", "again", "report", cwd=tmp_path)
+    assert (tmp_path / "again").read_text() == (tmp_path / "run").read_text()
+    warpcheck("report", "--coverage", "again", "report", "report", cwd=tmp_path)
+    assert_marked_counts(tmp_path / "again", "plain", 6)
+
+
+def test_the_debugger_counts_once_though_it_runs_ahead_and_back(tmp_path):
+    script = f"""
+        break covered.cu:{line_of("out[blockIdx.x] = value")} if blockIdx.x == 40
+        run => Breakpoint 1
+        reverse-step
+        delete
+        continue => exited normally
+    """
+    options = ["--jobs", "2", "--coverage", tmp_path / "out", "--efficiency", "--json", tmp_path / "report"]
+    debug([covered("-G"), "long_sums", "long_sums"], script, *options)
+    assert_marked_counts(tmp_path / "out", "long_sums", 2)
+    lines = check(tmp_path / "report", command="report").report["efficiency"]["lines"]
+    assert sum(line["global_requests"] for line in lines) == 2 * (128 * 300 + 64)
+
+
+TABLE = """
+.version 8.0
+.target sm_90
+.address_size 64
+.file 1 "table.cu"
+.entry choose() {
+    .reg .b32 %r<3>;
+    .reg .pred %p;
+    .loc 1 1 0
+    mov.u32 %r1, %tid.x;
+    setp.eq.u32 %p, %r1, 31;
+    .loc 1 2 0
+    @%p exit;
+    min.u32 %r2, %r1, 2;
+    ways: .branchtargets first, second, third, fourth;
+    .loc 1 3 0
+    brx.idx %r2, ways;
+first:
+    .loc 1 4 0
+    add.u32 %r1, %r1, 1;
+second:
+    .loc 1 5 0
+    ret;
+third:
+    .loc 1 6 0
+    ret;
+fourth:
+    .loc 1 7 0
+    ret;
+}
+"""
+
+
+def test_tables_of_branches_and_guarded_exits(tmp_path):
+    program = build_text(
+        f'#include <cuda.h>\nconst char *text = R"({TABLE})";\n'
+        + """int main() {
+            CUcontext context; CUmodule module; CUfunction kernel;
+            cuInit(0), cuDevicePrimaryCtxRetain(&context, 0), cuCtxSetCurrent(context);
+            cuModuleLoadData(&module, text), cuModuleGetFunction(&kernel, module, "choose");
+            return cuLaunchKernel(kernel, 1, 1, 1, 32, 1, 1, 0, 0, 0, 0) || cuCtxSynchronize();
+        }""",
+        "-cudart none -lcuda",
+        file="table.cpp",
+    )
+    assert check("--coverage", tmp_path / "out", program).status == 0
+    assert line_counts(tmp_path / "out", "table.cu") == {1: 32, 2: 32, 3: 31, 4: 1, 5: 2, 6: 29, 7: 0}
+    branches = read_tracefile(tmp_path / "out")["table.cu"]["BRDA"]
+    assert [int(count) for *_, count in branches] == [1, 31, 1, 1, 29, 0]
+
+
+def test_genhtml_reads_it_and_the_page_shows_it(tmp_path):
+    result = warpcheck("--coverage", "out", "--html", "page.html", covered(), "plain", cwd=tmp_path)
+    hit, found = re.search(r"coverage: (\d+) of (\d+) lines", result.stderr).groups()
+    made = execute(need("genhtml"), "--branch-coverage", "-o", "site", "out", cwd=tmp_path)
+    assert made.status == 0 and f"({hit} of {found} lines)" in made.stdout, made.stderr
+    page = in_browser(tmp_path / "page.html")
+    assert {("td", "ran"), ("td", "partly"), ("td", "missed")} <= set(page.elements)
+    assert "never ran: never_loaded" in page.text and re.search(r"34\s+tally\(sums, i\);", page.text)
+
+
+def test_code_with_no_lines_is_named(tmp_path):
+    result = check("--coverage", tmp_path / "out", covered(""), "plain")
+    assert result.report["unchecked"] == ["the coverage of plain, which has no lines; build it with -lineinfo"]
+    assert not (tmp_path / "out").read_text()
+
+
+def test_what_cannot_be_done_is_refused(tmp_path):
+    (tmp_path / "notes").write_text("mine")
+    assert "not a tracefile" in warpcheck("--coverage", "notes", "true", cwd=tmp_path).stderr
+    assert (tmp_path / "notes").read_text() == "mine"
+    for option in ["--coverage=out", "--efficiency"]:
+        result = warpcheck("--device", "gpu", option, "true", cwd=tmp_path)
+        assert result.status == 125 and "needs the virtual device" in result.stderr
