@@ -57,9 +57,6 @@ void fault_accesses(Warp *warp, const Op *op, LaneMask lanes, const uint64_t *ad
     FaultGroup *group = fault_group_for_access(open_groups_locked(launch), &placed, &is_new);
     FaultTally *tally = group ? add_accesses_locked(warp, group, lanes, addresses, &placed) : NULL;
     if (tally) {
-        tally->range = range;
-        tally->op = op;
-        tally->object_address = access->object.address;
         if (is_new && access->kind == KIND_MISALIGNED_ACCESS)
             group->access.origin = misalignment_site(warp->frame, op, access->alignment);
         if (has_run_away(group) && !launch->result) {
@@ -68,8 +65,7 @@ void fault_accesses(Warp *warp, const Op *op, LaneMask lanes, const uint64_t *ad
         }
     }
     pthread_mutex_unlock(&launch->lock);
-    if (!tally || !map_put(&warp->block->tallies, tally_key_of_site(placed.site, access->direction), tally))
-        launch_out_of_memory(launch);
+    if (!tally || !known_range_set(tally, warp, op, &placed, range)) launch_out_of_memory(launch);
     if (is_new && access->direction != ACCESS_READ)
         known_cause_note(launch->shape.kernel, KNOWN_UNFILLED, object_family(&access->object));
     if (is_new && debugger_hooks) debugger_hooks->fault(warp, lanes & -lanes);

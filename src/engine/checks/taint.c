@@ -489,6 +489,18 @@ static NOINLINE void join_arms(Warp *warp, const Op *op, LaneMask lanes) {
     }
 }
 
+// A load or store need not know of taints in its outputs, nor of stored values that count as defined in memory.
+static bool is_plain_access(const Warp *warp, const Op *op, LaneMask mask) {
+    const OpInfo *info = op->info;
+    if (opcode_of(op) != IR_LOAD && opcode_of(op) != IR_STORE) return false;
+    for (unsigned i = info->outputs; i < info->count; i++) {
+        if (!(frame_tainted(warp->frame, info->operands[i]) & mask)) continue;
+        Undefined alike = alike_in(warp->frame, info->operands[i]);
+        if (i == info->outputs || !alike.bits || !taint_is_excused(alike.taint)) return false;
+    }
+    return true;
+}
+
 static const Op *run_with_taints(const Op *op, Warp *warp) {
     const OpInfo *info = op->info;
     Frame *frame = warp->frame;
@@ -498,8 +510,7 @@ static const Op *run_with_taints(const Op *op, Warp *warp) {
     if (opcode_of(op) == IR_BRANCH) check_branch(warp, op, mask);
     if (opcode_of(op) == IR_EXIT_IF) taint_check_use(warp, op, 0, mask, USE_BRANCH);
 
-    warp->op_is_tainted =
-        !ir_has(info->ir, IR_ACCESSES) || opcode_of(op) == IR_ATOMIC || tainted_inputs(frame, info) & mask;
+    warp->op_is_tainted = !is_plain_access(warp, op, mask);
     const Op *next = op->info->run(op, warp, warp->registers, mask);
     warp->op_is_tainted = false;
     if (ir_has(info->ir, IR_COMPUTES)) bad_values_settle(warp, op, earlier);

@@ -34,8 +34,8 @@ void tally_enter_locked(FaultTally *tally, const LaunchShape *shape) {
             all->thread_map |= map_cell(warp * WARP_SIZE + lane, threads);
     if (tally->line) group->total += tally->pending.occurrences;
     if (tally->lowest <= tally->highest) {
-        fault_group_widen(group, tally->range.low + tally->lowest - tally->object_address);
-        fault_group_widen(group, tally->range.low + tally->highest - tally->object_address);
+        fault_group_widen(group, tally_place_of(&group->access.object, tally->lowest));
+        fault_group_widen(group, tally_place_of(&group->access.object, tally->highest));
     }
     tally->pending = (ThreadSet){0};
     tally->lowest = UINT64_MAX;
@@ -58,9 +58,22 @@ void tally_add_locked(FaultTally *tally, Warp *warp, LaneMask lanes) {
         all->first_block = block->index;
         all->first_thread = warp_thread(warp, __builtin_ctz(lanes));
     }
-    if (!tally_has_earlier(tally, warp, lanes)) tally->first = tally_place(warp, lanes);
+    if (!tally_has_earlier(tally, warp, lanes)) tally->first = tally_thread(warp, lanes);
     tally_count(tally, warp, lanes);
     tally_enter_locked(tally, &block->launch->shape);
+}
+
+bool known_range_set(FaultTally *tally, Warp *warp, const Op *op, const BadAccess *access, BadRange range) {
+    uint64_t key = known_range_key(op, access->site, access->direction);
+    KnownRange *known = map_get(&warp->block->tallies, key);
+    if (!known) {
+        if (!(known = malloc(sizeof *known))) return false;
+        known->next = tally->ranges;
+        tally->ranges = known;
+    }
+    *known =
+        (KnownRange){range, tally, tally_place_of(&access->object, range.low - access->object.address), known->next};
+    return map_put(&warp->block->tallies, key, known);
 }
 
 void tallies_enter(FaultGroups *groups, const LaunchShape *shape) {
@@ -68,5 +81,8 @@ void tallies_enter(FaultGroups *groups, const LaunchShape *shape) {
 }
 
 void tallies_free(FaultGroups *groups) {
-    ARRAY_EACH (group, &groups->all) EACH_TALLY(tally, *group) free(tally);
+    ARRAY_EACH (group, &groups->all) EACH_TALLY(tally, *group) {
+            for (KnownRange *known; (known = tally->ranges); free(known)) tally->ranges = known->next;
+            free(tally);
+        }
 }

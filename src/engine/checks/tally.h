@@ -4,9 +4,10 @@
 // its worker takes the lock, and between runs.
 #pragma once
 
-#include "engine/state/state.h"
+#include "engine/state/hooks.h"
+#include "engine/state/warp.h"
 
-// Addresses at which a site is known to go wrong, in the way of its tally's group.
+// Addresses at which an op is known to go wrong, all in one way.
 typedef struct BadRange {
     uint64_t low, size;
     uint32_t misaligning;         // unless it is 0, only those with one of these bits
@@ -14,21 +15,27 @@ typedef struct BadRange {
     uint64_t serial;
 } BadRange;
 
+// The range of an op's latest bad access at one site.
+typedef struct KnownRange {
+    BadRange range;
+    struct FaultTally *tally;
+    uint64_t place;          // of its start, as tally_place_of has it
+    struct KnownRange *next; // among those that a tally owns
+} KnownRange;
+
 typedef struct FaultTally {
     struct FaultTally *next; // of its group
     struct FaultTally *line; // for bad accesses: the tally of the group's line
     FaultGroup *group;
     uint64_t key;   // of a finding
     uint64_t block; // 1 + the index of the one that `lanes` is of
-    uint64_t first; // 1 + the earliest thread that the group has been told of, as tally_place has it
+    uint64_t first; // 1 + the earliest thread that the group has been told of, as tally_thread has it
     uint64_t total; // of occurrences
     // These are yet to enter the group.
     ThreadSet pending;
-    uint64_t lowest, highest; // offsets in `range`
+    uint64_t lowest, highest; // as tally_place_of has them
 
-    BadRange range;
-    const Op *op; // that `range` is of
-    uint64_t object_address;
+    KnownRange *ranges;
     FindingKind error; // the kind of its finding, if that is an error; else KIND_COUNT
     bool is_bad_read;
     LaneMask lanes[MAX_WARPS], ever[MAX_WARPS]; // the latter over all its blocks
@@ -46,13 +53,18 @@ void tally_enter_locked(FaultTally *tally, const LaunchShape *shape);
 void tallies_enter(FaultGroups *groups, const LaunchShape *shape);
 void tallies_free(FaultGroups *groups);
 
-static ALWAYS_INLINE uint64_t tally_place(const Warp *warp, LaneMask lanes) {
+// An offset in the object, in the order of fault_group_widen.
+static inline uint64_t tally_place_of(const Object *object, uint64_t offset) {
+    return offset ^ (uint64_t)(object->kind != OBJECT_NONE) << 63;
+}
+
+static ALWAYS_INLINE uint64_t tally_thread(const Warp *warp, LaneMask lanes) {
     return warp->block->index * MAX_WARPS * WARP_SIZE + warp_thread(warp, __builtin_ctz(lanes)) + 1;
 }
 
 // Whether none of the lanes could be the group's first thread, so that tally_count will do.
 static ALWAYS_INLINE bool tally_has_earlier(const FaultTally *tally, const Warp *warp, LaneMask lanes) {
-    return tally->first && tally->first <= tally_place(warp, lanes);
+    return tally->first && tally->first <= tally_thread(warp, lanes);
 }
 
 static ALWAYS_INLINE void tally_count(FaultTally *tally, Warp *warp, LaneMask lanes) {
@@ -67,31 +79,37 @@ static ALWAYS_INLINE void tally_count(FaultTally *tally, Warp *warp, LaneMask la
     tally->ever[warp->index] |= lanes;
 }
 
-// A block's `tallies` has them by their groups, by their findings' keys, and by the sites of their ranges.
-static ALWAYS_INLINE uint64_t tally_key_of_site(Site site, AccessKind direction) { return hash_mix(site, direction); }
-
-// The tally whose range is that of the site's latest bad access, or NULL.
-static ALWAYS_INLINE FaultTally *tally_at(const Block *block, Site site, AccessKind direction) {
-    return map_get(&block->tallies, tally_key_of_site(site, direction));
+// A block's `tallies` has them by their groups and by their findings' keys, and has its known ranges too.
+static ALWAYS_INLINE uint64_t known_range_key(const Op *op, Site site, AccessKind direction) {
+    return (uintptr_t)op + direction + ((uint64_t)site << (64 - SITE_BITS));
 }
+
+// NULL if there is none.
+static ALWAYS_INLINE const KnownRange *known_range_of(Warp *warp, const Op *op, AccessKind direction) {
+    return debugger_hooks ? NULL : map_get(&warp->block->tallies, known_range_key(op, warp_site(warp, op), direction));
+}
+
+// Gives false when memory runs out.
+MUST_CHECK bool known_range_set(FaultTally *tally, Warp *warp, const Op *op, const BadAccess *access, BadRange range);
 
 static ALWAYS_INLINE bool bad_range_holds(const BadRange *range, uint64_t address) {
     return address - range->low < range->size && (!range->misaligning || address & range->misaligning);
 }
 
-// Counts lanes that are in the tally's range, at offsets from `lowest` to `highest`. Gives false, having done nothing,
+// Counts lanes that are in the range, at offsets from `lowest` to `highest`. Gives false, having done nothing,
 // if they must be reported in full.
-static ALWAYS_INLINE bool tally_count_accesses(FaultTally *tally, Warp *warp, LaneMask lanes, uint64_t lowest,
-                                               uint64_t highest) {
+static ALWAYS_INLINE bool known_range_count(const KnownRange *known, Warp *warp, LaneMask lanes, uint64_t lowest,
+                                            uint64_t highest) {
     enum { MOST_PENDING = 1 << 16 }; // so that a loop that runs away is seen
-    const BadRange *range = &tally->range;
+    const BadRange *range = &known->range;
+    FaultTally *tally = known->tally;
     const Allocation *allocation = allocation_at(range->low + lowest);
     if (!tally_has_earlier(tally, warp, lanes) || tally->pending.occurrences > MOST_PENDING ||
         allocation != range->allocation || (allocation && allocation->serial != range->serial))
         return false;
     tally_count(tally, warp, lanes);
     tally_count(tally->line, warp, lanes);
-    tally->lowest = min_u64(tally->lowest, lowest);
-    tally->highest = max_u64(tally->highest, highest);
+    tally->lowest = min_u64(tally->lowest, known->place + lowest);
+    tally->highest = max_u64(tally->highest, known->place + highest);
     return true;
 }

@@ -59,7 +59,10 @@ Transfer transfer_for(const Op *op, Warp *warp, unsigned address, uint64_t *addr
 
 static uint64_t read_element(const uint8_t *bytes, size_t size, bool is_signed) {
     uint64_t value = 0;
-    memcpy(&value, bytes, size);
+    if (size == sizeof(uint32_t))
+        memcpy(&value, bytes, sizeof(uint32_t));
+    else
+        memcpy(&value, bytes, size);
     unsigned unused = 64 - size * 8;
     return is_signed ? (uint64_t)((int64_t)(value << unused) >> unused) : value;
 }
@@ -71,14 +74,17 @@ const Op *run_any_load(const Op *op, Warp *warp, uint8_t *registers, LaneMask ma
     Payload payload;
     Transfer transfer = transfer_for(op, warp, count, addresses, count * size, ACCESS_READ);
     transfer_read_all(&transfer, &payload);
-    FOR_EACH_BIT (lane, mask) {
-        for (size_t i = 0, at = lane * count * size; i < count; i++, at += size) {
-            operand_write(op, registers, i, lane, read_element(payload.bytes + at, size, is_signed));
-            if (payload.tainted >> lane & 1)
-                taint_set(warp, op, i, lane,
-                          (Undefined){read_element(payload.undefined + at, size, is_signed), payload.taints[lane]});
+    for (size_t i = 0; i < count; i++) {
+        RowClass class = row_class_of(op->info->types[i]);
+        void *row = op_row(op, registers, i);
+        FOR_EACH_BIT (lane, mask)
+            row_write(row, class, lane, read_element(payload.bytes + (lane * count + i) * size, size, is_signed));
+        FOR_EACH_BIT (lane, payload.tainted & ~transfer.bad) {
+            uint64_t bits = read_element(payload.undefined + (lane * count + i) * size, size, is_signed);
+            taint_set(warp, op, i, lane, (Undefined){bits, payload.taints[lane]});
         }
     }
+    if (transfer.bad) taint_loaded(warp, op, transfer.bad, TAINT_EXCUSED);
     return op + 1;
 }
 

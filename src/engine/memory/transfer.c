@@ -47,14 +47,14 @@ static LaneMask lanes_in(const Transfer *transfer, const BadRange *range) {
 // Counts the lanes that go wrong as this op has before.
 static NOINLINE void count_repeats(Transfer *transfer) {
     Warp *warp = transfer->warp;
-    FaultTally *tally = tally_at(warp->block, warp_site(warp, transfer->op), transfer->access.kind);
-    LaneMask lanes = tally && tally->op == transfer->op && !debugger_hooks ? lanes_in(transfer, &tally->range) : 0;
+    const KnownRange *known = known_range_of(warp, transfer->op, transfer->access.kind);
+    LaneMask lanes = known ? lanes_in(transfer, &known->range) : 0;
     uint64_t lowest = UINT64_MAX, highest = 0;
     FOR_EACH_BIT (lane, lanes) {
-        lowest = min_u64(lowest, transfer->addresses[lane] - tally->range.low);
-        highest = max_u64(highest, transfer->addresses[lane] - tally->range.low);
+        lowest = min_u64(lowest, transfer->addresses[lane] - known->range.low);
+        highest = max_u64(highest, transfer->addresses[lane] - known->range.low);
     }
-    if (!lanes || !tally_count_accesses(tally, warp, lanes, lowest, highest)) return;
+    if (!lanes || !known_range_count(known, warp, lanes, lowest, highest)) return;
     transfer->bad |= lanes;
     transfer->rest &= ~lanes;
 }
@@ -231,7 +231,7 @@ void transfer_read_all(Transfer *transfer, Payload *payload) {
         // A writer marks bytes defined before it stores them, so the bytes are read first.
         fetch(access, payload->bytes);
         __atomic_thread_fence(__ATOMIC_ACQUIRE);
-        FOR_EACH_BIT (lane, transfer->region.shadow ? access->mask : 0) {
+        FOR_EACH_BIT (lane, region_open_shadow(&transfer->region) ? access->mask : 0) {
             payload->taints[lane] = transfer_get_undefined(transfer, lane, payload->undefined + lane * size);
             payload->tainted |= (LaneMask)(payload->taints[lane] != 0) << lane;
         }

@@ -27,8 +27,8 @@ static ALWAYS_INLINE void find_offsets(Chunk *offsets, const Op *op, const Warp 
     FOR_EACH_CHUNK (i) offsets[i] |= (Chunk)(highs[i] != 0);
 }
 
-static ALWAYS_INLINE LaneMask count_bad_lanes(FaultTally *tally, const Op *op, Warp *warp) {
-    const BadRange *range = &tally->range;
+static ALWAYS_INLINE LaneMask count_bad_lanes(const KnownRange *known, const Op *op, Warp *warp) {
+    const BadRange *range = &known->range;
     Chunk offsets[CHUNKS], are_bad[CHUNKS];
     find_offsets(offsets, op, warp, range);
     uint32_t size = range->size, low = range->low, misaligning = range->misaligning, always = !misaligning;
@@ -44,7 +44,7 @@ static ALWAYS_INLINE LaneMask count_bad_lanes(FaultTally *tally, const Op *op, W
         lowest = (each[lane] | ~kept[lane]) < lowest ? each[lane] | ~kept[lane] : lowest;
         highest = (each[lane] & kept[lane]) > highest ? each[lane] & kept[lane] : highest;
     }
-    return tally_count_accesses(tally, warp, lanes, lowest, highest) ? lanes : 0;
+    return known_range_count(known, warp, lanes, lowest, highest) ? lanes : 0;
 }
 
 // As transfer_read_all has it.
@@ -59,12 +59,12 @@ static void give_zeros(const FaultTally *tally, const Op *op, Warp *warp, LaneMa
 }
 
 const Op *FOR_ISA(run_with_bad_lanes)(const Op *op, Warp *warp, bool loads) {
-    FaultTally *tally = tally_at(warp->block, warp_site(warp, op), loads ? ACCESS_READ : ACCESS_WRITE);
+    const KnownRange *known = known_range_of(warp, op, loads ? ACCESS_READ : ACCESS_WRITE);
     LaneMask mask = warp->mask;
-    if (!tally || tally->op != op || debugger_hooks ||
-        frame_tainted(warp->frame, op->operands[op->info->outputs]) & mask)
+    if (!known || (warp->op_is_tainted && frame_tainted(warp->frame, op->operands[op->info->outputs]) & mask))
         return NULL;
-    LaneMask bad = count_bad_lanes(tally, op, warp);
+    const FaultTally *tally = known->tally;
+    LaneMask bad = count_bad_lanes(known, op, warp);
     if (!bad) return NULL;
     if ((warp->mask = mask & ~bad)) op->info->run(op, warp, warp->registers, warp->mask);
     warp->mask = mask;
