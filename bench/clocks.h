@@ -17,6 +17,7 @@ class Stopwatch {
         wall += now(CLOCK_MONOTONIC);
         cpu += now(CLOCK_PROCESS_CPUTIME_ID);
     }
+    double seconds() const { return wall; }
     void print(const char *name, double work, size_t touched_bytes, double checksum) const {
         printf("%s %.9f %.9f %.0f %zu %zu %.17g\n", name, wall, cpu, work, touched_bytes, peak_bytes(), checksum);
     }

@@ -15,18 +15,21 @@ MEMCHECK = ("compute-sanitizer", "--tool", "memcheck", "--log-file", "/dev/null"
 BUFFERS = {"1 KB": (1 << 10, 5000), "2 MB": (2 << 20, 500), "64 MB": (64 << 20, 32)}
 
 
-def speed(bench: Harness) -> None:
-    scale = bench.scale
-    program = [bench.program("suite-cuda"), scale]
-    commands = [program, [*bench.checked("suite-cuda", *ON_GPU), scale], [*MEMCHECK, *program]]
+def speed(bench: Harness, with_memcheck: bool) -> None:
+    arguments = ["--repeated", bench.scale]
+    program = [bench.program("suite-cuda"), *arguments]
+    commands = [program, [*bench.checked("suite-cuda", *ON_GPU), *arguments], *[[*MEMCHECK, *program]] * with_memcheck]
     runs = [[bench.once(command) for _ in range(bench.repeats)] for command in commands]
-    times = dict.fromkeys(["native ms", "warpcheck ms", "memcheck ms"], "{:.3f}")
-    table = Table(f"Launches at scale {scale}", {**times, "ours/native": RATIO, "memcheck/ours": RATIO})
+    columns = {"native ms": "{:.3f}", "warpcheck ms": "{:.3f}", "ours/native": RATIO}
+    table = Table(
+        f"Repeated launches at scale {bench.scale}", columns | ({"memcheck/ours": RATIO} if with_memcheck else {})
+    )
     for kernel in KERNELS:
         require_agreement(kernel, *(run[kernel] for repeats in runs for run in repeats))
-        native, ours, memcheck = (1e3 * min(run[kernel].seconds for run in repeats) for repeats in runs)
-        table.add(kernel, native, ours, memcheck, ours / native, memcheck / ours)
+        native, ours, *others = (1e3 * min(run[kernel].seconds for run in repeats) for repeats in runs)
+        table.add(kernel, native, ours, ours / native, *(memcheck / ours for memcheck in others))
     table.add_means()
+    table.add_summary("largest", max)
 
 
 def memory(bench: Harness) -> None:
@@ -42,13 +45,14 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", default="1", help="multiplies the work of each launch (default: 1)")
     parser.add_argument("--repeats", type=int, default=3, help="runs to take the best of (default: 3)")
+    parser.add_argument("--memcheck", action="store_true", help="time compute-sanitizer too, which takes minutes")
     parser.add_argument("--warpcheck", type=Path, default=SOURCES.parent / "build/bin/warpcheck")
     arguments = parser.parse_args()
     bench = Harness(
         arguments.warpcheck.resolve(), SOURCES.parent / "build/bench", max(arguments.repeats, 1), False, arguments.scale
     )
     try:
-        speed(bench)
+        speed(bench, arguments.memcheck)
         memory(bench)
     except BenchError as error:
         print(f"bench: {error}", file=sys.stderr)

@@ -1,7 +1,8 @@
-// usage: suite [SCALE [KERNEL...]]
+// usage: suite [--repeated] [SCALE [KERNEL...]]
 //
 // Runs each kernel on new buffers and times its launches. SCALE multiplies the work of a launch; below 1 there is only
 // one launch. Before that each kernel runs once, untimed, on other buffers, so that no compiler's time counts.
+// With --repeated, the launches are made ten times more, in four rounds, and the time is that of the quickest round.
 #include "clocks.h"
 #include "device.h"
 #include "workloads.h"
@@ -88,18 +89,26 @@ int scaled_size(const Workload &workload, double scale) {
     return std::max(1l, std::lround(size / workload.unit)) * workload.unit;
 }
 
+constexpr int REPEATS = 10, ROUNDS = 4;
+bool is_repeated;
+
 void run(const Workload &workload, int size, int launches, bool print) {
     Layout layout = workload.layout(size);
     void *a = upload(layout.a, 0), *b = upload(layout.b, 1), *out = upload(layout.out, 2);
     Stopwatch watch;
-    watch.start();
-    for (int launch = 0; launch < launches; launch++)
-        device_launch(workload.name, layout.shape, a, b, out, size, launch);
-    device_wait();
-    watch.stop();
+    int rounds = print && is_repeated ? ROUNDS : 1, repeats = print && is_repeated ? REPEATS : 1;
+    for (int round = 0; round < rounds; round++) {
+        Stopwatch lap;
+        lap.start();
+        for (int launch = 0; launch < launches * repeats; launch++)
+            device_launch(workload.name, layout.shape, a, b, out, size, launch % launches);
+        device_wait();
+        lap.stop();
+        if (!round || lap.seconds() < watch.seconds()) watch = lap;
+    }
     double sum = checksum(out, layout.out);
     if (print)
-        watch.print(workload.name, std::pow(size, workload.growth) * launches,
+        watch.print(workload.name, std::pow(size, workload.growth) * launches * repeats,
                     layout.a.bytes + layout.b.bytes + layout.out.bytes, sum);
     for (void *buffer : {a, b, out}) device_free(buffer);
 }
@@ -118,6 +127,8 @@ int rehearsal_size(const Workload &workload, int size) {
 } // namespace
 
 int main(int argc, char **argv) {
+    is_repeated = argc > 1 && !strcmp(argv[1], "--repeated");
+    argc -= is_repeated, argv += is_repeated;
     double scale = argc > 1 ? atof(argv[1]) : 1;
     std::vector<std::string> wanted(argv + std::min(argc, 2), argv + argc);
     for (const Workload &workload : workloads) {

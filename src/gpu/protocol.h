@@ -68,6 +68,8 @@ static inline UnitLink unit_link(uint64_t device_state, uint32_t unit) {
 #define REQUEST_FLAG_VARIABLE 0x40000  // `root` and `limit` are a variable's address and size
 #define REQUEST_FLAG_WINDOW 0x80000    // it is not in global memory
 #define REQUEST_FLAG_INACTIVE 0x100000 // the lane only keeps the others company, and is given empty bounds
+#define REQUEST_FLAG_SECOND 0x200000   // it is the instruction's second access
+#define REQUEST_FLAG_FATAL 0x400000    // the kernel traps if the access is bad
 #define REQUEST_KIND_SHIFT 24
 
 #define REQUEST_KIND_ACCESS 0
@@ -76,6 +78,16 @@ static inline UnitLink unit_link(uint64_t device_state, uint32_t unit) {
 #define REQUEST_KIND_ASSERT 3
 #define REQUEST_KIND_TRAP 4
 #define REQUEST_KIND_STACK 5 // is about to overflow
+
+// A tensor copy first asks about the map whose key is `address`. The reply's `low` is that key, and its `high` the
+// bytes that a box takes in shared memory, with MAP_MAY_STRAY unless all the tensor is good memory. The other two
+// requests have the key's lower half in the upper half of `address`, and are given empty bounds if the copy is bad.
+#define REQUEST_KIND_MAP 6
+#define REQUEST_KIND_TILE 7 // at `address`, which does not suit the variable at `root` of `limit` bytes
+#define REQUEST_KIND_BOX 8  // whose coordinates are in `root`, `limit` and `address`, and its offsets in the flags
+#define MAP_MAY_STRAY 0x100000000
+// How many of the flags' lowest 16 bits each offset of im2col has, which is as many as a card takes.
+static inline unsigned box_offset_bits(unsigned rank) { return rank > 2 ? 16 / (rank - 2) : 0; }
 
 typedef struct CheckRequest {
     uint64_t address, root, limit;

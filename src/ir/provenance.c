@@ -1,7 +1,5 @@
 #include "ir/provenance.h"
 
-#include <string.h>
-
 enum { MAX_ROUNDS = 64 };
 
 static const IrPointer an_index = {IR_INDEX}, wide = {IR_WIDE}, exposed = {IR_EXPOSED};
@@ -84,8 +82,9 @@ static IrPointer either(IrProvenance *self, IrValue value, IrPointer a, IrPointe
     if (!a.kind || !b.kind) return a.kind ? a : b;
     bool has_roots = ir_root_of(self, a) && ir_root_of(self, b);
     if (has_roots && a.root == b.root && a.is_generic == b.is_generic)
-        return (IrPointer){min_u64(a.kind, b.kind), a.is_exact && b.is_exact, a.is_start && b.is_start, a.is_generic,
-                           a.root};
+        return (IrPointer){min_u64(a.kind, b.kind),    a.is_exact && b.is_exact,
+                           a.is_start && b.is_start,   a.is_generic,
+                           a.is_remote || b.is_remote, a.root};
     IrPointer blended = blend(self, a, b);
     if (blended.kind != IR_WIDE || !(ir_root_of(self, a) || ir_root_of(self, b))) return blended;
     return is_narrow(self, value) ? an_index : own_root(self, value);
@@ -184,11 +183,22 @@ static IrPointer of_output(IrProvenance *self, const IrInstruction *instruction,
     IrValue output = instruction->operands[n];
     IrPointer pointer = ir_loaded_argument(self, instruction, n);
     if (pointer.kind) return pointer;
+    if (instruction->ptx && instruction->ptx->operation == PTX_OP_MAPA && instruction->count > 1) {
+        pointer = self->values[ir_input(instruction, 0)];
+        pointer.is_remote = pointer.kind;
+        pointer.is_start = false;
+        if (!pointer.kind || is_in_variable(self, pointer)) return pointer;
+    }
     if (!ir_has(instruction, IR_COMPUTES)) return is_narrow(self, output) ? an_index : own_root(self, output);
     pointer = compute(self, instruction);
     bool is_number = ir_value(self->function, output)->type == PTX_PRED ||
                      (is_narrow(self, output) && (instruction->outputs > 1 || !involves_variable(self, pointer)));
     return pointer.kind && is_number ? an_index : pointer;
+}
+
+static bool is_same(IrPointer a, IrPointer b) {
+    return a.kind == b.kind && a.is_exact == b.is_exact && a.is_start == b.is_start && a.is_generic == b.is_generic &&
+           a.is_remote == b.is_remote && a.root == b.root;
 }
 
 // A value that is defined once takes its provenance afresh; the others only ever lose detail, so the rounds end.
@@ -199,7 +209,7 @@ static bool visit_definitions(IrProvenance *self) {
             IrValue output = instruction->operands[n];
             IrPointer *known = &self->values[output], found = of_output(self, instruction, n);
             if (ir_value(self->function, output)->definition_count > 1) found = either(self, output, *known, found);
-            changed |= memcmp(known, &found, sizeof found) != 0;
+            changed |= !is_same(*known, found);
             *known = found;
         }
     }

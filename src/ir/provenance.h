@@ -35,6 +35,7 @@ typedef struct IrPointer {
     bool is_exact;   // all that was added to the root were indices
     bool is_start;   // nothing was
     bool is_generic; // a variable's address has been through cvta
+    bool is_remote;  // it has been through mapa, so it may be another block's
     uint32_t root;
 } IrPointer;
 

@@ -1,168 +1,356 @@
-// A thread's index never changes, so a comparison of it with a constant holds all along the branch that it chooses.
-// That gives each block a box of the threads that may come to it. A value is then followed back, through those that
-// have one definition, to the box, to constants and to its root's start.
-#include "ir/ranges.h"
-
+// An abstract interpreter, which runs all the threads of a launch at once on intervals.
+//
+// A state is a range for each slot, and stands for the threads that have come to a block. The first block that has one
+// runs next, so threads meet again after a branch. A loop is run turn by turn while all threads agree on its end,
+// which keeps its counters and pointers exact. Otherwise, or when time is short, its head's state is widened until it
+// covers what comes back.
+//
+// A branch narrows the values that it compares. Compilers work out an address long before the test that guards it, so a
+// derived value is worked out again where it is read.
 #include "ir/cfg.h"
 #include "ir/definitions.h"
+#include "ir/range_plan.h"
 
-enum { AXES = IR_LANE_AXIS, MAX_THREADS = 1024, MAX_THREADS_IN_Z = 64, MAX_ROUNDS = 64, MAX_STEPS = 64 };
+#include <string.h>
 
-static const IrRange unknown;
+enum { MAX_THREADS = 1024, MAX_THREADS_IN_Z = 64, MAX_BLOCKS_IN_Y = 65535 };
+enum { UNDECIDED_TURNS = 8, JOINED_TURNS = 3, DEEPEST = 24, FARTHEST_TEST = 256 };
+// Work is counted in instructions. Past what is allowed, all loops are widened; past four times that, we give up.
+enum { WORK_FOR_A_LAUNCH = 1 << 16, WORK_FOR_ANY = 1 << 10, WORK_FOR_EACH = 16, SLOTS_FOR_ONE = 16 };
 
-// The component of %tid that the value holds, or -1.
-static int axis_of(const IrFunction *function, IrValue value) {
-    const IrInstruction *definition = ir_definition(function, value);
-    if (definition && definition->opcode == IR_MOVE) definition = ir_definition(function, ir_input(definition, 0));
-    return definition && definition->opcode == IR_THREAD_ID && definition->immediate < AXES ? (int)definition->immediate
-                                                                                            : -1;
-}
+typedef struct ValueRun {
+    IrRange latest;  // as its definition last left it; for a fixed value, as it ever did
+    IrRange derived; // in the state of `epoch`
+    uint32_t epoch;
+} ValueRun;
 
-// The threads of the box in which the predicate is as `holds` says.
-static IrThreadBox narrow(const IrFunction *function, IrThreadBox box, IrValue predicate, bool holds) {
-    enum { BELOW = 1, EQUAL = 2, ABOVE = 4 };
-    static const uint8_t outcomes[PTX_MOD_COUNT] = {
-        [PTX_MOD_LT] = BELOW,         [PTX_MOD_LE] = BELOW | EQUAL, [PTX_MOD_EQ] = EQUAL,
-        [PTX_MOD_GE] = EQUAL | ABOVE, [PTX_MOD_GT] = ABOVE,         [PTX_MOD_NE] = BELOW | ABOVE};
-    const IrInstruction *test = ir_definition(function, predicate);
-    if (!test || test->opcode != IR_COMPARE || test->ptx->modifier_count != 1) return box;
-    int axis = axis_of(function, ir_input(test, 0));
-    const IrValueInfo *limit = ir_value(function, ir_input(test, 1));
-    unsigned allowed = outcomes[test->ptx->modifiers[0]];
-    if (axis < 0 || !allowed || limit->kind != IR_IMMEDIATE || limit->bits > MAX_THREADS ||
-        ptx_type_class(test->ptx->types[0]) >= PTX_CLASS_FLOAT)
-        return box;
-    if (!holds) allowed = ~allowed;
-    int16_t lowest = (int16_t)(limit->bits + !(allowed & EQUAL)), highest = (int16_t)(limit->bits - !(allowed & EQUAL));
-    if (!(allowed & BELOW) && box.low[axis] < lowest) box.low[axis] = lowest;
-    if (!(allowed & ABOVE) && box.high[axis] > highest) box.high[axis] = highest;
-    box.is_reached &= box.low[axis] <= box.high[axis];
-    return box;
-}
+typedef struct BlockRun {
+    IrRange *waiting;
+    IrRange *covered; // of a loop's head: a state that has been run
+    unsigned undecided_turns, joined_turns;
+} BlockRun;
 
-// Gives whether it grew.
-static bool widen(IrThreadBox *box, IrThreadBox by) {
-    if (!by.is_reached) return false;
-    bool has_grown = !box->is_reached;
-    if (has_grown) *box = by;
-    for (int axis = 0; axis < AXES; axis++) {
-        has_grown |= by.low[axis] < box->low[axis] || by.high[axis] > box->high[axis];
-        if (by.low[axis] < box->low[axis]) box->low[axis] = by.low[axis];
-        if (by.high[axis] > box->high[axis]) box->high[axis] = by.high[axis];
-    }
-    return has_grown;
-}
+typedef struct RangeRun {
+    const IrRanges *plan;
+    const IrFunction *function;
+    const IrLaunch *launch;
+    IrRange *state;
+    uint32_t horizon; // no instruction from this one on has run before the end of the current block
+    uint32_t epoch;   // changes with the state's narrowing
+    ValueRun *values;
+    BlockRun *blocks;
+    IrRange *limits; // for each slot, what a comparison last allowed it
+    uint32_t next_block;
+    int64_t work_left;
+    bool failed;
+} RangeRun;
 
-static bool spread_once(const IrFunction *function, IrThreadBox *boxes) {
-    bool has_grown = false;
-    for (uint32_t block = 0, next[2]; block < function->blocks.count; block++) {
-        const IrInstruction *last = ir_last(function, block);
-        for (unsigned i = ir_successors(function, block, next); i--;) {
-            bool acts = !i && ir_has(last, IR_HAS_TARGET);
-            IrThreadBox box = boxes[block];
-            if (ir_has(last, IR_IS_CONDITIONAL)) box = narrow(function, box, last->operands[0], acts != last->negated);
-            has_grown |= widen(&boxes[next[i]], box);
-        }
-    }
-    return has_grown;
-}
+static IrRange any_value(void) { return ir_range_between(INT64_MIN, INT64_MAX); }
+static uint32_t axis_of(Dim3 sides, uint64_t axis) { return axis == 0 ? sides.x : axis == 1 ? sides.y : sides.z; }
 
-// .maxntid limits only the product of a block's sides.
-static IrThreadBox whole_block(const PtxFunction *function) {
-    Dim3 most = function->max_threads, required = function->required_threads;
+// The block's sides, and then the grid's. .maxntid limits only the product of a block's.
+static IrRange launch_size(const RangeRun *run, uint64_t axis) {
+    const PtxFunction *function = run->function->ptx;
+    bool is_grid = axis >= AXES;
+    uint32_t side = run->launch ? axis_of(is_grid ? run->launch->grid : run->launch->block, axis % AXES)
+                    : is_grid   ? 0
+                                : axis_of(function->required_threads, axis);
+    if (side) return ir_range_between(side, side);
+    if (is_grid) return ir_range_between(1, axis == AXES ? INT32_MAX : MAX_BLOCKS_IN_Y);
+    Dim3 most = function->max_threads;
     uint64_t threads = (uint64_t)most.x * max_u64(most.y, 1) * max_u64(most.z, 1);
-    uint64_t sides[AXES] = {required.x, required.y, required.z};
-    IrThreadBox box = {.is_reached = true};
-    for (int axis = 0; axis < AXES; axis++) {
-        uint64_t side = sides[axis] ?: threads ?: MAX_THREADS;
-        box.high[axis] = (int16_t)(min_u64(side, axis == 2 ? MAX_THREADS_IN_Z : MAX_THREADS) - 1);
+    return ir_range_between(1, (int64_t)min_u64(threads ?: MAX_THREADS, axis == 2 ? MAX_THREADS_IN_Z : MAX_THREADS));
+}
+
+static uint32_t index_slot(const IrInstruction *instruction) {
+    if (instruction->opcode == IR_BLOCK_ID) return BLOCK_SLOTS + instruction->immediate;
+    return instruction->opcode == IR_THREAD_ID && instruction->immediate < AXES ? THREAD_SLOTS + instruction->immediate
+                                                                                : NO_SLOT;
+}
+
+static IrRange read_argument(const RangeRun *run, const IrInstruction *load, size_t n, unsigned bits) {
+    ArgumentPlace place = ir_argument_place(run->plan, load, n);
+    uint32_t origin = place.size ? ir_argument_origin(run->plan, load, n) : 0;
+    if (!origin && !(place.size && run->launch)) return ir_range_of_type(load->ptx->types[0], bits);
+    int64_t value = 0;
+    if (!origin) memcpy(&value, run->launch->arguments + place.offset, place.size);
+    IrRange range = ir_range_convert(ir_range_between(value, value), load->ptx->types[0], bits);
+    range.origin = origin;
+    return range;
+}
+
+static IrRange read_value(RangeRun *run, IrValue value, unsigned depth);
+
+static bool is_derived(const RangeRun *run, IrValue value) {
+    return run->plan->values[value].derived_until >= run->horizon;
+}
+
+// Whether the value is at `later` as it was at `earlier`, through which every way to `later` leads.
+static bool is_unchanged(const RangeRun *run, IrValue value, const IrInstruction *earlier, const IrInstruction *later) {
+    const IrFunction *function = run->function;
+    if (earlier > later || later->block - earlier->block > FARTHEST_TEST) return false;
+    for (uint32_t n = 0; n < ir_value(function, value)->definition_count; n++) {
+        const IrInstruction *definition = ir_nth_definition(function, value, n);
+        if (definition > earlier && definition < later) return false;
     }
-    return box;
-}
-
-IrThreadBox *ir_find_thread_boxes(const IrFunction *function) {
-    IrThreadBox *boxes = calloc(function->blocks.count, sizeof *boxes), whole = whole_block(function->ptx);
-    if (!boxes) return NULL;
-    boxes[0] = whole;
-    for (unsigned round = 0; spread_once(function, boxes); round++)
-        for (size_t i = 0; round == MAX_ROUNDS && i < function->blocks.count; i++) boxes[i] = whole;
-    return boxes;
-}
-
-typedef struct RangeQuery {
-    const IrProvenance *provenance;
-    IrThreadBox box;
-    uint32_t root;
-    unsigned steps_left;
-} RangeQuery;
-
-static IrRange between(int64_t low, int64_t high) {
-    return (IrRange){low, high, .is_known = 0 <= low && low <= high && high <= INT32_MAX};
-}
-
-static bool is_number(IrRange range) { return range.is_known && !range.is_address; }
-
-static IrRange add(IrRange a, IrRange b) {
-    if (!a.is_known || !b.is_known || (a.is_address && b.is_address)) return unknown;
-    IrRange sum = between(a.low + b.low, a.high + b.high);
-    sum.is_address = a.is_address || b.is_address;
-    return sum;
-}
-
-static IrRange multiply(IrRange a, IrRange b) {
-    return is_number(a) && is_number(b) ? between(a.low * b.low, a.high * b.high) : unknown;
-}
-
-static IrRange combine(const IrInstruction *instruction, const IrRange in[3]) {
-    IrRange a = in[0], b = in[1];
-    bool is_shift = is_number(b) && b.high < 31,
-         is_unsigned = ptx_type_class(instruction->ptx->types[0]) != PTX_CLASS_SIGNED;
-    switch (instruction->opcode) {
-    case IR_MOVE:
-    case IR_RESIZE: return a;
-    case IR_ADD: return add(a, b);
-    case IR_MUL: return multiply(a, b);
-    case IR_MAD: return add(multiply(a, b), in[2]);
-    case IR_SHL: return is_shift ? multiply(a, between(1 << b.low, 1 << b.high)) : unknown;
-    case IR_SHR: return is_shift && is_number(a) ? between(a.low >> b.high, a.high >> b.low) : unknown;
-    case IR_REM: return is_number(b) && b.low && (is_unsigned || is_number(a)) ? between(0, b.high - 1) : unknown;
-    case IR_OR: return is_number(a) && is_number(b) ? between(0, a.high + b.high) : unknown;
-    case IR_AND:
-        if (is_number(a) && (!is_number(b) || a.high < b.high)) return between(0, a.high);
-        return is_number(b) ? between(0, b.high) : unknown;
-    default: return unknown;
-    }
-}
-
-static bool is_wide_integer_arithmetic(const IrInstruction *instruction) {
-    if (instruction->opcode < IR_MOVE || instruction->opcode > IR_RESIZE) return false;
-    for (size_t i = 0; i < instruction->ptx->type_count; i++)
-        if (ptx_type_bits(instruction->ptx->types[i]) < 32) return false;
+    for (uint32_t block = earlier->block + 1; block <= later->block; block++)
+        IR_EACH_PREDECESSOR (from, &function->blocks.items[block])
+            if (*from < earlier->block || *from >= block) return false;
     return true;
 }
 
-static IrRange follow(RangeQuery *search, IrValue value) {
-    const IrFunction *function = search->provenance->function;
-    const IrValueInfo *info = ir_value(function, value);
-    if (info->kind == IR_IMMEDIATE) return between((int64_t)info->bits, (int64_t)info->bits);
-    int axis = axis_of(function, value);
-    if (axis >= 0) return between(search->box.low[axis], search->box.high[axis]);
-    IrPointer pointer = search->provenance->values[value];
-    if (pointer.kind == IR_POINTER && pointer.is_start && pointer.root == search->root)
-        return (IrRange){.is_known = true, .is_address = true};
-
-    const IrInstruction *definition = ir_definition(function, value);
-    if (!definition || !search->steps_left) return unknown;
-    search->steps_left--;
-    bool loads = definition->opcode == IR_LOAD || definition->opcode == IR_PARAMETER;
-    if (loads && definition->ptx->types[0] == PTX_U8) return between(0, UINT8_MAX);
-    if (!is_wide_integer_arithmetic(definition)) return unknown;
-    IrRange in[3] = {0};
-    for (size_t i = 0; definition->outputs + i < definition->count; i++)
-        in[i] = follow(search, ir_input(definition, i));
-    return combine(definition, in);
+// The predicate's definition, if its inputs still hold at `user` what it read.
+static const IrInstruction *test_behind(const RangeRun *run, IrValue predicate, const IrInstruction *user) {
+    const IrInstruction *test = ir_definition(run->function, predicate);
+    if (!test || !(ir_is_logic(test) || ir_is_integer_comparison(test))) return NULL;
+    IR_EACH_INPUT (input, test)
+        if (!run->plan->values[*input].is_fixed && !is_unchanged(run, *input, test, user)) return NULL;
+    return test;
 }
 
-IrRange ir_range_of(const IrProvenance *provenance, IrThreadBox box, IrValue value, uint32_t root) {
-    return box.is_reached ? follow(&(RangeQuery){provenance, box, root, MAX_STEPS}, value) : unknown;
+// As in `stage = next < 3 ? next : 0`.
+static void narrow_choices(RangeRun *run, const IrInstruction *selection, IrRange in[2], unsigned depth) {
+    const IrInstruction *test = test_behind(run, ir_input(selection, 2), selection);
+    if (!test || test->opcode != IR_COMPARE || (depth && !is_derived(run, ir_input(selection, 2)))) return;
+    IrRange compared[] = {read_value(run, ir_input(test, 0), depth), read_value(run, ir_input(test, 1), depth)};
+    for (unsigned choice = 0; choice < 2; choice++) {
+        for (unsigned n = 0; n < 2; n++) {
+            IrRange allowed = ir_range_allowed(test, !choice, n, compared);
+            if (ir_input(test, n) == ir_input(selection, choice)) in[choice] = ir_range_meet(in[choice], allowed);
+            if (!n && !ir_is_constant(run->function, ir_input(test, n)) &&
+                ir_range_is_empty(ir_range_meet(compared[n], allowed)))
+                in[choice] = ir_no_values;
+        }
+    }
+}
+
+// A piece of the local depot is a root of its own.
+static IrRange rebased(const RangeRun *run, IrValue value, IrRange range) {
+    const IrProvenance *provenance = run->plan->provenance;
+    IrPointer pointer = provenance->values[value];
+    const IrRoot *to = ir_root_of(provenance, pointer);
+    if (!range.origin || (to && range.origin == pointer.root + 1)) return range;
+    const IrRoot *from = &provenance->roots.items[range.origin - 1];
+    if (!to || to->kind != IR_ROOT_VARIABLE || from->kind != IR_ROOT_VARIABLE || from->variable != to->variable)
+        return any_value();
+    range.origin = pointer.root + 1;
+    return ir_range_shift(range, (int64_t)(from->offset - to->offset));
+}
+
+static IrRange evaluate(RangeRun *run, const IrInstruction *instruction, size_t n, unsigned depth) {
+    IrValue output = instruction->operands[n];
+    unsigned bits = ir_value_bits(run->function, output);
+    run->work_left--;
+    if (index_slot(instruction) != NO_SLOT) return run->state[index_slot(instruction)];
+    if (instruction->opcode == IR_THREAD_ID) return ir_range_between(0, WARP_SIZE - 1);
+    if (instruction->opcode == IR_LAUNCH_SIZE) return launch_size(run, instruction->immediate);
+    if (instruction->opcode == IR_LOAD || instruction->opcode == IR_PARAMETER)
+        return read_argument(run, instruction, n, bits);
+    if (!ir_range_follows(instruction)) return ir_range_of_type(PTX_S64, bits);
+    IrRange in[3] = {0};
+    bool selects = instruction->opcode == IR_SELECT;
+    for (size_t i = 0; i + 1 + selects < instruction->count; i++)
+        in[i] = read_value(run, ir_input(instruction, i), depth);
+    if (selects) narrow_choices(run, instruction, in, depth);
+    IrRange result = rebased(run, output, ir_range_compute(instruction, in, bits));
+    return ir_range_is_empty(result) ? any_value() : result;
+}
+
+static IrRange constant(const RangeRun *run, IrValue value) {
+    const IrValueInfo *info = ir_value(run->function, value);
+    IrRange range = ir_range_between((int64_t)info->bits, (int64_t)info->bits);
+    if (info->kind == IR_IMMEDIATE) return range;
+    IrPointer pointer = run->plan->provenance->values[value];
+    range.origin = pointer.root + 1;
+    return pointer.kind == IR_POINTER ? range : any_value();
+}
+
+// It is never empty.
+static IrRange read_value(RangeRun *run, IrValue value, unsigned depth) {
+    if (ir_is_constant(run->function, value)) return constant(run, value);
+    const ValuePlan *plan = &run->plan->values[value];
+    ValueRun *known = &run->values[value];
+    if (!plan->is_fixed && plan->slot != NO_SLOT) return run->state[plan->slot];
+    IrRange range = known->latest;
+    if (is_derived(run, value) && known->epoch != run->epoch && depth < DEEPEST) {
+        const IrInstruction *definition = ir_definition(run->function, value);
+        size_t n = 0;
+        while (definition->operands[n] != value) n++;
+        known->derived = evaluate(run, definition, n, depth + 1);
+        known->epoch = run->epoch;
+    }
+    if (is_derived(run, value) && known->epoch == run->epoch) range = ir_range_meet(range, known->derived);
+    if (plan->slot != NO_SLOT) range = ir_range_meet(range, run->state[plan->slot]);
+    return ir_range_is_empty(range) ? any_value() : range;
+}
+
+static void run_instruction(RangeRun *run, const IrInstruction *instruction) {
+    for (size_t n = 0; n < instruction->outputs; n++) {
+        IrValue output = instruction->operands[n];
+        const ValuePlan *plan = &run->plan->values[output];
+        if (!plan->matters || ir_value(run->function, output)->type == PTX_PRED) continue;
+        ValueRun *known = &run->values[output];
+        IrRange range = evaluate(run, instruction, n, 0);
+        if (plan->is_fixed)
+            *known = (ValueRun){ir_range_join(known->latest, range), range, run->epoch};
+        else
+            *(plan->slot == NO_SLOT ? &known->latest : &run->state[plan->slot]) = range;
+    }
+}
+
+// Keeps the threads in which the value is within `allowed`, and gives whether there may be any.
+static bool narrow_value(RangeRun *run, IrValue value, IrRange allowed) {
+    const IrFunction *function = run->function;
+    const ValuePlan *plan = &run->plan->values[value];
+    if (ir_is_constant(function, value)) return true;
+    IrRange range = ir_range_meet(read_value(run, value, 0), allowed);
+    if (ir_range_is_empty(range)) return false;
+    if (plan->slot == NO_SLOT) return true;
+    run->state[plan->slot] = range;
+    run->limits[plan->slot] = allowed;
+    run->epoch++;
+    if (!is_derived(run, value)) return true;
+    const IrInstruction *definition = ir_definition(function, value);
+    if (index_slot(definition) != NO_SLOT) run->state[index_slot(definition)] = range;
+    int64_t distance;
+    if (!ir_is_offset_copy(function, definition, &distance)) return true;
+    IrValue source = ir_input(definition, 0);
+    return narrow_value(run, source,
+                        ir_range_convert(ir_range_shift(range, -distance), PTX_S64, ir_value_bits(function, source)));
+}
+
+// Likewise, for those in which the predicate is as `holds` says.
+static bool narrow(RangeRun *run, IrValue predicate, bool holds, const IrInstruction *branch, unsigned depth) {
+    const IrInstruction *test = depth < DEEPEST ? test_behind(run, predicate, branch) : NULL;
+    if (!test) return true;
+    IrValue first = ir_input(test, 0);
+    if (test->count == 2) return narrow(run, first, holds != (test->opcode == IR_NOT), branch, depth + 1);
+    IrValue second = ir_input(test, 1);
+    if (test->opcode != IR_COMPARE)
+        return holds != (test->opcode == IR_AND) ||
+               (narrow(run, first, holds, branch, depth + 4) && narrow(run, second, holds, branch, depth + 4));
+    IrRange in[] = {read_value(run, first, 0), read_value(run, second, 0)};
+    return narrow_value(run, first, ir_range_allowed(test, holds, 0, in)) &&
+           narrow_value(run, second, ir_range_allowed(test, holds, 1, in));
+}
+
+static size_t slot_count(const RangeRun *run) { return run->plan->slot_bits.count; }
+
+static IrRange *copy_of(RangeRun *run, const IrRange *state) {
+    IrRange *copy = malloc(slot_count(run) * sizeof *copy);
+    run->failed |= !copy;
+    run->work_left -= (int64_t)(slot_count(run) / SLOTS_FOR_ONE);
+    return copy ? memcpy(copy, state, slot_count(run) * sizeof *copy) : NULL;
+}
+
+// Takes the current state to a block.
+static void send(RangeRun *run, uint32_t from, uint32_t to) {
+    BlockRun *block = &run->blocks[to];
+    if (from < to && run->work_left > 0) { // a loop starts afresh
+        free(block->covered);
+        *block = (BlockRun){block->waiting};
+    }
+    if (block->waiting) {
+        for (size_t i = 0; i < slot_count(run); i++)
+            block->waiting[i] = ir_range_join(block->waiting[i], run->state[i]);
+        free(run->state);
+    } else {
+        block->waiting = run->state;
+    }
+    run->state = NULL;
+    run->next_block = min_u64(run->next_block, to);
+}
+
+static void leave_block(RangeRun *run, uint32_t block) {
+    const IrInstruction *last = ir_last(run->function, block);
+    uint32_t next[2], loop = run->plan->blocks[block].loop;
+    unsigned count = ir_successors(run->function, block, next), ways = 0;
+    bool may_leave_loop = last->opcode == IR_EXIT_IF;
+    IrRange *whole = run->state;
+    for (unsigned i = 0; i < count && (run->state = copy_of(run, whole)); i++) {
+        bool acts = !i && ir_has(last, IR_HAS_TARGET);
+        run->epoch++;
+        if (!ir_has(last, IR_IS_CONDITIONAL) || narrow(run, last->operands[0], acts != last->negated, last, 0)) {
+            ways++;
+            may_leave_loop |= loop && (next[i] + 1 < loop || next[i] >= run->plan->blocks[loop - 1].latch);
+            send(run, block, next[i]);
+        }
+        free(run->state);
+    }
+    run->state = whole;
+    if (loop && may_leave_loop && ways == count) run->blocks[loop - 1].undecided_turns++;
+}
+
+// Gives false if a state that covers the current one has been run.
+static bool enter_loop(RangeRun *run, BlockRun *head) {
+    bool is_new = !head->covered, joins = head->undecided_turns > UNDECIDED_TURNS || run->work_left <= 0;
+    bool widens = joins && head->joined_turns++ >= JOINED_TURNS; // a ring's index is soon back where it was
+    for (size_t i = 0; head->covered && i < slot_count(run); i++) {
+        IrRange before = head->covered[i], *now = &run->state[i];
+        is_new = is_new || !ir_range_covers(before, *now);
+        if (widens)
+            *now = ir_range_widen(before, *now, run->limits[i], run->plan->slot_bits.items[i]);
+        else if (joins)
+            *now = ir_range_join(before, *now);
+    }
+    if (!is_new) return false;
+    free(head->covered);
+    head->covered = copy_of(run, run->state);
+    return true;
+}
+
+static void run_block(RangeRun *run, uint32_t block, IrRange *found) {
+    const IrRanges *plan = run->plan;
+    const IrBlock *extent = &run->function->blocks.items[block];
+    if (plan->blocks[block].latch && !enter_loop(run, &run->blocks[block])) return;
+    run->epoch++;
+    run->horizon = max_u64(extent->loop_end, extent->end);
+    size_t use = plan->blocks[block].first_use;
+    for (uint32_t i = extent->first; i < extent->end; i++) {
+        const IrInstruction *instruction = &run->function->instructions.items[i];
+        for (; use < plan->use_count && plan->uses[use].instruction == instruction; use++)
+            found[use] = ir_range_join(found[use], read_value(run, plan->uses[use].value, 0));
+        run_instruction(run, instruction);
+    }
+    run->work_left -= 1 + (extent->end - extent->first) / SLOTS_FOR_ONE;
+    leave_block(run, block);
+}
+
+static void start(RangeRun *run) {
+    for (size_t i = 0; i < run->function->values.count; i++) run->values[i].latest = ir_no_values;
+    for (size_t i = 0; i < slot_count(run); i++)
+        run->limits[i] = i < INDEX_SLOTS ? ir_range_between(0, launch_size(run, i).high - 1)
+                                         : ir_range_of_type(PTX_S64, run->plan->slot_bits.items[i]);
+    run->blocks[0].waiting = copy_of(run, run->limits);
+}
+
+bool ir_ranges_find(const IrRanges *ranges, const IrLaunch *launch, IrRange *found) {
+    const IrFunction *function = ranges->function;
+    int64_t work = (launch ? WORK_FOR_A_LAUNCH : WORK_FOR_ANY) + WORK_FOR_EACH * (int64_t)function->instructions.count;
+    RangeRun run = {ranges,
+                    function,
+                    launch,
+                    .values = calloc(function->values.count, sizeof(ValueRun)),
+                    .blocks = calloc(function->blocks.count, sizeof(BlockRun)),
+                    .limits = calloc(ranges->slot_bits.count, sizeof(IrRange)),
+                    .work_left = work};
+    run.failed = !run.values || !run.blocks || !run.limits;
+    if (!run.failed) start(&run);
+    for (size_t i = 0; i < ranges->use_count; i++) found[i] = ir_no_values;
+    while (!run.failed && run.next_block < function->blocks.count) {
+        uint32_t block = run.next_block++;
+        run.state = run.blocks[block].waiting;
+        run.blocks[block].waiting = NULL;
+        if (run.state) run_block(&run, block, found);
+        free(run.state);
+        run.failed |= run.work_left < -3 * work;
+    }
+    for (size_t i = 0; run.blocks && i < function->blocks.count; i++) {
+        free(run.blocks[i].waiting);
+        free(run.blocks[i].covered);
+    }
+    free(run.values);
+    free(run.blocks);
+    free(run.limits);
+    return !run.failed;
 }

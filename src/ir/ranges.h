@@ -1,23 +1,33 @@
-// How far an address can be from its root, as in `if (threadIdx.x < 32) tile[threadIdx.x + 32]` or `counts[key & 255]`.
+// How far addresses can be from their roots, in one launch or in any, as in `if (i < n) out[i]` or `counts[key & 255]`.
 #pragma once
 
+#include "ir/interval.h"
 #include "ir/provenance.h"
 
-// Both ends are included. One that is known lies in [0, INT32_MAX], where all types of 32 bits or more agree.
-typedef struct IrRange {
-    int64_t low, high;
-    bool is_known;
-    bool is_address; // the root's start is to be added
-} IrRange;
+// A value as an instruction reads it.
+typedef struct IrUse {
+    const IrInstruction *instruction;
+    IrValue value;
+    bool is_address;
+} IrUse;
 
-// The threads of a block that may come to some code.
-typedef struct IrThreadBox {
-    int16_t low[IR_LANE_AXIS], high[IR_LANE_AXIS];
-    bool is_reached;
-} IrThreadBox;
+typedef struct IrLaunch {
+    Dim3 grid, block;
+    const uint8_t *arguments; // the kernel's parameter buffer
+} IrLaunch;
 
-// One for each basic block. It needs definitions. The caller frees it; NULL when memory runs out.
-IrThreadBox *ir_find_thread_boxes(const IrFunction *function);
+typedef struct IrRanges IrRanges;
 
-// The range of a value in the threads of a box.
-IrRange ir_range_of(const IrProvenance *provenance, IrThreadBox box, IrValue value, uint32_t root);
+// The uses are in the order of their instructions, and are borrowed, like the provenance. NULL when memory runs out.
+IrRanges *ir_ranges_new(IrProvenance *provenance, const IrUse *uses, size_t count);
+void ir_ranges_free(IrRanges *ranges);
+
+// Gives each use's range in all threads, which is empty if none comes to it. `launch` may be NULL. Gives false if that
+// would take too long, or memory runs out.
+MUST_CHECK bool ir_ranges_find(const IrRanges *ranges, const IrLaunch *launch, IrRange *found);
+
+// Whether a used value follows from the launch alone, or is cut down to something that does.
+bool ir_ranges_follow_launch(const IrRanges *ranges, IrValue value);
+
+// Launches with the same key have the same ranges.
+uint64_t ir_ranges_key(const IrRanges *ranges, const IrLaunch *launch);

@@ -10,6 +10,21 @@ static unsigned box_last(const TensorMap *map, unsigned dimension) {
     return map->interleave && dimension + 1 == map->last_dimension ? 0 : map->box_last[dimension];
 }
 
+static TensorMode mode_of(const PtxInstruction *instruction) {
+    if (ptx_has(instruction, PTX_MOD_GATHER4) || ptx_has(instruction, PTX_MOD_SCATTER4)) return MODE_FOUR_ROWS;
+    if (ptx_has(instruction, PTX_MOD_IM2COL) || ptx_has(instruction, PTX_MOD_IM2COL_NO_OFFS)) return MODE_IM2COL;
+    if (ptx_has(instruction, PTX_MOD_IM2COL_W)) return MODE_WIDE;
+    return ptx_has(instruction, PTX_MOD_IM2COL_W128) ? MODE_WIDE_128 : MODE_TILE;
+}
+
+TensorRequest tensor_request_of(const PtxInstruction *instruction) {
+    static const PtxModifier ranks[] = {PTX_MOD_1D, PTX_MOD_2D, PTX_MOD_3D, PTX_MOD_4D, PTX_MOD_5D};
+    TensorRequest request = {mode_of(instruction), .stores = ptx_has(instruction, PTX_MOD_BULK_GROUP)};
+    for (unsigned i = 0; i < COUNT_OF(ranks); i++)
+        if (ptx_has(instruction, ranks[i])) request.rank = i + 1;
+    return request;
+}
+
 static bool refuse(Text *problem, const char *words) {
     text_printf(problem, "%s", words);
     return false;

@@ -6,6 +6,8 @@
 
 #include "model/tensor_map.h"
 
+enum { TILE_ALIGNMENT = 128 };
+
 typedef enum TensorMode { MODE_TILE, MODE_FOUR_ROWS, MODE_IM2COL, MODE_WIDE, MODE_WIDE_128 } TensorMode;
 
 // What an instruction adds to its map.
@@ -16,6 +18,9 @@ typedef struct TensorRequest {
     int32_t coordinates[MAX_TENSOR_RANK];
     uint16_t offsets[3]; // for the wide modes, the halo and then the offset
 } TensorRequest;
+
+// With its coordinates and offsets zero.
+TensorRequest tensor_request_of(const PtxInstruction *instruction);
 
 typedef struct TensorRow {
     uint64_t address; // of its first byte that is inside

@@ -75,9 +75,23 @@ def test_the_program_sees_only_its_own_kernels(on_gpu):
     assert sorted(on_gpu(*program).stdout.split()) == sorted(check(*program).stdout.split()) != []
 
 
-def test_what_a_callee_leaves_unchecked_is_listed(on_gpu):
-    unchecked = on_gpu(*launch(OPTIMISED, 0, "unchecked_callee")).report["unchecked"]
-    assert any("cp.async" in line and "'unchecked_callee'" in line for line in unchecked)
+HEADER = ".version 8.3\n.target sm_90\n.address_size 64\n"
+PARAMETERS = "(.param .u64 a, .param .u64 b, .param .u64 c, .param .u64 d, .param .u32 wrong)"
+
+
+def launch_ptx(tmp_path, text, wrong, *kernels):
+    (tmp_path / "written.ptx").write_text(text)
+    return launch(OPTIMISED, 0)[0], tmp_path / "written.ptx", wrong, *kernels
+
+
+def test_what_a_callee_leaves_unchecked_is_listed(on_gpu, tmp_path):
+    text = f"""{HEADER}.func spread(.reg .b64 to) {{ multimem.st.relaxed.sys.global.u32 [to], 1; ret; }}
+    .visible .entry caller{PARAMETERS} {{
+        .reg .b64 to; .reg .b32 asked; .reg .pred p;
+        ld.param.u64 to, [a]; ld.param.u32 asked, [wrong]; setp.ne.b32 p, asked, 0; @p call spread, (to); ret;
+    }}"""
+    unchecked = on_gpu(*launch_ptx(tmp_path, text, 0, "caller")).report["unchecked"]
+    assert any("multimem.st" in line and "'caller'" in line for line in unchecked)
 
 
 def test_checks_leave_out_what_is_slow_and_needless(on_gpu, tmp_path):
@@ -85,7 +99,8 @@ def test_checks_leave_out_what_is_slow_and_needless(on_gpu, tmp_path):
     kept = cached_ptx(tmp_path)
     bodies = dict(re.findall(rb"\.entry ([\w$]+)\((.*?)(?=\.entry|\.func |\Z)", kept.read_bytes(), re.S))
     assert b"st.volatile.shared" in bodies[b"provable"] and b"call" not in bodies[b"provable"]
-    assert b"ld.global.v2.u64" in bodies[b"past_end"] and b"ld.global.v2.u64" not in bodies[b"past_end$warpcheck"]
+    assert b"ld.global.v2.u64" in bodies[b"past_end"] and b"ld.global.v2.u64" not in bodies[b"past_end$warpcheck1"]
+    assert b"call" in bodies[b"past_end$warpcheck1"] and b"call" not in bodies[b"past_end$warpcheck2"]
     assert b"bar.warp.sync -1" in bodies[b"loose_barrier"]
 
 
@@ -95,13 +110,63 @@ def test_a_kernel_that_ends_says_why(on_gpu, kernel):
     assert [gist(finding) for finding in on_gpu(*program).findings] == [gist(check(*program).findings[0])]
 
 
+def assert_cached_ptx_assembles(cache):
+    (cache / "checked.ptx").write_bytes(cached_ptx(cache).read_bytes()[16:-8])
+    assembled = execute(NVCC.with_name("ptxas"), "-arch=sm_90", "checked.ptx", cwd=cache)
+    assert assembled.status == 0, assembled.stderr
+
+
 @pytest.mark.parametrize("flags", [OPTIMISED, DEBUG])
 def test_rewritten_ptx_assembles(on_gpu, tmp_path, flags):
     on_gpu(*launch(flags, 0))
-    kept = cached_ptx(tmp_path)
-    (tmp_path / "checked.ptx").write_bytes(kept.read_bytes()[16:-8])
-    assembled = execute(NVCC.with_name("ptxas"), "-arch=sm_90", "checked.ptx", cwd=tmp_path)
-    assert assembled.status == 0, assembled.stderr
+    assert_cached_ptx_assembles(tmp_path)
+
+
+COPIES = re.findall(r"// <-- (\w+)", (PROGRAMS / "gpu_copies.cu").read_text())
+FATAL = ["bulk_load", "box_tile", "box_misaligned", "box_load", "matrix_rows", "matrix_tile"]
+MEMORY_SCENES = {
+    "graph_memory": "read past the end of 'scratch'",
+    "mapped_end": "read past the end of a 4194304-byte device allocation",
+    "unmapped": "read of a 2097152-byte device allocation after it was freed",
+    "shifted:proven_loop": "read past the end of 'buffer'",
+    "shifted:box_misaligned": "a tensor copy reads past the end of 'buffer'",
+    "copy_in_padding": "cuMemcpyDtoH copies 4 bytes from 'buffer', a 4096-byte device allocation",
+    "copy_far_off": "cuMemcpyDtoH copies 4 bytes from 'buffer', a 4096-byte device allocation",
+    "pinned_free": "free (or delete) is given 'pinned', a 4096-byte pinned host allocation",
+}
+
+
+def copier(wrong, *scenes, flags=OPTIMISED):
+    return build("gpu_copier.cpp", "-g -lcuda -cudart none"), build("gpu_copies.cu", flags), wrong, *scenes
+
+
+def without_traps(run):
+    """The stand-in reports the trap with which a bad copy ends its kernel."""
+    return [finding for finding in run.findings if REAL or finding["kind"] != "device-assert"]
+
+
+@pytest.mark.parametrize("flags", [OPTIMISED, DEBUG])
+def test_mended_copies_keep_their_results(on_gpu, tmp_path, flags):
+    program = copier(0, *COPIES, *MEMORY_SCENES, flags=flags)
+    ours = on_gpu(*program)
+    assert (ours.findings, ours.status) == ([], 0)
+    assert not any("kernel" in line for line in ours.report["unchecked"])
+    assert ours.stdout == check("--checks", "memory", *program).stdout
+    assert_cached_ptx_assembles(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "scenes", [[name for name in COPIES if name not in FATAL], *([name] for name in FATAL)], ids=min
+)
+def test_both_devices_find_the_same_bad_copies(on_gpu, scenes):
+    ours = [gist(finding) for finding in without_traps(on_gpu(*copier(1, *scenes)))]
+    assert ours == [gist(finding) for finding in check("--checks", "memory,api", *copier(1, *scenes)).findings]
+    assert [[line] for *_, line in ours] == [marked_lines("gpu_copies.cu", f"// <-- {name}") for name in scenes]
+
+
+@pytest.mark.parametrize("scene", MEMORY_SCENES)
+def test_memory_of_every_sort_has_bounds(on_gpu, scene):
+    assert [finding["message"] for finding in without_traps(on_gpu(*copier(1, scene)))] == [MEMORY_SCENES[scene]]
 
 
 def test_the_cache_survives_races_and_damage(on_gpu, tmp_path):
@@ -117,12 +182,22 @@ def test_the_cache_survives_races_and_damage(on_gpu, tmp_path):
     assert on_gpu(*program, env={"XDG_CACHE_HOME": "/dev/null"}).kinds == ["out-of-bounds"]
 
 
-# Too old to be rewritten, so it runs as it is, like a kernel with no PTX.
-OLD_PTX = """.version 4.0
-.target sm_50
-.address_size 64
-.visible .entry old(.param .u64 a, .param .u64 b, .param .u64 c, .param .u64 d, .param .u32 e) { ret; }
-"""
+def test_old_ptx_is_checked_and_keeps_its_meaning(on_gpu, tmp_path):
+    # Cards of its time take a subnormal number for zero, so the store is to the last element, or just past it.
+    text = f""".version 2.3\n.target sm_11\n.address_size 64\n.entry old{PARAMETERS} {{
+        .reg .u64 to, step; .reg .u32 index; .reg .f32 small, sum; .reg .pred is_zero;
+        mov.f32 small, 0f00000001; add.f32 sum, small, small; mad.f32 sum, sum, sum, sum;
+        setp.eq.f32 is_zero, sum, 0f00000000; ld.param.u32 index, [wrong]; @is_zero add.u32 index, index, 127;
+        ld.param.u64 to, [b]; mul.wide.u32 step, index, 4; add.u64 to, to, step; st.global.u32 [to], 1; exit;
+    }}"""
+    assert on_gpu(*launch_ptx(tmp_path, text, 1, "old")).kinds == ["out-of-bounds"]
+    mended = on_gpu(*launch_ptx(tmp_path, text, 0, "old"))
+    assert (mended.status, mended.stdout) == (0, "old 1\n")
+    assert_cached_ptx_assembles(tmp_path)
+
+
+# It cannot be rewritten, so it runs as it is, like a kernel with no PTX.
+OLD_PTX = f".version 2.3\n.target sm_11, map_f64_to_f32\n.address_size 64\n.entry old{PARAMETERS} {{ ret; }}"
 
 
 def test_the_status_is_98_only_if_no_launch_could_be_checked(on_gpu, tmp_path):

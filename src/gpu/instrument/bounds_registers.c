@@ -8,10 +8,8 @@ static uint32_t end_of_loop(const FunctionAnalysis *analysis, uint32_t index) {
     return end ? analysis->ir.instructions.items[end - 1].written - analysis->ir.body->instructions : index;
 }
 
-static void note_access(RootBounds *bounds, const PtxInstruction *instruction, const CheckTarget *target,
-                        size_t index) {
-    unsigned granule = instruction->used_bytes ? 1 : target->size;
-    if (!bounds->granule || granule < bounds->granule) bounds->granule = granule;
+static void note_access(RootBounds *bounds, const CheckTarget *target, size_t index) {
+    if (!bounds->granule || target->operand.granule < bounds->granule) bounds->granule = target->operand.granule;
     bounds->needed_until = index;
 }
 
@@ -21,9 +19,9 @@ BoundsRegisters bounds_registers_find(FunctionAnalysis *analysis, const CheckTar
     IrProvenance *provenance = &analysis->provenance;
     BoundsRegisters registers = {calloc(provenance->roots.count + 1, sizeof(RootBounds)), provenance->roots.count};
     if (!registers.by_root) return registers;
-    for (size_t i = 0; i < body->instruction_count; i++)
+    for (size_t i = 0; i < analysis->target_count; i++)
         if (targets[i].kind == TARGET_CACHED)
-            note_access(&registers.by_root[targets[i].root], &body->instructions[i], &targets[i], i);
+            note_access(&registers.by_root[targets[i].root], &targets[i], i / MAX_MEMORY_OPERANDS);
     for (size_t i = body->instruction_count; i--;) {
         for (size_t n = analysis->translated[i] ? analysis->translated[i]->outputs : 0; n--;) {
             IrPointer loaded = ir_loaded_argument(provenance, analysis->translated[i], n);

@@ -5,7 +5,7 @@
 // around such calls, in the code that leads to them. Those that a launch passes are read again for each use.
 #pragma once
 
-#include "gpu/instrument/bounds_parameters.h"
+#include "gpu/instrument/variants.h"
 
 typedef struct RootBounds {
     // All the root's accesses start and end on multiples of this; 0 if it has none. With the upper bound rounded down
@@ -25,7 +25,8 @@ typedef struct BoundsRegisters {
     unsigned spilled; // a bit for each of those that is in memory, where the text has come to
 } BoundsRegisters;
 
-// `targets` has one for each instruction. The caller frees `by_root`, which is NULL when memory runs out.
+// `targets` are the analysis's, perhaps with some left out. The caller frees `by_root`, which is NULL when memory runs
+// out.
 BoundsRegisters bounds_registers_find(FunctionAnalysis *analysis, const CheckTarget *targets,
                                       const BoundsParameter *parameter);
 

@@ -1,5 +1,6 @@
 #include "gpu/instrument/emit.h"
 
+#include "gpu/instrument/dialect.h"
 #include "gpu/instrument/helper.h"
 #include "gpu/protocol.h"
 #include "ptx/print.h"
@@ -14,35 +15,77 @@ void emit_prologue(CheckEmitter *emitter) {
     bounds_registers_declare(&emitter->registers, out);
 }
 
-// Sets %wc_start and %wc_size, in the width of the base.
-static void emit_variable_bounds(CheckEmitter *emitter, const CheckTarget *target) {
+// The variable is that of the block that the address is in, or of the cluster's last if there is no such block.
+static void emit_remote_bounds(CheckEmitter *emitter, const CheckTarget *target) {
+    text_printf(emitter->out,
+                "{ .reg .b32 wc_rank, wc_last; getctarank%2$s.u%1$u wc_rank, %%wc_at%1$u;\n"
+                "mapa%2$s.u%1$u %%wc_at%1$u, %%wc_at%1$u, wc_rank;\n"
+                "mov.u32 wc_last, %%cluster_nctarank; sub.u32 wc_last, wc_last, 1; min.u32 wc_rank, wc_rank, wc_last;\n"
+                "mapa%2$s.u%1$u %%wc_start%1$u, %%wc_start%1$u, wc_rank; }\n",
+                target->bits, target->operand.space == PTX_SPACE_GENERIC ? "" : ".shared::cluster");
+}
+
+void emit_variable_bounds(CheckEmitter *emitter, const CheckTarget *target) {
     Text *out = emitter->out;
-    const IrRoot *root = &emitter->analysis.provenance.roots.items[target->root];
+    const IrRoot *root = &emitter->analysis->provenance.roots.items[target->root];
     unsigned bits = target->bits;
     if (root->offset)
         text_printf(out, "add.u64 %%wc_start64, %%SPL, %" PRIu64 "; cvt.u32.u64 %%wc_start32, %%wc_start64;\n",
                     root->offset);
     else
         text_printf(out, "mov.u%1$u %%wc_start%1$u, %2$s;\n", bits, root->variable->name);
-    if (target->space == PTX_SPACE_GENERIC)
+    if (target->operand.space == PTX_SPACE_GENERIC)
         text_printf(out, "cvta.%s.u64 %%wc_start64, %%wc_start64;\n", ptx_space_name(root->variable->space));
+    if (target->is_mapped || target->operand.is_in_cluster) emit_remote_bounds(emitter, target);
     if (root->size)
         text_printf(out, "mov.u%1$u %%wc_size%1$u, %2$" PRIu64 ";\n", bits, root->size);
     else
         text_printf(out, "mov.u32 %%wc_size32, %%dynamic_smem_size; cvt.u64.u32 %%wc_size64, %%wc_size32;\n");
 }
 
-// Leaves the range's first address in %wc_at.
-void emit_range_check(CheckEmitter *emitter, const AccessRange *range, const char *base) {
+// Each lane checks one line of a matrix. This adds the distance to that line to %wc_t.
+static void emit_own_line(Text *out, const CheckTarget *target, const char *stride) {
+    const AddressOperand *operand = &target->operand;
+    text_printf(out,
+                "{ .reg .b32 wc_line; .reg .b64 wc_far; mov.u32 wc_line, %%laneid; min.u32 wc_line, wc_line, %u;\n",
+                operand->lines - 1);
+    if (operand->extent)
+        text_printf(out,
+                    "mul.lo.u32 wc_line, wc_line, %u; mul.wide.s32 wc_far, wc_line, %s; shr.s64 wc_far, wc_far, 3;\n",
+                    operand->element_bits, stride);
+    else
+        text_printf(out, "mul.wide.u32 wc_far, wc_line, %u;\n", operand->line_bytes);
+    text_printf(out, "%s }\n",
+                target->bits == 64 ? "add.s64 %wc_t64, %wc_t64, wc_far;"
+                                   : "cvt.u32.u64 wc_line, wc_far; add.s32 %wc_t32, %wc_t32, wc_line;");
+}
+
+static void emit_idle_bypass(CheckEmitter *emitter, const AddressOperand *operand, const char *extent) {
+    Text *out = emitter->out;
+    if (operand->lanes)
+        text_printf(out, "mov.u32 %%wc_t32, %%laneid; setp.ge.or.u32 %%wc_ok, %%wc_t32, %u, %%wc_ok;\n",
+                    operand->lanes);
+    if (operand->shape != OPERAND_PARTIAL) return;
+    if (is_predicate(emitter->body, operand->extent))
+        text_printf(out, "@%s setp.eq.b32 %%wc_ok, 0, 0;\n", extent);
+    else
+        text_printf(out, "setp.eq.or.u32 %%wc_ok, %s, 0, %%wc_ok;\n", extent);
+}
+
+// Leaves the range's first address in %wc_at, and the end of cached bounds in %wc_size64.
+void emit_range_check(CheckEmitter *emitter, const AccessRange *range, const char *base, const char *extent) {
     Text *out = emitter->out;
     const CheckTarget *target = &range->target;
+    const AddressOperand *operand = &target->operand;
     unsigned bits = target->bits;
+    text_printf(out, "mov.u%1$u %%wc_t%1$u, %2$s;\n", bits, base);
+    if (operand->shape == OPERAND_LINES) emit_own_line(out, target, extent);
     text_printf(out,
-                "mov.u%1$u %%wc_t%1$u, %2$s; add.s%1$u %%wc_at%1$u, %%wc_t%1$u, %3$" PRId64 ";\n"
-                "add.s%1$u %%wc_t%1$u, %%wc_t%1$u, %4$" PRId64 ";%5$s\n"
-                "and.b32 %%wc_t32, %%wc_t32, %6$u; setp.eq.b32 %%wc_ok, %%wc_t32, 0;\n",
-                bits, base, target->offset, range->aligned_offset & (target->alignment - 1),
-                bits == 64 ? " cvt.u32.u64 %wc_t32, %wc_t64;" : "", target->alignment - 1);
+                "add.s%1$u %%wc_at%1$u, %%wc_t%1$u, %2$" PRId64 "; add.s%1$u %%wc_t%1$u, %%wc_t%1$u, %3$" PRId64
+                ";%4$s\n"
+                "and.b32 %%wc_t32, %%wc_t32, %5$u; setp.eq.b32 %%wc_ok, %%wc_t32, 0;\n",
+                bits, operand->offset, range->aligned_offset & (operand->alignment - 1),
+                bits == 64 ? " cvt.u32.u64 %wc_t32, %wc_t64;" : "", operand->alignment - 1);
     if (target->kind == TARGET_CACHED) {
         bounds_fetch(&emitter->registers, out, target->root);
         unsigned granule = emitter->registers.by_root[target->root].granule;
@@ -50,7 +93,7 @@ void emit_range_check(CheckEmitter *emitter, const AccessRange *range, const cha
             out,
             "setp.ge.and.s64 %%wc_ok, %%wc_at64, %%wc_low%1$u, %%wc_ok; add.s64 %%wc_t64, %%wc_at64, %2$u;\n"
             "and.b64 %%wc_size64, %%wc_high%1$u, -%3$u; setp.lt.and.s64 %%wc_ok, %%wc_t64, %%wc_size64, %%wc_ok;\n",
-            target->root, target->size - granule, granule);
+            target->root, operand->size - granule, granule);
     } else if (target->kind == TARGET_VARIABLE) {
         emit_variable_bounds(emitter, target);
         text_printf(out,
@@ -58,8 +101,9 @@ void emit_range_check(CheckEmitter *emitter, const AccessRange *range, const cha
                     "max.s%1$u %%wc_t%1$u, %%wc_t%1$u, 0;\n"
                     "{ .reg .b%1$u wc_offset; sub.s%1$u wc_offset, %%wc_at%1$u, %%wc_start%1$u;\n"
                     "setp.lt.and.u%1$u %%wc_ok, wc_offset, %%wc_t%1$u, %%wc_ok; }\n",
-                    bits, target->size);
+                    bits, operand->size);
     }
+    emit_idle_bypass(emitter, operand, extent);
 }
 
 void emit_guard_bypass(CheckEmitter *emitter, const char *guard, bool is_negated) {
@@ -71,7 +115,7 @@ void emit_warp_vote(CheckEmitter *emitter) {
         text_printf(emitter->out, "activemask.b32 %%wc_lanes; vote.sync.all.pred %%wc_all, %%wc_all, %%wc_lanes;\n");
 }
 
-static void emit_guarded_jump(CheckEmitter *emitter, const PtxInstruction *instruction, const char *label) {
+void emit_guarded_jump(CheckEmitter *emitter, const PtxInstruction *instruction, const char *label) {
     if (!instruction->guard) return;
     PtxOperand opposite = *instruction->guard;
     opposite.negated = !opposite.negated;
@@ -106,7 +150,7 @@ static void emit_wrapped_call(CheckEmitter *emitter, size_t index) {
 
 static void emit_look_ups(CheckEmitter *emitter, const IrInstruction *load) {
     for (size_t n = load ? load->outputs : 0; n--;) {
-        IrPointer loaded = ir_loaded_argument(&emitter->analysis.provenance, load, n);
+        IrPointer loaded = ir_loaded_argument(&emitter->analysis->provenance, load, n);
         if (!loaded.kind || load->operands[n] >= emitter->body->register_count ||
             !emitter->registers.by_root[loaded.root].granule)
             continue;
@@ -143,85 +187,6 @@ void emit_instruction(CheckEmitter *emitter, size_t index) {
         text_printf(emitter->out, "wc_next: }\n");
     }
     gather_warp_for(emitter, instruction);
-    text_append(emitter->out, emitter->function->module->text + instruction->start,
-                instruction->end - instruction->start);
-    emit_look_ups(emitter, emitter->analysis.translated[index]);
-}
-
-// Sets %wc_ok to the helper's verdict on the address that a failed check left. Lanes that passed may come along.
-static void emit_request(CheckEmitter *emitter, size_t index) {
-    Text *out = emitter->out;
-    const CheckTarget *target = &emitter->targets[index];
-    uint32_t flags = target->size | (target->alignment - 1) << 8;
-    if (target->space == PTX_SPACE_GENERIC)
-        flags |= REQUEST_FLAG_GENERIC;
-    else if (target->space != PTX_SPACE_GLOBAL)
-        flags |= REQUEST_FLAG_WINDOW;
-    if (target->is_exact) flags |= REQUEST_FLAG_EXACT;
-    if (target->kind == TARGET_VARIABLE) flags |= REQUEST_FLAG_VARIABLE;
-
-    if (target->bits == 32) text_printf(out, "cvt.s64.s32 %%wc_at64, %%wc_at32;\n");
-    if (target->bits == 32 && target->kind == TARGET_VARIABLE)
-        text_printf(out, "cvt.u64.u32 %%wc_start64, %%wc_start32; cvt.u64.u32 %%wc_size64, %%wc_size32;\n");
-    BoundsRegisters *registers = &emitter->registers;
-    bool spills = !registers->spilled;
-    if (spills) bounds_spill(registers, out, index);
-    if (emitter->keeps_lanes_together)
-        text_printf(out, "selp.b32 %%wc_t32, %u, %u, %%wc_ok;\n", REQUEST_FLAG_INACTIVE, flags);
-    else
-        text_printf(out, "mov.b32 %%wc_t32, %u;\n", flags);
-    text_printf(out, ".param .align 16 .b8 wc_reply[16];\ncall (wc_reply), " HELPER_CHECK ", (%%wc_at64, ");
-    if (target->kind == TARGET_VARIABLE)
-        text_printf(out, "%%wc_start64, %%wc_size64");
-    else if (target->kind == TARGET_CACHED)
-        text_printf(out, "%%wc_root%u, %s", target->root, bounds_spill_address(registers));
-    else
-        text_printf(out, "0, 0");
-    text_printf(out,
-                ", %" PRIu64 ", %%wc_t32);\nld.param.v2.b64 {%%wc_start64, %%wc_t64}, [wc_reply];\n"
-                "setp.lt.s64 %%wc_all, %%wc_start64, %%wc_t64; %s\n",
-                emitter_place(emitter, index),
-                emitter->keeps_lanes_together ? "or.pred %wc_ok, %wc_ok, %wc_all;" : "mov.pred %wc_ok, %wc_all;");
-    if (spills) bounds_reload(registers, out);
-    if (target->kind != TARGET_CACHED || registers->by_root[target->root].parameter_slot >= 0) return;
-    bounds_fetch(registers, out, target->root);
-    text_printf(out, "@%%wc_all mov.b64 %%wc_low%1$u, %%wc_start64; @%%wc_all mov.b64 %%wc_high%1$u, %%wc_t64;\n",
-                target->root);
-    bounds_changed(registers, out, target->root);
-}
-
-static void emit_zero_results(CheckEmitter *emitter, const IrInstruction *access) {
-    for (size_t n = access->outputs; n--;) {
-        if (access->operands[n] >= emitter->body->register_count) continue;
-        const PtxRegister *result = &emitter->body->registers[access->operands[n]];
-        unsigned bits = ptx_type_bits(result->type);
-        if (bits == 8)
-            text_printf(emitter->out, "cvt.u8.u32 %s, 0;\n", result->name);
-        else if (bits == 128)
-            text_printf(emitter->out, "mov.b64 %%wc_t64, 0; mov.b128 %s, {%%wc_t64, %%wc_t64};\n", result->name);
-        else
-            text_printf(emitter->out, "mov.b%u %s, 0;\n", bits, result->name);
-    }
-}
-
-void emit_checked_access(CheckEmitter *emitter, size_t index) {
-    Text *out = emitter->out, base = {0};
-    const PtxInstruction *instruction = &emitter->body->instructions[index];
-    const CheckTarget *target = &emitter->targets[index];
-    text_printf(out, "{\n");
-    ptx_print_operand(&base, emitter->body, target->base);
-    emit_range_check(emitter, &(AccessRange){*target, target->offset}, text_string(&base));
-    const PtxOperand *guard = instruction->guard;
-    if (guard) emit_guard_bypass(emitter, emitter->body->registers[guard->index].name, guard->negated);
-    text_printf(out, "mov.pred %%wc_all, %%wc_ok;\n");
-    emit_warp_vote(emitter);
-    text_printf(out, "@%%wc_all bra wc_access;\n");
-    emit_request(emitter, index);
-    text_printf(out, "@%%wc_ok bra wc_access;\n");
-    emit_zero_results(emitter, emitter->analysis.translated[index]);
-    text_printf(out, "bra wc_next;\nwc_access: ");
-    emit_instruction(emitter, index);
-    text_printf(out, "\nwc_next: }\n");
-    out->failed |= base.failed;
-    text_free(&base);
+    dialect_write_instruction(emitter->out, emitter->function->module, instruction);
+    emit_look_ups(emitter, emitter->analysis->translated[index]);
 }

@@ -86,13 +86,15 @@ wc_tried: }
 #define NOTIFY(address, limit, place, kind) \
     call (%reply), __warpcheck_check, (address, 0, limit, place, kind << REQUEST_KIND_SHIFT);
 
-// With its address taken, the helper saves the registers that it uses. Otherwise ptxas adds them to each kernel's.
 static const char declarations[] = PTX(
     .global .align 16 .b8 LINK$empty[16];
     .visible .const .align 8 .u64 LINK[4] = {0, 0, LINK$empty, 0};
     CHECK_SIGNATURE;
-    .visible .global .u64 LINK$helper = __warpcheck_check;
 );
+
+// With its address taken, the helper saves the registers that it uses. Otherwise ptxas adds them to each kernel's. But a
+// kernel that calls such a function has to wait for each wgmma at once.
+static const char address_taken[] = PTX(.visible .global .u64 LINK$helper = __warpcheck_check;);
 
 // A loop that polls lets the warp's other lanes run ahead, for good. So the lanes that call together go round both
 // loops together, until all have their replies. A mailbox is taken and given back within one turn of the outer loop, so
@@ -286,6 +288,81 @@ static const struct CallWrapper {
     })},
 };
 
+#define TENSOR_SIGNATURE .func (.param .b32 %out) __warpcheck_tensor(.param .b64 %in_map, .param .b32 %in_tile, \
+    .param .b32 %in_start, .param .b32 %in_size, .param .b32 %in_0, .param .b32 %in_1, .param .b32 %in_2, \
+    .param .b32 %in_3, .param .b32 %in_4, .param .b32 %in_flags, .param .b32 %in_form, .param .b64 %in_place)
+
+#define MIX(word) xor.b64 %key, %key, word; mul.lo.u64 %key, %key, MAP_HASH; shr.u64 word, %key, 32; xor.b64 %key, %key, word;
+#define MIX_PAIR(offset) ld.v2.u64 {%low, %high}, [%map + offset]; MIX(%low) MIX(%high)
+
+// Asks with the key beside `half`, and leaves %is_good true if the reply is not empty.
+#define ASK_OF_COPY(half, kind) cvt.u32.u64 %word, %key; mov.b64 %map, {half, %word}; \
+    or.b32 %word, %flags, kind << REQUEST_KIND_SHIFT; \
+    call (%reply), __warpcheck_check, (%map, %low, %high, %place, %word); \
+    ld.param.v2.b64 {%low, %high}, [%reply]; setp.lt.s64 %is_good, %low, %high;
+
+// What the host has said of a map is kept among the cached bounds, and so goes with them when memory is freed.
+static const char check_tensor[] = PTX(
+TENSOR_SIGNATURE {
+    .reg .b64 %map, %key, %tag, %state, %slot, %low, %high, %place, %told;
+    .reg .b32 %tile, %start, %size, %flags, %word, %other;
+    .reg .pred %p, %is_good;
+    .param .align 16 .b8 %reply[16];
+    ld.const.b64 %state, [LINK];
+    setp.eq.b64 %is_good, %state, 0;
+    @%is_good bra $done;
+    ld.param.b64 %map, [%in_map];
+    ld.param.b64 %place, [%in_place];
+    ld.param.b32 %flags, [%in_flags];
+    mov.b64 %key, 0;
+    ld.v2.u64 {%low, %high}, [%map];
+    and.b64 %high, %high, ~MAP_PATCHED_BIT;
+    MIX(%low) MIX(%high) MIX_PAIR(16) MIX_PAIR(32) MIX_PAIR(48) MIX_PAIR(64) MIX_PAIR(80) MIX_PAIR(96) MIX_PAIR(112)
+    shr.u64 %key, %key, 2;
+    or.b64 %key, %key, MAP_KEY_MARK;
+    ld.param.b32 %word, [%in_form];
+    cvt.u64.u32 %tag, %word;
+    xor.b64 %tag, %tag, %key;
+    SLOT_OF(%slot, %state, %tag, ADDRESS_BITS)
+    ld.volatile.global.v2.u64 {%low, %told}, [%slot + STATE_BY_ADDRESS];
+    setp.eq.b64 %p, %low, %tag;
+    @%p bra $told;
+    NOTIFY(%key, 0, %place, REQUEST_KIND_MAP)
+    ld.param.b64 %told, [%reply + 8];
+    st.volatile.global.v2.u64 [%slot + STATE_BY_ADDRESS], {%tag, %told};
+$told:
+    ld.param.b32 %tile, [%in_tile];
+    ld.param.b32 %start, [%in_start];
+    ld.param.b32 %size, [%in_size];
+    sub.u32 %word, %tile, %start;
+    cvt.u64.u32 %low, %word;
+    and.b64 %high, %told, MAP_MAY_STRAY - 1;
+    add.u64 %low, %low, %high;
+    cvt.u64.u32 %high, %size;
+    setp.le.u64 %is_good, %low, %high;
+    and.b32 %word, %tile, 127;
+    setp.eq.and.b32 %is_good, %word, 0, %is_good;
+    @%is_good bra $placed;
+    cvt.u64.u32 %low, %start;
+    ASK_OF_COPY(%tile, REQUEST_KIND_TILE)
+    @!%is_good bra $done;
+$placed:
+    setp.lt.u64 %p, %told, MAP_MAY_STRAY;
+    @%p bra $done;
+    ld.param.b32 %word, [%in_0];
+    ld.param.b32 %other, [%in_1];
+    mov.b64 %low, {%word, %other};
+    ld.param.b32 %word, [%in_2];
+    ld.param.b32 %other, [%in_3];
+    mov.b64 %high, {%word, %other};
+    ld.param.b32 %other, [%in_4];
+    ASK_OF_COPY(%other, REQUEST_KIND_BOX)
+$done:
+    selp.b32 %word, 1, 0, %is_good;
+    st.param.b32 [%out], %word;
+    ret;
+});
+
 static const char look_up[] = PTX({
     .reg .b64 wc_slot;
     .reg .b32 wc_hash, wc_stride, wc_bottom, wc_top;
@@ -359,8 +436,12 @@ bool helper_wraps(const PtxFunction *function) {
     return false;
 }
 
+static bool may_copy_tensors(const PtxModule *module) { return strstr(module->text, ".tensor."); }
+
 void helper_declare(Text *out, const PtxModule *module, unsigned unit) {
     emit(out, declarations, (TemplateValues){unit});
+    if (!strstr(module->text, "wgmma.")) emit(out, address_taken, (TemplateValues){unit});
+    if (may_copy_tensors(module)) emit(out, PTX(TENSOR_SIGNATURE;), (TemplateValues){unit});
     for (size_t i = 0; i < COUNT_OF(wrappers); i++)
         if (is_supplied(ptx_find_function(module, wrappers[i].name))) text_printf(out, "%s;\n", wrappers[i].signature);
 }
@@ -371,6 +452,7 @@ void helper_define(Text *out, const PtxModule *module, unsigned unit, bool kerne
     // A plain load may not see that another block has freed something.
     if (!kernels_free) emit(out, check_quickly, values);
     emit(out, check_end, values);
+    if (may_copy_tensors(module)) emit(out, check_tensor, values);
     for (size_t i = 0; i < COUNT_OF(wrappers); i++) {
         if (!is_supplied(ptx_find_function(module, wrappers[i].name))) continue;
         emit(out, wrappers[i].signature, values);

@@ -8,6 +8,10 @@ enum { FIRST_VERSION_WITH_ACTIVEMASK = 62 };
 // (.param .b8 bounds[16]) HELPER_CHECK(address, root, limit, place, flags): the fields of a CheckRequest.
 #define HELPER_CHECK "__warpcheck_check"
 
+// (is_good) HELPER_TENSOR(map, tile, variable, its size, five coordinates, flags, form, place) checks a tensor copy.
+// `form` is any small number that tells apart the copies whose boxes differ for one map.
+#define HELPER_TENSOR "__warpcheck_tensor"
+
 // A function that the device supplies is replaced by this plus its name, which takes the call's place as well.
 #define HELPER_WRAPPER "__warpcheck_wrap_"
 bool helper_wraps(const PtxFunction *function);

@@ -1,15 +1,11 @@
 #include "gpu/instrument/rewrite.h"
 
+#include "gpu/instrument/dialect.h"
 #include "gpu/instrument/helper.h"
 #include "gpu/instrument/segments.h"
 #include "ir/calls.h"
 
 #include <string.h>
-
-const char *rewriting_obstacle(const PtxModule *unit) {
-    if (unit->address_bits != 64) return "its PTX has 32-bit addresses";
-    return unit->version < 41 || unit->architecture < 30 ? "its PTX is older than version 4.1 for sm_30" : NULL;
-}
 
 bool rewriting_begin(Rewriting *rewriting, PtxError *error) {
     *error = (PtxError){0};
@@ -19,41 +15,72 @@ bool rewriting_begin(Rewriting *rewriting, PtxError *error) {
 
 void rewriting_end(Rewriting *rewriting) { map_free(&rewriting->recursive_calls); }
 
-static bool find_targets(CheckEmitter *emitter) {
-    if (!analysis_begin(&emitter->analysis, emitter->function, emitter->body)) return false;
-    emitter->targets = targets_find(&emitter->analysis);
-    if (!emitter->targets || emitter->analysis.provenance.failed) return false;
-    emitter->registers = bounds_registers_find(&emitter->analysis, emitter->targets, &emitter->parameter);
-    return emitter->registers.by_root;
+static bool choose_targets(CheckEmitter *emitter) {
+    const FunctionAnalysis *analysis = emitter->analysis;
+    emitter->targets = calloc(analysis->target_count + 1, sizeof(CheckTarget));
+    if (!emitter->targets) return false;
+    for (size_t i = 0; i < analysis->target_count; i++) {
+        emitter->targets[i] = analysis->targets[i];
+        if (variant_without(analysis, &emitter->parameter, &analysis->targets[i]) <= emitter->variant)
+            emitter->targets[i].kind = TARGET_NONE;
+    }
+    emitter->registers = bounds_registers_find(emitter->analysis, emitter->targets, &emitter->parameter);
+    return emitter->registers.by_root && !analysis->provenance.failed;
+}
+
+static bool may_check(const CheckEmitter *emitter) {
+    for (size_t i = 0; i < emitter->body->instruction_count; i++) {
+        PtxOperation operation = emitter->body->instructions[i].operation;
+        if (emitter_checks(emitter, i) || operation == PTX_OP_CALL || operation == PTX_OP_TRAP) return true;
+    }
+    return false;
 }
 
 // Checks take registers, and a kernel that has too many can no longer be launched with its largest blocks.
 static void limit_registers(const Rewriting *rewriting, const CheckEmitter *emitter) {
     const PtxFunction *kernel = emitter->function;
-    if (!rewriting->register_limit || kernel->max_registers || kernel->max_threads.x || kernel->required_threads.x)
+    if (!rewriting->register_limit || kernel->max_registers || kernel->max_threads.x || kernel->required_threads.x ||
+        !may_check(emitter))
         return;
-    unsigned limit = rewriting->register_limit(kernel, emitter->parameter.count, rewriting->context);
+    unsigned limit = rewriting->register_limit(kernel, emitter->variant != VARIANT_GENERAL, rewriting->context);
     if (limit) text_printf(emitter->out, ".maxnreg %u\n", limit);
 }
 
-static void rewrite_function(const Rewriting *rewriting, CheckEmitter *emitter) {
-    const PtxFunction *function = emitter->function;
-    if (find_targets(emitter)) {
-        if (function->is_kernel) limit_registers(rewriting, emitter);
-        text_printf(emitter->out, "{");
-        emit_prologue(emitter);
+static void write_body(const Rewriting *rewriting, CheckEmitter emitter) {
+    const PtxFunction *function = emitter.function;
+    if (choose_targets(&emitter)) {
+        if (function->is_kernel) limit_registers(rewriting, &emitter);
+        text_printf(emitter.out, "{");
+        emit_prologue(&emitter);
         const PtxInstruction *call = map_get(&rewriting->recursive_calls, (uintptr_t)function);
         if (function->is_kernel && rewriting->recursive_calls.count)
-            helper_mark_stack(emitter->out, emitter->unit);
+            helper_mark_stack(emitter.out, emitter.unit);
         else if (call)
-            helper_check_stack(emitter->out, emitter->unit, emitter_place(emitter, call - emitter->body->instructions));
-        segments_emit(emitter);
+            helper_check_stack(emitter.out, emitter.unit, emitter_place(&emitter, call - emitter.body->instructions));
+        segments_emit(&emitter);
     } else {
-        emitter->out->failed = true;
+        emitter.out->failed = true;
     }
-    analysis_free(&emitter->analysis);
-    free(emitter->targets);
-    free(emitter->registers.by_root);
+    free(emitter.targets);
+    free(emitter.registers.by_root);
+}
+
+// Writes the body, and then the function's variants. `before` is the text since the last body.
+static void rewrite_function(const Rewriting *rewriting, CheckEmitter emitter, const char *before, size_t length) {
+    FunctionAnalysis analysis;
+    emitter.analysis = &analysis;
+    if (analysis_begin(&analysis, emitter.function, emitter.body) && analysis_find_targets(&analysis)) {
+        VariantPlan plan = variants_plan(&analysis);
+        write_body(rewriting, emitter);
+        emitter.parameter = plan.parameter;
+        while (++emitter.variant < VARIANT_COUNT)
+            if (plan.exists[emitter.variant] &&
+                variant_write_heading(emitter.out, emitter.function, emitter.variant, &plan.parameter, before, length))
+                write_body(rewriting, emitter);
+    } else {
+        emitter.out->failed = true;
+    }
+    analysis_free(&analysis);
 }
 
 // Lanes that wait for the host let the rest of their warp run ahead. Only such code can tell.
@@ -84,19 +111,15 @@ bool rewrite_unit(const Rewriting *rewriting, unsigned unit, Text *out, PtxError
 
     bool keeps_lanes_together = relies_on_convergence(module);
     size_t copied = module->header_size;
-    text_append(out, module->text, copied);
+    dialect_write_header(out, module);
     helper_declare(out, module, unit);
     for (size_t i = 0; i < module->function_count && !error->fault; i++) {
         const PtxFunction *function = module->functions[order[i]];
         const PtxBody *body = function->has_body ? ptx_body(function, error) : NULL;
         if (!body) continue;
         text_append(out, module->text + copied, function->body_start - copied);
-        rewrite_function(rewriting, &(CheckEmitter){out, function, body, unit, order[i], keeps_lanes_together});
-        BoundsParameter parameter = bounds_parameter_of(function);
-        if (parameter.count && bounds_variant_write_heading(out, function, &parameter, module->text + copied,
-                                                            function->body_start - copied))
-            rewrite_function(rewriting,
-                             &(CheckEmitter){out, function, body, unit, order[i], keeps_lanes_together, parameter});
+        rewrite_function(rewriting, (CheckEmitter){out, function, body, unit, order[i], keeps_lanes_together},
+                         module->text + copied, function->body_start - copied);
         copied = function->body_end;
     }
     free(order);

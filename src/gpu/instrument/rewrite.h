@@ -14,9 +14,6 @@ typedef struct Rewriting {
     Map recursive_calls; // function -> a call in it that may lead back to it; filled by rewriting_begin
 } Rewriting;
 
-// Why the checks cannot be put into this unit, or NULL.
-const char *rewriting_obstacle(const PtxModule *unit);
-
 // Parses every body.
 MUST_CHECK bool rewriting_begin(Rewriting *rewriting, PtxError *error);
 MUST_CHECK bool rewrite_unit(const Rewriting *rewriting, unsigned unit, Text *out, PtxError *error);

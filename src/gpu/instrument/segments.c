@@ -7,6 +7,7 @@
 // whose address needs anything else from within it, such as a load.
 #include "gpu/instrument/segments.h"
 
+#include "gpu/instrument/accesses.h"
 #include "ptx/print.h"
 
 #include <string.h>
@@ -24,14 +25,15 @@ typedef struct SegmentStep {
 typedef struct GuardedRange {
     AccessRange range;
     const PtxOperand *guard;
-    SegmentValue base_value, guard_value;
+    SegmentValue base_value, guard_value, extent_value;
 } GuardedRange;
 
 typedef struct Segment {
     size_t first, end; // `end` is just past the last access
     SegmentStep steps[MAX_INSTRUCTIONS];
-    GuardedRange ranges[MAX_RANGES];
+    GuardedRange ranges[MAX_RANGES + MAX_MEMORY_OPERANDS];
     size_t range_count;
+    bool has_collective; // so all the warp's lanes must run the same copy
 } Segment;
 
 typedef struct BodyWalk {
@@ -81,17 +83,27 @@ static SegmentStep plan_step(const BodyWalk *walk, const IrInstruction *translat
     return step;
 }
 
-static bool same_register(const PtxOperand *a, const PtxOperand *b) {
+static bool same_operand(const PtxOperand *a, const PtxOperand *b) {
     if (!a || !b) return a == b;
+    if (a->kind == PTX_OPERAND_INTEGER) return b->kind == a->kind && a->value == b->value;
     return a->kind == PTX_OPERAND_REGISTER && b->kind == a->kind && a->index == b->index && a->negated == b->negated;
 }
 
+// Whether two accesses differ only in their offsets and sizes.
+static bool are_alike(const GuardedRange *first, const GuardedRange *second) {
+    const AddressOperand *a = &first->range.target.operand, *b = &second->range.target.operand;
+    return same_operand(first->range.target.base, second->range.target.base) &&
+           first->base_value == second->base_value && same_operand(first->guard, second->guard) &&
+           first->guard_value == second->guard_value && same_operand(a->extent, b->extent) &&
+           first->extent_value == second->extent_value && a->space == b->space && a->shape == b->shape &&
+           a->lanes == b->lanes && a->lines == b->lines && a->line_bytes == b->line_bytes &&
+           a->element_bits == b->element_bits && a->is_in_cluster == b->is_in_cluster;
+}
+
 static bool merge(GuardedRange *into, const GuardedRange *other) {
-    CheckTarget *a = &into->range.target;
-    const CheckTarget *b = &other->range.target;
-    if (!same_register(a->base, b->base) || into->base_value != other->base_value || a->space != b->space ||
-        !same_register(into->guard, other->guard) || into->guard_value != other->guard_value)
-        return false;
+    AddressOperand *a = &into->range.target.operand;
+    const AddressOperand *b = &other->range.target.operand;
+    if (!are_alike(into, other)) return false;
     int64_t low = a->offset < b->offset ? a->offset : b->offset;
     uint64_t size = max_u64((uint64_t)a->offset - low + a->size, (uint64_t)b->offset - low + b->size);
     // The stricter alignment implies the other only if the two offsets agree.
@@ -104,18 +116,48 @@ static bool merge(GuardedRange *into, const GuardedRange *other) {
     return true;
 }
 
-static bool add_access(BodyWalk *walk, const PtxInstruction *instruction, const CheckTarget *target) {
-    Segment *segment = &walk->segment;
-    GuardedRange fresh = {{*target, target->offset},
+static GuardedRange range_of(const BodyWalk *walk, const PtxInstruction *instruction, const CheckTarget *target) {
+    return (GuardedRange){{*target, target->operand.offset},
                           instruction->guard,
                           value_of(walk, target->base),
-                          value_of(walk, instruction->guard)};
-    if (!is_available(segment, fresh.base_value) || !is_available(segment, fresh.guard_value)) return false;
+                          value_of(walk, instruction->guard),
+                          value_of(walk, target->operand.extent)};
+}
+
+static void add_range(Segment *segment, const GuardedRange *fresh) {
     for (size_t i = 0; i < segment->range_count; i++)
-        if (merge(&segment->ranges[i], &fresh)) return true;
-    if (segment->range_count == MAX_RANGES) return false;
-    segment->ranges[segment->range_count++] = fresh;
+        if (merge(&segment->ranges[i], fresh)) return;
+    segment->ranges[segment->range_count++] = *fresh;
+}
+
+// Adds all the instruction's accesses, or none.
+static bool add_accesses(BodyWalk *walk, size_t index) {
+    Segment *segment = &walk->segment;
+    const CheckTarget *targets = emitter_targets(walk->emitter, index);
+    GuardedRange fresh[MAX_MEMORY_OPERANDS];
+    size_t count = 0, new_ranges = 0;
+    for (size_t n = 0; n < MAX_MEMORY_OPERANDS; n++) {
+        if (!targets[n].kind) continue;
+        GuardedRange *range = &fresh[count++];
+        *range = range_of(walk, &walk->emitter->body->instructions[index], &targets[n]);
+        if (!is_available(segment, range->base_value) || !is_available(segment, range->guard_value) ||
+            !is_available(segment, range->extent_value))
+            return false;
+        bool merges = false;
+        for (size_t i = 0; !merges && i < segment->range_count; i++)
+            merges = merge((GuardedRange[]){segment->ranges[i]}, range);
+        new_ranges += !merges;
+    }
+    if (segment->range_count + new_ranges > MAX_RANGES) return false;
+    for (size_t i = 0; i < count; i++) add_range(segment, &fresh[i]);
     return true;
+}
+
+// The length of a bulk or tensor copy takes a test of its own. Lanes need not meet at a collective that they skip.
+static bool stands_alone(const CheckEmitter *emitter, size_t index) {
+    const CheckTarget *targets = emitter_targets(emitter, index);
+    return targets[0].operand.shape == OPERAND_BULK || targets[1].operand.shape == OPERAND_TILE ||
+           (targets[0].operand.is_collective && emitter->body->instructions[index].guard);
 }
 
 // Lanes that skip a guarded instruction do not count as meeting the others after it.
@@ -133,13 +175,12 @@ static bool is_branched_to(const IrFunction *function, const IrInstruction *inst
 
 // Whether a second copy of the instruction would mean the same: no lanes meet there, and names are as before it.
 static bool continues_segment(const BodyWalk *walk, size_t index) {
-    const FunctionAnalysis *analysis = &walk->emitter->analysis;
+    const FunctionAnalysis *analysis = walk->emitter->analysis;
     const IrInstruction *translated = analysis->translated[index];
-    if (!translated || is_branched_to(&analysis->ir, translated)) return false;
+    if (!translated || stands_alone(walk->emitter, index) || is_branched_to(&analysis->ir, translated)) return false;
     const PtxInstruction *instruction = translated->ptx;
-    bool is_access = translated->opcode == IR_STORE
-                         ? ptx_space(instruction) != PTX_SPACE_PARAM
-                         : ir_has(translated, IR_ACCESSES) || translated->opcode == IR_PARAMETER;
+    bool is_access = translated->opcode == IR_STORE ? ptx_space(instruction) != PTX_SPACE_PARAM
+                                                    : emitter_targets(walk->emitter, index)->operand.size > 0;
     if (!is_access && !may_run_twice(translated)) return false;
     static const char *const breaks[] = {"{", "}", ".reg", ".shared", ".local", ".param", ".global", ".const"};
     const char *gap = walk->emitter->function->module->text + instruction[-1].end;
@@ -153,15 +194,20 @@ static void plan_segment(BodyWalk *walk, size_t first) {
     const CheckEmitter *emitter = walk->emitter;
     Segment *segment = &walk->segment;
     segment->first = first;
+    segment->end = first + 1;
     segment->range_count = 0;
+    segment->has_collective = false;
+    bool has_collective = false;
+    if (stands_alone(emitter, first)) return;
     for (size_t index = first; index < emitter->body->instruction_count && index - first < MAX_INSTRUCTIONS; index++) {
-        const PtxInstruction *instruction = &emitter->body->instructions[index];
         if (index > first && !continues_segment(walk, index)) break;
-        if (emitter->targets[index].kind) {
-            if (!add_access(walk, instruction, &emitter->targets[index])) break;
+        has_collective |= emitter_targets(emitter, index)->operand.is_collective;
+        if (emitter_checks(emitter, index)) {
+            if (!add_accesses(walk, index)) break;
             segment->end = index + 1;
+            segment->has_collective = has_collective;
         }
-        const IrInstruction *translated = emitter->analysis.translated[index];
+        const IrInstruction *translated = emitter->analysis->translated[index];
         segment->steps[index - first] = plan_step(walk, translated);
         IR_EACH_OUTPUT (output, translated) walk->written_at[*output] = index + 1;
     }
@@ -185,6 +231,7 @@ static void emit_early_copies(BodyWalk *walk) {
     for (size_t i = 0; i < segment->range_count; i++) {
         need(segment, segment->ranges[i].base_value);
         need(segment, segment->ranges[i].guard_value);
+        need(segment, segment->ranges[i].extent_value);
     }
     for (size_t i = segment->end - segment->first; i--;)
         for (size_t n = 0; segment->steps[i].is_needed && n < MAX_SOURCES; n++)
@@ -204,14 +251,17 @@ static void emit_early_copies(BodyWalk *walk) {
 
 // Sets %wc_all.
 static void emit_test(BodyWalk *walk) {
-    Text *out = walk->emitter->out, name = {0};
+    Text *out = walk->emitter->out, name = {0}, extent = {0};
     text_printf(out, "{\n");
     emit_early_copies(walk);
     for (size_t i = 0; i < walk->segment.range_count; i++) {
         const GuardedRange *guarded = &walk->segment.ranges[i];
         name.length = 0;
         print_value(&name, walk, guarded->range.target.base, guarded->base_value);
-        emit_range_check(walk->emitter, &guarded->range, text_string(&name));
+        extent.length = 0;
+        if (guarded->range.target.operand.extent)
+            print_value(&extent, walk, guarded->range.target.operand.extent, guarded->extent_value);
+        emit_range_check(walk->emitter, &guarded->range, text_string(&name), text_string(&extent));
         if (guarded->guard) {
             name.length = 0;
             print_value(&name, walk, &(PtxOperand){PTX_OPERAND_REGISTER, .index = guarded->guard->index},
@@ -221,8 +271,12 @@ static void emit_test(BodyWalk *walk) {
         text_printf(out, "%s\n", i ? "and.pred %wc_all, %wc_all, %wc_ok;" : "mov.pred %wc_all, %wc_ok;");
     }
     text_printf(out, "}\n");
-    emit_warp_vote(walk->emitter);
-    out->failed |= name.failed;
+    if (walk->segment.has_collective)
+        text_printf(out, "vote.sync.all.pred %%wc_all, %%wc_all, -1;\n");
+    else
+        emit_warp_vote(walk->emitter);
+    out->failed |= name.failed || extent.failed;
+    text_free(&extent);
     text_free(&name);
 }
 
@@ -256,7 +310,7 @@ static void emit_segment(BodyWalk *walk) {
     text_printf(emitter->out, "\nbra $wc_after%1$zu;\n$wc_slow%1$zu:\n", first);
     bounds_spill(&emitter->registers, emitter->out, first);
     for (size_t i = first; i < end; i++) {
-        (emitter->targets[i].kind ? emit_checked_access : emit_instruction)(emitter, i);
+        (emitter_checks(emitter, i) ? emit_checked_access : emit_instruction)(emitter, i);
         text_printf(emitter->out, "\n");
     }
     bounds_reload(&emitter->registers, emitter->out);
@@ -268,7 +322,7 @@ static void emit_body(BodyWalk *walk) {
     const PtxBody *body = emitter->body;
     for (size_t i = 0; i < body->instruction_count;) {
         copy_gap(walk, &body->instructions[i]);
-        if (emitter->targets[i].kind) {
+        if (emitter_checks(emitter, i)) {
             plan_segment(walk, i);
             emit_segment(walk);
             i = walk->segment.end;
@@ -282,7 +336,7 @@ static void emit_body(BodyWalk *walk) {
 
 void segments_emit(CheckEmitter *emitter) {
     BodyWalk *walk = calloc(1, sizeof *walk);
-    uint32_t *written_at = calloc(emitter->analysis.ir.values.count, sizeof *written_at);
+    uint32_t *written_at = calloc(emitter->analysis->ir.values.count, sizeof *written_at);
     if (walk && written_at) {
         walk->emitter = emitter;
         walk->written_at = written_at;

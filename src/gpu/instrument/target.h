@@ -1,19 +1,8 @@
-// What one instruction's access is checked against.
+// What each of a function's accesses is checked against.
 #pragma once
 
-#include "check/access.h"
-#include "ir/provenance.h"
-
-// What the IR tells of one function. It points into itself, so it cannot be moved.
-typedef struct FunctionAnalysis {
-    IrFunction ir;
-    IrProvenance provenance;
-    const IrInstruction **translated; // for each instruction of the body; NULL for control flow
-} FunctionAnalysis;
-
-// Gives false when memory runs out; either way the caller frees it.
-MUST_CHECK bool analysis_begin(FunctionAnalysis *analysis, const PtxFunction *function, const PtxBody *body);
-void analysis_free(FunctionAnalysis *analysis);
+#include "gpu/instrument/operands.h"
+#include "ir/ranges.h"
 
 typedef enum CheckTargetKind {
     TARGET_NONE,      // it accesses nothing that we check, or cannot go wrong
@@ -24,22 +13,46 @@ typedef enum CheckTargetKind {
 
 typedef struct CheckTarget {
     CheckTargetKind kind;
-    AccessKind direction;
-    PtxSpace space;
+    AddressOperand operand;
     const PtxOperand *base;
-    int64_t offset;
-    uint32_t size, alignment;
-    unsigned bits; // of the base
+    IrValue value; // of the base
+    unsigned bits; // likewise
     uint32_t root;
     bool is_exact;
+    bool is_mapped; // the base has been through mapa
+    uint32_t use;   // among the analysis's; the extent's follows it, if that is a register
 } CheckTarget;
 
-// For the body's instruction at `index`.
-CheckTarget target_of(FunctionAnalysis *analysis, size_t index);
+// What the IR tells of one function. It points into itself, so it cannot be moved.
+typedef struct FunctionAnalysis {
+    IrFunction ir;
+    IrProvenance provenance;
+    const IrInstruction **translated; // for each instruction of the body; NULL for control flow
+    bool makes_tensor_maps;
+    // The rest is from analysis_find_targets.
+    CheckTarget *targets; // MAX_MEMORY_OPERANDS for each instruction
+    size_t target_count;
+    ARRAY(IrUse) uses;
+    IrRanges *ranges;
+} FunctionAnalysis;
 
-// One for each instruction of the body, without the checks that cannot fail. The caller frees it; NULL when memory runs
-// out.
-CheckTarget *targets_find(FunctionAnalysis *analysis);
+// Each gives false when memory runs out; either way the caller frees the analysis.
+MUST_CHECK bool analysis_begin(FunctionAnalysis *analysis, const PtxFunction *function, const PtxBody *body);
+// It leaves out the checks that cannot fail.
+MUST_CHECK bool analysis_find_targets(FunctionAnalysis *analysis);
+void analysis_free(FunctionAnalysis *analysis);
 
-// Whether the instruction reaches memory through a pointer in a way that is not checked.
-bool has_unchecked_access(const PtxInstruction *instruction);
+// For the n-th memory operand of the body's instruction at `index`.
+CheckTarget target_of(FunctionAnalysis *analysis, size_t index, unsigned n);
+
+// The bytes that the target reaches in all threads, as offsets from its root, given what was found for the analysis's
+// uses. They have no origin if that cannot be told. A tile reaches only its first byte.
+IrRange target_reach(const CheckTarget *target, const IrRange *found);
+
+// Whether its addresses are aligned, if its root is.
+typedef enum Alignedness { NEVER_ALIGNED, PERHAPS_ALIGNED, ALWAYS_ALIGNED } Alignedness;
+Alignedness target_alignedness(const CheckTarget *target, const IrRange *found);
+
+static inline bool reach_is_within(IrRange reach, uint64_t size) {
+    return ir_range_is_empty(reach) || (reach.origin && reach.low >= 0 && (uint64_t)reach.high < size);
+}

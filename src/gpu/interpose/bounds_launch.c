@@ -4,67 +4,94 @@
 
 #include <string.h>
 
-BoundsVariant bounds_variant_find(const GpuKernel *kernel, CUfunction handle) {
-    if (!module_is_checked(kernel->module) || !kernel->function) return (BoundsVariant){0};
-    BoundsVariant copy = {.parameter = bounds_parameter_of(kernel->function)};
-    if (!copy.parameter.count) return (BoundsVariant){0};
+// It is loaded now, as loading may wait for kernels that in turn wait for a later launch.
+static CUresult find_variant(const GpuKernel *kernel, KernelVariant variant, CUfunction *found) {
     Text name = {0};
-    text_printf(&name, "%s" BOUNDS_VARIANT_SUFFIX, kernel->name);
-    CUstreamCaptureMode mode = relax_capture();
-    CUresult result;
-    if (kernel->is_handle_a_kernel) {
-        result = driver.cuLibraryGetKernel((CUkernel *)&copy.handle, kernel->module->handle, text_string(&name));
-    } else {
-        CUmodule here = module_here(kernel->module);
-        CUfunction own = NULL;
-        driver.cuModuleGetFunction(&own, here, kernel->name);
-        result = own == handle ? driver.cuModuleGetFunction(&copy.handle, here, text_string(&name))
-                               : CUDA_ERROR_INVALID_CONTEXT;
-        driver.cuCtxGetCurrent(&copy.context);
-    }
-    restore_capture(mode);
+    text_printf(&name, "%s" VARIANT_SUFFIX "%d", kernel->name, variant);
+    CUresult result = kernel->is_handle_a_kernel
+                          ? driver.cuLibraryGetKernel((CUkernel *)found, kernel->module->handle, text_string(&name))
+                          : driver.cuModuleGetFunction(found, module_here(kernel->module), text_string(&name));
+    if (!result && kernel->is_handle_a_kernel) driver.cuKernelGetFunction(&(CUfunction){0}, (CUkernel)*found);
     text_free(&name);
-    return result ? (BoundsVariant){0} : copy;
+    return result;
+}
+
+KernelVariants kernel_variants_find(const GpuKernel *kernel, CUfunction handle) {
+    KernelVariants variants = {module_is_checked(kernel->module) && kernel->function ? kernel_prover(kernel) : NULL};
+    if (!variants.prover) return variants;
+    CUstreamCaptureMode mode = relax_capture();
+    CUfunction own = handle;
+    if (!kernel->is_handle_a_kernel) {
+        if (driver.cuModuleGetFunction(&own, module_here(kernel->module), kernel->name)) own = NULL;
+        driver.cuCtxGetCurrent(&variants.context);
+    }
+    for (KernelVariant variant = VARIANT_BOUNDED; own == handle && variant < VARIANT_COUNT; variant++)
+        if (prover_plan(variants.prover)->exists[variant] && find_variant(kernel, variant, &variants.handles[variant]))
+            variants.handles[variant] = NULL;
+    restore_capture(mode);
+    return variants;
 }
 
 bool variant_arguments_make(VariantArguments *passed, const GpuKernel *kernel, const ContextState *state,
-                            void **pointers, const uint8_t *arguments) {
-    const BoundsVariant *copy = &kernel->variant;
-    // A graph would keep the bounds after they had ceased to hold.
-    if (!copy->handle || !state || !pointers || is_any_capture_open() ||
-        __atomic_load_n(&kernel->module->has_attributes, __ATOMIC_RELAXED) ||
-        (copy->context && copy->context != state->context))
-        return false;
-    uint64_t addresses[MAX_PASSED_BOUNDS];
-    for (size_t i = 0; i < copy->parameter.count; i++)
-        memcpy(&addresses[i], arguments + copy->parameter.offsets[i], sizeof *addresses);
-    if (!gpu_memory_find_bounds(addresses, copy->parameter.count, passed->bounds)) return false;
+                            const LaunchConfig *config, void **pointers, const uint8_t *arguments) {
+    const KernelVariants *variants = &kernel->variants;
     size_t count = kernel->function->parameter_count;
+    // A graph would keep the bounds after they had ceased to hold.
+    if (!variants->prover || !state || (count && !pointers) || is_any_capture_open() ||
+        __atomic_load_n(&kernel->module->has_unshared_attributes, __ATOMIC_RELAXED) ||
+        (variants->context && variants->context != state->context))
+        return false;
+    const BoundsParameter *parameter = &prover_plan(variants->prover)->parameter;
+    uint64_t addresses[MAX_PASSED_BOUNDS];
+    for (size_t i = 0; i < parameter->count; i++)
+        memcpy(&addresses[i], arguments + parameter->offsets[i], sizeof *addresses);
+    if (!gpu_memory_find_bounds(addresses, parameter->count, passed->bounds)) return false;
+    passed->handle = variants->handles[prover_choose(variants->prover, config, arguments, passed->bounds)];
     for (size_t i = 0; i < count; i++) passed->pointers[i] = pointers[i];
     passed->pointers[count] = passed->bounds;
-    return true;
+    return passed->handle;
 }
 
-// The copy would not have the attribute.
-static void note_attribute(const void *handle) {
-    GpuModule *module = module_of_kernel(handle);
-    if (module) __atomic_store_n(&module->has_attributes, true, __ATOMIC_RELAXED);
+typedef struct AttributeCall {
+    CUresult (*set)(const struct AttributeCall *call, CUfunction handle);
+    CUfunction_attribute attribute;
+    int value;
+    CUdevice device;
+} AttributeCall;
+
+// A kernel's variants must have its attributes, or else not be used.
+static CUresult set_on_all_copies(AttributeCall call, CUfunction handle) {
+    CUresult result = call.set(&call, handle);
+    GpuKernel kernel = known_kernel(handle);
+    if (result || !kernel.name) return result;
+    KernelVariants variants = kernel.has_launched ? kernel.variants : kernel_variants_find(&kernel, handle);
+    for (KernelVariant variant = VARIANT_BOUNDED; variants.prover && variant < VARIANT_COUNT; variant++)
+        if (prover_plan(variants.prover)->exists[variant] &&
+            (!variants.handles[variant] || call.set(&call, variants.handles[variant])))
+            __atomic_store_n(&kernel.module->has_unshared_attributes, true, __ATOMIC_RELAXED);
+    return result;
+}
+
+static CUresult set_on_function(const AttributeCall *call, CUfunction handle) {
+    return ONWARD(cuFuncSetAttribute)(handle, call->attribute, call->value);
+}
+
+static CUresult set_on_kernel(const AttributeCall *call, CUfunction handle) {
+    return ONWARD(cuKernelSetAttribute)(call->attribute, call->value, (CUkernel)handle, call->device);
 }
 
 static CUresult set_functions_attribute(CUfunction function, CUfunction_attribute attribute, int value) {
-    note_attribute(function);
-    return ONWARD(cuFuncSetAttribute)(function, attribute, value);
+    return set_on_all_copies((AttributeCall){set_on_function, attribute, value}, function);
 }
 
 static CUresult set_kernels_attribute(CUfunction_attribute attribute, int value, CUkernel kernel, CUdevice device) {
-    note_attribute(kernel);
-    return ONWARD(cuKernelSetAttribute)(attribute, value, kernel, device);
+    return set_on_all_copies((AttributeCall){set_on_kernel, attribute, value, device}, (CUfunction)kernel);
 }
 
 static bool is_variant(void *handle, bool is_kernel) {
     const char *name = NULL;
     CUresult result = is_kernel ? driver.cuKernelGetName(&name, handle) : driver.cuFuncGetName(&name, handle);
-    return !result && strstr(name, BOUNDS_VARIANT_SUFFIX);
+    return !result && strstr(name, VARIANT_SUFFIX);
 }
 
 // Lists up to `room` of the program's own kernels, and counts them all.

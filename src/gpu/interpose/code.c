@@ -2,6 +2,7 @@
 
 #include "finding/channel.h"
 #include "gpu/instrument/cache.h"
+#include "gpu/instrument/dialect.h"
 #include "gpu/instrument/rewrite.h"
 #include "gpu/interpose/context_state.h"
 #include "gpu/interpose/failure.h"
@@ -160,8 +161,8 @@ static CacheKey key_for(const LinkInputs *inputs) {
 
 bool code_load_checked(GpuCode *code, const LinkInputs *inputs, ModuleLoader *loader) {
     ARRAY_EACH (unit, &code->units) {
-        if (!rewriting_obstacle(*unit)) continue;
-        text_printf(&code->obstacle, "%s", rewriting_obstacle(*unit));
+        if (!dialect_obstacle(*unit)) continue;
+        text_printf(&code->obstacle, "%s", dialect_obstacle(*unit));
         return false;
     }
     CacheKey key = key_for(inputs);

@@ -9,9 +9,7 @@ static bool place_side(CopySide *side, Allocation *meant) {
     if (allocation_holding(side->address)) return true;
     bool is_drivers = is_foreign(side->address);
     if (side->claim == CLAIM_HOST) return !is_drivers;
-    char byte;
-    bool is_wild = !is_drivers && !user_read(&byte, (const void *)(uintptr_t)side->address, 1);
-    if (!gpu_memory_find_meant(side->address, is_wild, meant)) return !is_drivers;
+    if (!gpu_memory_find_meant(side->address, !is_drivers, meant)) return !is_drivers;
     side->allocation = meant;
     side->address -= meant->address;
     return true;

@@ -49,8 +49,9 @@ static CUresult begin(LaunchCall *call) {
                            .heap_limit = state ? state->heap_limit : 0};
     call->is_checked = launch.is_checked;
     call->serial = launches_note(&launch, arguments);
-    call->is_variant = launch.is_checked && !call->extra && !call->config.cooperative &&
-                       variant_arguments_make(&call->passed, &call->kernel, state, call->pointers, arguments);
+    call->is_variant =
+        launch.is_checked && !call->extra && !call->config.cooperative &&
+        variant_arguments_make(&call->passed, &call->kernel, state, &call->config, call->pointers, arguments);
     if (state && launch.is_checked && !call->is_variant &&
         gpu_memory_expect_arguments(arguments, function->parameter_size))
         context_state_refresh(state);
@@ -116,8 +117,8 @@ static CUresult launch_plain(CUfunction handle, unsigned grid_x, unsigned grid_y
     if (result) return result;
     __typeof__(&cuLaunchKernel) onward = ONWARD(cuLaunchKernel);
     // Should the variant be refused, the program gets the result for its own kernel.
-    if (!call.is_variant || onward(call.kernel.variant.handle, grid_x, grid_y, grid_z, block_x, block_y, block_z,
-                                   shared, stream, call.passed.pointers, NULL))
+    if (!call.is_variant || onward(call.passed.handle, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared,
+                                   stream, call.passed.pointers, NULL))
         result = onward(handle, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared, stream, pointers, extra);
     return end(&call, result);
 }
@@ -142,7 +143,7 @@ static CUresult launch_configured(const CUlaunchConfig *config, CUfunction handl
     LaunchCall call = {handle, .stream = meant_stream(config->hStream), pointers, extra};
     launch_config_read(config, &call.config, &(LaunchOptions){0}); // the real driver judges the attributes
     if ((result = begin(&call))) return result;
-    if (!call.is_variant || ONWARD(cuLaunchKernelEx)(config, call.kernel.variant.handle, call.passed.pointers, NULL))
+    if (!call.is_variant || ONWARD(cuLaunchKernelEx)(config, call.passed.handle, call.passed.pointers, NULL))
         result = ONWARD(cuLaunchKernelEx)(config, handle, pointers, extra);
     return end(&call, result);
 }

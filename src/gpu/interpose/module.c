@@ -2,7 +2,7 @@
 
 #include "base/arena.h"
 #include "base/file.h"
-#include "gpu/instrument/target.h"
+#include "gpu/instrument/operands.h"
 #include "gpu/interpose/borrowed_context.h"
 #include "gpu/interpose/bounds_launch.h"
 #include "gpu/interpose/failure.h"
@@ -212,6 +212,9 @@ static CUresult unload_either(void *handle) {
     if (!module) return result;
     if (faults_are_pending()) faults_report();
     ARRAY_EACH (number, &module->unit_numbers) units_unregister(*number);
+    size_t cursor = 0;
+    for (Prover *prover; (prover = map_next(&module->provers, &cursor));) prover_free(prover);
+    map_free(&module->provers);
     code_free(&module->code);
     ARRAY_FREE(&module->unit_numbers);
     ARRAY_FREE(&module->ready_in);
@@ -354,16 +357,28 @@ GpuKernel kernel_of_handle(CUfunction handle) {
         finding_unchecked("PyTorch's own kernels, which have no PTX for this GPU");
     else
         list_what_is_unchecked(&record);
-    record.variant = bounds_variant_find(&record, handle);
+    record.variants = kernel_variants_find(&record, handle);
     pthread_mutex_lock(&lock);
     GpuKernel *kept = map_get(&kernels, (uintptr_t)handle);
-    if (kept) kept->variant = record.variant;
+    if (kept) kept->variants = record.variants;
     if (kept) kept->is_torchs = record.is_torchs;
     pthread_mutex_unlock(&lock);
     return record;
 }
 
-GpuModule *module_of_kernel(const void *kernel_handle) { return look_up(kernel_handle, false).module; }
+GpuKernel known_kernel(CUfunction handle) { return look_up(handle, false); }
+
+Prover *kernel_prover(const GpuKernel *kernel) {
+    Map *provers = &kernel->module->provers;
+    pthread_mutex_lock(&lock);
+    Prover *prover = map_get(provers, (uintptr_t)kernel->function);
+    if (!prover && (prover = prover_new(kernel->function)) && !map_put(provers, (uintptr_t)kernel->function, prover)) {
+        prover_free(prover);
+        prover = NULL;
+    }
+    pthread_mutex_unlock(&lock);
+    return prover;
+}
 
 // ---- Context states
 
@@ -424,7 +439,7 @@ void modules_forget_context(CUcontext context) {
         if ((*module)->context == context) (*module)->context = NULL;
         ARRAY_EACH (alias, &(*module)->aliases) {
             GpuKernel *record = map_get(&kernels, (uintptr_t)*alias);
-            if (record && context && record->variant.context == context) record->variant = (BoundsVariant){0};
+            if (record && context && record->variants.context == context) record->variants = (KernelVariants){0};
         }
     }
     pthread_mutex_unlock(&lock);

@@ -1,27 +1,28 @@
 // The program's modules, libraries and kernels. Where there is PTX, the program is handed a copy with checks.
 #pragma once
 
-#include "gpu/instrument/bounds_parameters.h"
 #include "gpu/interpose/code.h"
 #include "gpu/interpose/context_state.h"
+#include "gpu/interpose/prover.h"
 
 typedef struct GpuModule {
     void *handle; // a CUlibrary or a CUmodule
     bool is_library;
-    bool has_attributes; // that the program has set for some kernel
-    CUcontext context;   // that a CUmodule belongs to; NULL once that is gone
+    bool has_unshared_attributes; // some kernel's variants lack one that the program has set
+    CUcontext context;            // that a CUmodule belongs to; NULL once that is gone
     GpuCode code;
     ARRAY(uint32_t) unit_numbers;
     size_t largest_frame;     // of its kernels, if it recurses
     ARRAY(uint64_t) ready_in; // the serials of context states
     ARRAY(void *) aliases;    // the handles that lead to it or to its kernels
+    Map provers;              // by function
 } GpuModule;
 
-typedef struct BoundsVariant {
-    CUfunction handle; // NULL if there is none
-    CUcontext context; // NULL if it serves any
-    BoundsParameter parameter;
-} BoundsVariant;
+typedef struct KernelVariants {
+    Prover *prover;                    // the module's; NULL if there are none
+    CUfunction handles[VARIANT_COUNT]; // NULL for the general copy, and for those that it lacks
+    CUcontext context;                 // NULL if they serve any
+} KernelVariants;
 
 typedef struct GpuKernel {
     const char *name;            // mangled; it lasts as long as the process
@@ -30,7 +31,7 @@ typedef struct GpuKernel {
     bool has_launched;
     bool is_torchs;          // PyTorch's own, which we cannot check; it does not count among the program's launches
     bool is_handle_a_kernel; // a CUkernel, not a CUfunction
-    BoundsVariant variant;
+    KernelVariants variants;
 } GpuKernel;
 
 static inline bool module_is_checked(const GpuModule *module) { return module && module->code.checked.length; }
@@ -38,7 +39,10 @@ static inline bool module_is_checked(const GpuModule *module) { return module &&
 // What a launch's handle stands for. The first time, it lists what will not be checked.
 GpuKernel kernel_of_handle(CUfunction handle);
 GpuModule *find_module(const void *handle);
-GpuModule *module_of_kernel(const void *kernel_handle);
+// For a handle that is not being launched. Its name is NULL if we did not see it looked up.
+GpuKernel known_kernel(CUfunction handle);
+// For a kernel with checks. NULL if it has no variants.
+Prover *kernel_prover(const GpuKernel *kernel);
 
 // The module as the current context has it.
 CUmodule module_here(const GpuModule *module);

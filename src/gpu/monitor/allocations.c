@@ -5,8 +5,11 @@
 #include "gpu/monitor/pool_blocks.h"
 #include "model/piece.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
 // A freed one stays until another takes its addresses.
 typedef struct GpuAllocation {
@@ -182,7 +185,9 @@ bool gpu_memory_find_meant(uint64_t address, bool is_wild, Allocation *meant) {
                     (search.holder || address - entry->record.address < entry->record.size * WIDEST_ELEMENT + FURTHER);
     if (is_found) *meant = entry->record;
     pthread_mutex_unlock(&lock);
-    return is_found;
+    char byte;
+    struct iovec to = {&byte, 1}, from = {(void *)(uintptr_t)address, 1};
+    return is_found && (search.holder || (process_vm_readv(getpid(), &to, 1, &from, 1, 0) < 0 && errno == EFAULT));
 }
 
 void gpu_memory_free(uint64_t address, const char *freed_by, HostStack freed_at, bool is_quarantined) {
@@ -385,7 +390,7 @@ bool gpu_memory_find_bounds(const uint64_t *addresses, size_t count, Bounds *bou
     pthread_mutex_lock(&lock);
     for (size_t i = 0; are_found && i < count; i++) {
         bounds[i] = lasting_bounds_at(addresses[i]);
-        are_found = range_holds(bounds[i], addresses[i], 1);
+        are_found = !addresses[i] || range_holds(bounds[i], addresses[i], 1);
     }
     pthread_mutex_unlock(&lock);
     return are_found;

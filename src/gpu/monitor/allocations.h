@@ -2,6 +2,7 @@
 // thread-safe, and never waits for the GPU.
 #pragma once
 
+#include "check/thread_set.h"
 #include "gpu/protocol.h"
 #include "model/allocation.h"
 
@@ -19,7 +20,7 @@ void gpu_memory_unmap(Range range, const char *freed_by, HostStack freed_at);
 void gpu_memory_unreserve(Range range);
 
 // For an address in no allocation of the model: copies the live one that holds it, or that it lies just past. With
-// `is_wild` no one else has the address, so it may lie further past.
+// `is_wild` the driver does not know the address, so it may lie further past, unless the host has memory there.
 bool gpu_memory_find_meant(uint64_t address, bool is_wild, Allocation *meant);
 
 // Marks it freed. While it `is_quarantined`, its addresses are still ours and can mean nothing else.
@@ -74,7 +75,7 @@ typedef struct ArgumentTableChanges {
 // What brings a copy of that table from generation `since` up to date. Gives false if it is better copied whole.
 bool gpu_memory_list_changes(uint64_t since, ArgumentTableChanges *changes);
 
-// Gives the bounds around each address, or false if one is in no live allocation.
+// Gives the bounds around each address, or false if one is in no live allocation. A null pointer has empty ones.
 bool gpu_memory_find_bounds(const uint64_t *addresses, size_t count, Bounds *bounds);
 
 typedef struct AccessVerdict {
@@ -82,6 +83,13 @@ typedef struct AccessVerdict {
     bool has_object;
     Allocation object; // a copy of what it lies in or has strayed from
 } AccessVerdict;
+
+// It points into the verdict.
+static inline Object verdict_object(const AccessVerdict *verdict) {
+    const Allocation *found = &verdict->object;
+    if (!verdict->has_object) return (Object){OBJECT_NONE};
+    return (Object){OBJECT_ALLOCATION, found, .address = found->address, .size = found->size, .ended = found->freed};
+}
 
 // For the monitor's thread. The alignment is not looked at.
 AccessVerdict gpu_memory_judge(const CheckRequest *request, uint64_t requested_at);

@@ -49,14 +49,14 @@ static void describe_access(FaultSite *fault, const CheckRequest *request) {
     const RequestSource *source = &fault->source;
     FunctionAnalysis analysis;
     CheckTarget target = analysis_begin(&analysis, source->function, source->body)
-                             ? target_of(&analysis, request->instruction)
+                             ? target_of(&analysis, request->instruction, !!(request->flags & REQUEST_FLAG_SECOND))
                              : (CheckTarget){0};
-    fault->direction = target.direction;
+    fault->direction = target.operand.direction;
     if (target.kind == TARGET_VARIABLE)
         describe_variable(fault, &analysis.provenance.roots.items[target.root], request);
-    else if (request->flags & REQUEST_FLAG_WINDOW)
-        fault->object =
-            (Object){target.space == PTX_SPACE_LOCAL ? OBJECT_LOCAL : OBJECT_SHARED, .address = request->address};
+    else if (request->flags & REQUEST_FLAG_WINDOW || fault->request_kind == REQUEST_KIND_TILE)
+        fault->object = (Object){target.operand.space == PTX_SPACE_LOCAL ? OBJECT_LOCAL : OBJECT_SHARED,
+                                 .address = request->address};
     analysis_free(&analysis);
 }
 
@@ -96,7 +96,8 @@ void fault_site_init(FaultSite *fault, const RequestSource *source, const CheckR
     for (const PtxInstruction *each = source->body->instructions; each < source->instruction; each++)
         fault->barriers_before +=
             (each->operation == PTX_OP_BAR || each->operation == PTX_OP_BARRIER) && !ptx_has(each, PTX_MOD_WARP);
-    if (fault->request_kind == REQUEST_KIND_ACCESS) describe_access(fault, request);
+    if (fault->request_kind == REQUEST_KIND_ACCESS || fault->request_kind == REQUEST_KIND_TILE)
+        describe_access(fault, request);
 }
 
 // What the call's first argument points into, or NULL.

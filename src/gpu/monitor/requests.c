@@ -4,6 +4,7 @@
 #include "gpu/monitor/allocations.h"
 #include "gpu/monitor/fault_site.h"
 #include "gpu/monitor/launches.h"
+#include "gpu/monitor/tensor_copies.h"
 
 #include <pthread.h>
 
@@ -85,13 +86,10 @@ static BadAccess describe_access(const FaultSite *fault, const CheckRequest *req
                         .alignment = request_alignment(request),
                         .address = request->address,
                         .object = fault->object};
-    const Allocation *found = &verdict->object;
     bool is_variable = request->flags & REQUEST_FLAG_VARIABLE;
     // A variable may lie elsewhere in each frame or block.
     if (is_variable && access.object.kind) access.address += access.object.address - request->root;
-    if (!access.object.kind && verdict->has_object)
-        access.object =
-            (Object){OBJECT_ALLOCATION, found, .address = found->address, .size = found->size, .ended = found->freed};
+    if (!access.object.kind) access.object = verdict_object(verdict);
     bool has_bounds = is_variable || !(request->flags & REQUEST_FLAG_WINDOW);
     access.kind = has_bounds ? bad_access_kind(&access.object, access.address, access.size, access.direction)
                              : KIND_MISALIGNED_ACCESS;
@@ -113,13 +111,28 @@ static FaultGroup *add_other(LaunchFaults *faults, const FaultSite *fault, const
     FindingKind kind = fault->request_kind == REQUEST_KIND_FREE    ? KIND_INVALID_FREE
                        : fault->request_kind == REQUEST_KIND_STACK ? KIND_STACK_OVERFLOW
                                                                    : KIND_DEVICE_ASSERT;
-    faults->is_partial |= kind != KIND_INVALID_FREE;
     FaultGroup *group =
         fault_group_for_finding(&faults->groups, kind, SEVERITY_ERROR, site_line_key(fault->site), &(bool){0});
     if (group && count_thread(faults, group, fault, request)) {
         group->allocation = verdict->object;
         group->access.address = request->address;
     }
+    return group;
+}
+
+static FaultGroup *add_tensor_copy(LaunchFaults *faults, const FaultSite *fault, const CheckRequest *request,
+                                   BadTensorCopy bad) {
+    if (bad.problem != TENSOR_BAD_ROW) bad.object = fault->object;
+    bool is_new = false;
+    FaultGroup *group = fault_group_for_finding(&faults->groups, bad_tensor_copy_kind(&bad), SEVERITY_ERROR,
+                                                bad_tensor_copy_key(&bad), &is_new);
+    if (!group) return NULL;
+    if (is_new) {
+        finding_at_site(group->finding, ROLE_ACCESS, fault->site, "%s", "");
+        bad_tensor_copy_word(&bad, group->finding);
+    }
+    count_thread(faults, group, fault, request);
+    group->context = NULL; // it has its words
     return group;
 }
 
@@ -130,9 +143,15 @@ static bool mute_if_frequent_locked(LaunchFaults *faults, FaultGroup *group, Fau
     return map_put(&once_muted, key, &once_muted);
 }
 
+// Whether the thread ends the kernel, unless it is told that all is well.
+static bool is_fatal(const CheckRequest *request) {
+    unsigned kind = request_kind(request);
+    return request->flags & REQUEST_FLAG_FATAL || (kind >= REQUEST_KIND_ASSERT && kind <= REQUEST_KIND_STACK);
+}
+
 // Gives false when memory runs out.
 static bool record_locked(const RequestSource *source, const CheckRequest *request, const AccessVerdict *verdict,
-                          Bounds *reply) {
+                          const BadTensorCopy *copy, Bounds *reply) {
     LaunchFaults *faults = faults_of_locked(request, source->function);
     if (!faults) return false;
     if (request_kind(request) == REQUEST_KIND_MALLOC) {
@@ -141,6 +160,8 @@ static bool record_locked(const RequestSource *source, const CheckRequest *reque
     }
     FaultSite *fault = find_site(faults, source, request);
     if (!fault) return false;
+    faults->is_partial |= is_fatal(request);
+    if (copy) return add_tensor_copy(faults, fault, request, *copy);
     if (request_kind(request) != REQUEST_KIND_ACCESS) return add_other(faults, fault, request, verdict);
     FaultGroup *group = add_access(faults, fault, request, verdict);
     if (group && mute_if_frequent_locked(faults, group, fault)) reply->low = REPLY_MUTE;
@@ -177,10 +198,14 @@ Bounds check_request_serve(const CheckRequest *request, const void *owner, uint6
             gpu_memory_free_on_heap(request->address, site_of(source.function, source.instruction), &verdict.object);
         if (bounds.low < bounds.high) return bounds;
     }
-    if (kind >= REQUEST_KIND_ASSERT) __atomic_store_n(&has_fatal_fault, true, __ATOMIC_RELEASE);
+    if (kind == REQUEST_KIND_MAP) return tensor_map_reply(request, source.instruction, requested_at);
+    TensorVerdict tensor;
+    bool is_tensor_copy = kind == REQUEST_KIND_TILE || kind == REQUEST_KIND_BOX;
+    if (is_tensor_copy && tensor_copy_judge(request, source.instruction, requested_at, &tensor)) return (Bounds){0, 1};
+    if (is_fatal(request)) __atomic_store_n(&has_fatal_fault, true, __ATOMIC_RELEASE);
     Bounds reply = {0};
     pthread_mutex_lock(&lock);
-    bool is_recorded = record_locked(&source, request, &verdict, &reply);
+    bool is_recorded = record_locked(&source, request, &verdict, is_tensor_copy ? &tensor.bad : NULL, &reply);
     pthread_mutex_unlock(&lock);
     if (!is_recorded) finding_our_failure("no memory to record a kernel's fault");
     return reply;

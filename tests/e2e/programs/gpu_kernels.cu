@@ -130,18 +130,6 @@ KERNEL(loose_barrier) {
     }
 }
 
-__device__ __noinline__ void copy_later(int *to, const int *from) {
-    asm("cp.async.ca.shared.global [%0], [%1], 4; cp.async.wait_all;" ::"r"(unsigned(__cvta_generic_to_shared(to))),
-        "l"(from)
-        : "memory");
-}
-
-KERNEL(unchecked_callee) {
-    __shared__ int copy[N];
-    copy_later(&copy[T], &a[T]);
-    b[T] = copy[T];
-}
-
 // Its accesses of shared memory need no check.
 extern "C" __global__ void provable() {
     __shared__ volatile int tile[N];

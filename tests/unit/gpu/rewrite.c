@@ -2,7 +2,7 @@
 #include "gpu/instrument/rewrite.h"
 
 #include "../ir/support.h"
-#include "gpu/instrument/bounds_parameters.h"
+#include "gpu/instrument/variants.h"
 
 #define ELEMENT \
     "ld.param.u64 %rd1, [p]; cvta.to.global.u64 %rd2, %rd1; mov.u32 %r1, %tid.x; mad.wide.u32 %rd3, %r1, 4, %rd2;\n"
@@ -14,8 +14,8 @@ static CheckTarget last_target(const char *body) {
     FunctionAnalysis analysis;
     sample_begin(&sample, body);
     assert_true(analysis_begin(&analysis, sample.ir.ptx, sample.ir.body));
-    CheckTarget *targets = targets_find(&analysis), last = targets[sample.ir.body->instruction_count - 1];
-    free(targets);
+    assert_true(analysis_find_targets(&analysis));
+    CheckTarget last = analysis.targets[analysis.target_count - MAX_MEMORY_OPERANDS];
     analysis_free(&analysis);
     sample_end(&sample);
     return last;
@@ -42,7 +42,7 @@ static void only_what_can_fail_is_checked(UNUSED void **state) {
         CheckTarget target = last_target(expected[i].body);
         assert_int_equal(target.kind, expected[i].kind);
         if (!target.kind) continue;
-        assert_int_equal(target.alignment, expected[i].alignment);
+        assert_int_equal(target.operand.alignment, expected[i].alignment);
         assert_int_equal(target.is_exact, expected[i].is_exact);
     }
 }
@@ -88,8 +88,8 @@ static void a_short_kernel_gets_a_copy_that_is_passed_its_bounds(UNUSED void **s
     sample_begin(&sample, ELEMENT "st.global.u32 [%rd3], 0;");
     PtxModule *checked = rewritten(sample.module);
     assert_int_equal(ptx_find_function(checked, "k")->parameter_count, 2);
-    assert_int_equal(ptx_find_function(checked, "k" BOUNDS_VARIANT_SUFFIX)->parameter_count, 3);
-    assert_int_equal(bounds_parameter_of(sample.ir.ptx).count, 1);
+    assert_int_equal(ptx_find_function(checked, "k" VARIANT_SUFFIX "1")->parameter_count, 3);
+    assert_int_equal(ptx_find_function(checked, "k" VARIANT_SUFFIX "1")->parameters[2].size, 2 * sizeof(uint64_t));
     ptx_module_free(checked);
     sample_end(&sample);
 }

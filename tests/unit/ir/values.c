@@ -1,10 +1,10 @@
-// The analyses of values: uniformity, affine forms, alignment, provenance and ranges.
+// The analyses of values: uniformity, affine forms, alignment and provenance.
 #include "ir/affine.h"
 #include "ir/alignment.h"
 #include "ir/definitions.h"
 #include "ir/dump.h"
 #include "ir/liveness.h"
-#include "ir/ranges.h"
+#include "ir/provenance.h"
 #include "ir/simplify.h"
 #include "ir/uniformity.h"
 #include "support.h"
@@ -113,35 +113,6 @@ static void pointers_keep_their_roots(UNUSED void **state) {
     sample_end(&sample);
 }
 
-static void a_test_of_the_thread_bounds_an_address(UNUSED void **state) {
-#define TILE_ADDRESS "mov.u32 %r1, %tid.x; mov.u32 %r2, tile; mad.lo.s32 %r3, %r1, 4, %r2; setp.lt.u32 %p1, %r1, 32;\n"
-    static const struct {
-        const char *body;
-        int64_t low, high;
-    } expected[] = {{TILE_ADDRESS "st.shared.u32 [%r3], 0;", 0, 4092},
-                    {TILE_ADDRESS "@%p1 st.shared.u32 [%r3], 0;", 0, 124},
-                    {TILE_ADDRESS "@%p1 bra done; st.shared.u32 [%r3], 0; done: ret;", 128, 4092},
-                    {TILE_ADDRESS "@!%p1 bra join; bar.sync 0; join: st.shared.u32 [%r3], 0;", 0, 4092},
-                    {"ld.param.u32 %r1, [n]; and.b32 %r4, %r1, 252; mov.u32 %r2, tile; add.s32 %r3, %r2, %r4;\n"
-                     "st.shared.u32 [%r3], 0;",
-                     0, 252}};
-    for (size_t i = 0; i < COUNT_OF(expected); i++) {
-        Sample sample;
-        sample_begin(&sample, expected[i].body);
-        IrProvenance provenance = ir_find_provenance(&sample.ir);
-        IrThreadBox *boxes = ir_find_thread_boxes(&sample.ir);
-        IrValue address = named(&sample, "%r3");
-        IrRange range = ir_range_of(&provenance, boxes[last_with(&sample, IR_STORE)->block], address,
-                                    provenance.values[address].root);
-        assert_true(range.is_known && range.is_address);
-        assert_int_equal(range.low, expected[i].low);
-        assert_int_equal(range.high, expected[i].high);
-        free(boxes);
-        ir_free_provenance(&provenance);
-        sample_end(&sample);
-    }
-}
-
 static void the_dump_shows_a_simplified_function(UNUSED void **state) {
     Sample sample;
     sample_begin(&sample, "ld.param.u32 %r1, [n];\nmov.u32 %r2, %tid.x;\n"
@@ -175,7 +146,6 @@ int main(void) {
                                        cmocka_unit_test(zero_bits_hold_around_a_loop),
                                        cmocka_unit_test(the_first_misaligning_sum_is_blamed),
                                        cmocka_unit_test(pointers_keep_their_roots),
-                                       cmocka_unit_test(a_test_of_the_thread_bounds_an_address),
                                        cmocka_unit_test(the_dump_shows_a_simplified_function)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -179,14 +179,21 @@ static bool keep_in_cache(void *block) {
     return false;
 }
 
+// A real driver's memory lies among the program's. Its record may outlast it, so a block of the heap comes first.
+static bool is_cudas(const void *block, const Allocation *around) {
+    HeapBlock known;
+    return allocation_space_holds((uintptr_t)block) ||
+           (around && around->kind != ALLOCATION_REGISTERED && !heap_block_at((uintptr_t)block, &known));
+}
+
 static void tracked_free(void *block) {
     if (!block) return;
-    if (UNLIKELY(allocation_space_holds((uintptr_t)block))) {
+    const Allocation *around = allocation_holding((uintptr_t)block);
+    if (UNLIKELY(is_cudas(block, around))) {
         report_foreign_free("free (or delete)", (uintptr_t)block);
         return;
     }
-    const Allocation *registered = allocation_holding((uintptr_t)block);
-    if (UNLIKELY(registered) && registered->kind == ALLOCATION_REGISTERED && registered->address == (uintptr_t)block)
+    if (UNLIKELY(around) && around->kind == ALLOCATION_REGISTERED && around->address == (uintptr_t)block)
         report_foreign_free("free (or delete)", (uintptr_t)block);
     if (keep_in_cache(block)) return;
     HeapBlock was = forget(block, CALLER);
@@ -197,7 +204,7 @@ static void tracked_free(void *block) {
 
 static void *resize(void *block, size_t size, uint64_t caller) {
     if (!block) return allocate(size, caller);
-    if (UNLIKELY(allocation_space_holds((uintptr_t)block))) {
+    if (UNLIKELY(is_cudas(block, allocation_holding((uintptr_t)block)))) {
         report_foreign_free("realloc", (uintptr_t)block);
         errno = ENOMEM;
         return NULL;

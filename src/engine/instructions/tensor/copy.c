@@ -9,23 +9,7 @@
 
 // Those that an instruction lacks are zero.
 enum { MAP, TILE, BARRIER, RANKS, COORDINATES, OFFSETS = COORDINATES + MAX_TENSOR_RANK, TENSOR_OPERANDS = OFFSETS + 3 };
-enum { TILE_ALIGNMENT = 128, MAX_ROWS = MAX_CHUNKS * CHUNK_UNITS };
-
-static unsigned rank_of(const PtxInstruction *instruction) {
-    static const PtxModifier ranks[] = {PTX_MOD_1D, PTX_MOD_2D, PTX_MOD_3D, PTX_MOD_4D, PTX_MOD_5D};
-    for (unsigned i = 0; i < COUNT_OF(ranks); i++)
-        if (ptx_has(instruction, ranks[i])) return i + 1;
-    return 0;
-}
-
-static TensorMode mode_of(const PtxInstruction *instruction) {
-    if (ptx_has(instruction, PTX_MOD_GATHER4) || ptx_has(instruction, PTX_MOD_SCATTER4)) return MODE_FOUR_ROWS;
-    if (ptx_has(instruction, PTX_MOD_IM2COL) || ptx_has(instruction, PTX_MOD_IM2COL_NO_OFFS)) return MODE_IM2COL;
-    if (ptx_has(instruction, PTX_MOD_IM2COL_W)) return MODE_WIDE;
-    return ptx_has(instruction, PTX_MOD_IM2COL_W128) ? MODE_WIDE_128 : MODE_TILE;
-}
-
-static bool is_store(const PtxInstruction *instruction) { return ptx_has(instruction, PTX_MOD_BULK_GROUP); }
+enum { MAX_ROWS = MAX_CHUNKS * CHUNK_UNITS };
 
 static void judge_map_read(const BulkCopy *copy, const Region *region, uint64_t address) {
     RaceBlock *races = copy->warp->block->races;
@@ -125,7 +109,7 @@ static bool place_tile(TensorCopy *copy, uint64_t address) {
     if (!bulk_locate(&copy->bulk, address, 1, kind, &copy->tile) || !copy->tile.owner) return false;
     copy->tile_address = address;
     if (address % TILE_ALIGNMENT) {
-        tensor_report_misaligned_tile(copy, TILE_ALIGNMENT);
+        tensor_report_misaligned_tile(copy);
         known_cause_note(warp_launch(copy->bulk.warp)->shape.kernel, KNOWN_UNFILLED,
                          object_family((Object[]){object_at(copy->bulk.warp, address)}));
         return false;
@@ -166,8 +150,7 @@ static void load(TensorCopy *copy, uint64_t tile, uint64_t barrier, uint16_t ran
 static CUresult copy_for_lane(const Op *op, Warp *warp, unsigned lane) {
     const PtxInstruction *written = op->info->written;
     uint8_t *registers = warp->registers;
-    TensorCopy copy = {{warp, op, lane, reduction_of(written)},
-                       .request = {mode_of(written), rank_of(written), is_store(written)}};
+    TensorCopy copy = {{warp, op, lane, reduction_of(written)}, .request = tensor_request_of(written)};
     for (unsigned i = 0; i < COUNT_OF(copy.request.coordinates); i++)
         copy.request.coordinates[i] = (int32_t)lane32(op, registers, COORDINATES + i, lane);
     for (unsigned i = 0; i < COUNT_OF(copy.request.offsets); i++)
@@ -212,9 +195,10 @@ static void lower_vector(Builder *builder, const PtxOperand *operand, PtxType ty
 
 void lower_tensor_copy(Builder *builder, const PtxInstruction *instruction) {
     if (ptx_has(instruction, PTX_MOD_PREFETCH)) return;
-    bool stores = is_store(instruction), multicasts = ptx_has(instruction, PTX_MOD_MULTICAST_CLUSTER);
-    TensorMode mode = mode_of(instruction);
-    unsigned rank = rank_of(instruction);
+    TensorRequest form = tensor_request_of(instruction);
+    bool stores = form.stores, multicasts = ptx_has(instruction, PTX_MOD_MULTICAST_CLUSTER);
+    TensorMode mode = form.mode;
+    unsigned rank = form.rank;
     unsigned offsets = stores || mode < MODE_IM2COL ? 0 : mode == MODE_IM2COL ? rank - 2 : 2;
     unsigned count = stores ? 2 : 3 + (offsets > 0) + multicasts;
     if (!lower_expect(builder, instruction, count, count + ptx_has(instruction, PTX_MOD_CACHE_HINT))) return;

@@ -25,7 +25,7 @@ void tensor_store(const TensorCopy *copy);
 
 // faults.c. Each finding says what the map holds, and where it was made.
 void tensor_report_refusal(const TensorCopy *copy, const char *problem);
-void tensor_report_misaligned_tile(const TensorCopy *copy, unsigned alignment);
+void tensor_report_misaligned_tile(const TensorCopy *copy);
 void tensor_report_tile_overrun(const TensorCopy *copy, uint64_t size);
 void tensor_report_bad_row(const TensorCopy *copy, uint64_t address);
 // For bytes at this address that cannot serve as a map. `region` is what holds them.
