@@ -30,12 +30,43 @@ static SourcePoint parse_position(PtxParser *parser, uint64_t *key) {
     return point;
 }
 
+static const char *file_named(const PtxParser *parser, const char *name, size_t length) {
+    size_t cursor = 0;
+    for (const char *path; (path = map_next(&parser->state->files, &cursor));) {
+        const char *last = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+        if (strlen(last) == length && !memcmp(last, name, length)) return path;
+    }
+    return NULL;
+}
+
+// Triton tells of inlining only in a comment, with no folders and no functions: // inner.py:2:5 @[ outer.py:7:9 ]
+static void parse_callers_in_comment(PtxParser *parser, const char *text, PtxSource *source) {
+    enum { LONGEST_LINE = 1024 };
+    size_t room = strnlen(text, LONGEST_LINE);
+    const char *end = memchr(text, '\n', room) ?: text + room;
+    for (unsigned depth = 0; depth < LOCATION_FRAMES && (text = memmem(text, end - text, "@[ ", 3)); depth++) {
+        text += 3;
+        size_t length = strcspn(text, ":\n");
+        PtxSource caller = {{file_named(parser, text, length), parser->function->name}};
+        if (!caller.point.file || text[length] != ':') continue;
+        char *rest;
+        caller.point.line = strtoul(text + length + 1, &rest, 10);
+        if (*rest == ':') caller.point.column = strtoul(rest + 1, NULL, 10);
+        PtxSource *kept = lexer_copy(&parser->lexer, parser->arena, &caller, 1, sizeof caller);
+        if (!kept) return;
+        source->inlined_at = kept;
+        source = kept;
+    }
+}
+
 // loc = ".loc" position ["," "function_name" (label | section) ["+" number] "," "inlined_at" position]
 static void parse_loc(BodyBuilder *body) {
     PtxParser *parser = &body->parser;
     Lexer *lexer = &parser->lexer;
     uint64_t key, caller_key;
+    const char *text = lexer->token.start;
     PtxSource source = {.point = parse_position(parser, &key)};
+    if (lexer->token.kind != ',' && !lexer_failed(lexer)) parse_callers_in_comment(parser, text, &source);
     while (lexer_accept(lexer, ',')) {
         if (lexer_accept_text(lexer, "function_name")) {
             Token label = lexer_next(lexer);

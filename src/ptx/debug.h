@@ -25,5 +25,10 @@ const PtxDebugSection *ptx_debug_section(const PtxModule *module, const char *na
 // The reference at that offset, or NULL.
 const PtxDebugReference *ptx_debug_reference_at(const PtxDebugSection *section, uint64_t offset);
 
+// Whether it is in an inlined function whose name is known. Otherwise it has the name of its caller.
+static inline bool ptx_is_in_named_inline(const PtxSource *source) {
+    return source->inlined_at && source->point.function != source->inlined_at->point.function;
+}
+
 // The path that a .file directive gives for that number, or NULL.
 const char *ptx_file_name(const PtxModule *module, uint64_t number);

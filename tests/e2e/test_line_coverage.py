@@ -7,6 +7,7 @@ import pytest
 from debugging import debug
 from harness import PROGRAMS, build, build_text, check, execute, need, warpcheck
 from test_reports import in_browser
+from tracefiles import line_counts, read_tracefile
 
 SOURCE = PROGRAMS / "covered.cu"
 LINES = SOURCE.read_text().splitlines()
@@ -16,26 +17,10 @@ def covered(flags="-lineinfo"):
     return build(SOURCE, f"-g {flags} -arch=sm_90 covered_other.cu")
 
 
-def read_tracefile(path):
-    """For each file, the fields of each kind of record."""
-    files = {}
-    for record in path.read_text().splitlines():
-        kind, _, fields = record.partition(":")
-        if kind == "SF":
-            records = files[fields] = defaultdict(list)
-        elif kind not in ("TN", "end_of_record"):
-            records[kind].append(fields.split(","))
-    return files
-
-
-def line_counts(path, source=SOURCE):
-    return {int(line): int(count) for line, count in read_tracefile(path)[str(source)]["DA"]}
-
-
 def assert_marked_counts(path, kernel, launches=1):
     marks = {number: re.search(rf"// {kernel}: (\d+)$", text) for number, text in enumerate(LINES, 1)}
     expected = {number: int(mark[1]) * launches for number, mark in marks.items() if mark}
-    counts = line_counts(path)
+    counts = line_counts(path, SOURCE)
     assert expected and {number: counts.get(number) for number in expected} == expected
 
 
@@ -111,6 +96,7 @@ TABLE = """
 .target sm_90
 .address_size 64
 .file 1 "table.cu"
+.file 2 "include/helper.h"
 .entry choose() {
     .reg .b32 %r<3>;
     .reg .pred %p;
@@ -130,16 +116,19 @@ second:
     .loc 1 5 0
     ret;
 third:
-    .loc 1 6 0
-    ret;
+    .loc 2 9 0 // helper.h:9:0 @[ table.cu:6:0 ]
+    bra last;
 fourth:
     .loc 1 7 0
+    add.u32 %r1, %r1, 1;
+last:
+    .loc 1 0 0
     ret;
 }
 """
 
 
-def test_tables_of_branches_and_guarded_exits(tmp_path):
+def test_tables_guarded_exits_line_0_and_callers_in_comments(tmp_path):
     program = build_text(
         f'#include <cuda.h>\nconst char *text = R"({TABLE})";\n'
         + """int main() {

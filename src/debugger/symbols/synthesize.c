@@ -1,5 +1,6 @@
 // Entries for what no compiler has described: the built-in variables, and code that was built without -G.
 #include "debugger/symbols/writer.h"
+#include "ptx/debug.h"
 
 #include <string.h>
 
@@ -75,8 +76,9 @@ static DwarfEntry *origin_named(InlineTree *inlining, const char *name) {
 // Counts an instruction into each call that it was inlined through, and gives the innermost one's entry.
 static DwarfEntry *note_inlined(InlineTree *inlining, DwarfEntry *function, const PtxSource *source, uint64_t offset,
                                 unsigned depth) {
-    if (source && !source->inlined_at) span_include(&inlining->lines, &source->point);
-    if (!source || !source->inlined_at || !source->inlined_at->point.file || depth == MAX_INLINE_DEPTH) return function;
+    bool is_inlined = source && ptx_is_in_named_inline(source);
+    if (source && !is_inlined) span_include(&inlining->lines, &source->point);
+    if (!is_inlined || !source->inlined_at->point.file || depth == MAX_INLINE_DEPTH) return function;
     DwarfWriter *writer = inlining->writer;
     DwarfEntry *parent = note_inlined(inlining, function, source->inlined_at, offset, depth + 1);
     const SourcePoint *call = &source->inlined_at->point;

@@ -3,6 +3,7 @@
 #include "base/array.h"
 #include "base/map.h"
 #include "finding/measures.h"
+#include "ptx/debug.h"
 
 #include <string.h>
 
@@ -34,16 +35,27 @@ static void add_part(SourceParts *parts, MeasureKind kind, SourcePoint point, ui
         parts->failed |= !ARRAY_PUSH(&part->blocks, block);
 }
 
+// Line 0 marks code that the compiler moved or merged. The parser gives it the line before, which may never have run.
+static bool follows_line_0(const PtxModule *module, const PtxInstruction *instruction) {
+    const char *gap = module->text + instruction[-1].end;
+    size_t size = instruction->start - instruction[-1].end;
+    return memmem(gap, size, ".loc\t", 5) || memmem(gap, size, ".loc ", 5);
+}
+
 // Inlined code counts for its own line, and for each call that it was inlined into.
-static void find_parts(SourceParts *parts, const FlowGraph *graph) {
+static void find_parts(SourceParts *parts, const PtxModule *module, const FlowGraph *graph) {
     const PtxInstruction *all = graph->body->instructions;
+    bool has_line = true;
     for (size_t i = 0; i < graph->body->instruction_count && !parts->failed; i++) {
         uint32_t block = graph->block_of[i];
-        if (i && all[i].source == all[i - 1].source && block == graph->block_of[i - 1]) continue;
+        bool is_as_before = i && all[i].source == all[i - 1].source;
+        has_line = !is_as_before || (has_line && !follows_line_0(module, &all[i]));
+        if (!has_line || (is_as_before && block == graph->block_of[i - 1])) continue;
         for (const PtxSource *source = all[i].source; source; source = source->inlined_at) {
             if (!source->point.file || !source->point.line) continue;
             add_part(parts, MEASURE_LINE, (SourcePoint){source->point.file, .line = source->point.line}, block);
-            if (source->point.function) add_part(parts, MEASURE_FUNCTION, source->point, block);
+            if (!source->inlined_at || ptx_is_in_named_inline(source))
+                add_part(parts, MEASURE_FUNCTION, source->point, block);
         }
     }
 }
@@ -79,7 +91,7 @@ static void put_branches(Text *records, const FlowGraph *graph) {
 bool lines_describe(Arena *arena, const PtxFunction *function, FlowGraph *graph) {
     SourceParts parts = {0};
     Text records = {0};
-    find_parts(&parts, graph);
+    find_parts(&parts, function->module, graph);
     bool has_room = !parts.failed && put_parts(&records, &parts, arena, graph);
     put_branches(&records, graph);
     // The launcher tells of a kernel that it cannot place.

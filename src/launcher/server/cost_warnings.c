@@ -87,6 +87,10 @@ static const char *cure_for_banks(const WastefulLine *line, uint64_t stride) {
 }
 
 static const char *cure_for_sectors(const WastefulLine *line, uint64_t stride) {
+    if (is_python(line->costs.file) && stride && stride <= SECTOR_BYTES)
+        return "if the offsets are contiguous, Triton could not use vectors: pad the sizes in the offsets and the mask "
+               "to "
+               "multiples of 16, or vouch for them with tl.multiple_of";
     if (is_python(line->costs.file))
         return "make the offsets contiguous along one axis of the block, with a contiguous or transposed tensor if "
                "need be";

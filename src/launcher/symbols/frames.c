@@ -20,6 +20,7 @@ static const char *const foreign_sources[] = {
     "/usr/local/cuda*/include/*",
     "/opt/cuda*/include/*",
     "*-packages/nvidia/*",
+    "*/triton/language/*",
     "*/Python-3.*/*",
     "*/include/cccl/*",
     "*/libsanitizer/*",
