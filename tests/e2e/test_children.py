@@ -162,4 +162,4 @@ def test_a_later_run_of_the_same_file_does_not_excuse_one_that_was_not_entered(p
     os.chmod(copy, 0o2755)
     if os.statvfs(copy).f_flag & os.ST_NOSUID:
         pytest.skip("this folder ignores set-group-ID")
-    assert_escaped(check("sh", "-c", "$0 0; chmod g-s $0; $0 0", copy), "could not be entered")
+    assert_escaped(check("sh", "-c", "$0 0; chmod g-s $0; $0 0", copy), "could not be checked")

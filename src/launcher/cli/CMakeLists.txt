@@ -2,6 +2,9 @@ file(GLOB sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX /main\\.c$)
 add_library(wc_cli STATIC ${sources})
 target_link_libraries(wc_cli PUBLIC wc_server wc_capture wc_hostcheck wc_api)
+if(WARPCHECK_ZYDIS)
+  set_source_files_properties(run.c PROPERTIES COMPILE_DEFINITIONS ZYDIS_SONAME="libZydis.so.${WARPCHECK_ZYDIS}")
+endif()
 
 # The digest changes the command, so that a compiler cache notices an edit to a page.
 set(manual ${PROJECT_SOURCE_DIR}/docs/reference)

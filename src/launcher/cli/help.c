@@ -18,7 +18,7 @@ static const struct {
     const char *status, *meaning;
 } statuses[] = {
     {"99", "there is a finding of severity error"},
-    {"98", "there is none, but a kernel or call could not be run, or the program could not be entered"},
+    {"98", "there is none, but a kernel, a call or a whole process could not be checked"},
     {"125", "bad usage, or warpcheck's own failure"},
     {"126, 127", "the program cannot be executed, or is not found"},
     {"other", "the program's own status, or 128 plus the signal that ended it"},

@@ -1,5 +1,6 @@
 #include "launcher/cli/run.h"
 
+#include "base/clock.h"
 #include "inject/environment.h"
 #include "launcher/cli/commands.h"
 #include "launcher/cli/pytest_plugin.h"
@@ -8,6 +9,7 @@
 #include "launcher/server/coverage.h"
 #include "launcher/server/server.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
 #include <string.h>
@@ -37,12 +39,6 @@ typedef struct CheckedRun {
     pid_t program; // 0 once ended
     bool has_children, stop_waiting;
 } CheckedRun;
-
-static int64_t now_in_milliseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
 
 static const char *quote_command(Report *report, char *const *command) {
     Text line = {0};
@@ -94,8 +90,19 @@ static bool load_pytest_plugin(CheckedRun *run) {
     return folder;
 }
 
+// The engine opens Zydis as we do here, and goes on without it.
+static void name_missing_compiler(void) {
+#ifdef ZYDIS_SONAME
+    if (!dlopen(ZYDIS_SONAME, RTLD_LAZY))
+        complain("kernels run more slowly, because " ZYDIS_SONAME " is not installed");
+#else
+    complain("kernels run more slowly, because warpcheck was built without Zydis 4");
+#endif
+}
+
 static bool build_environment(CheckedRun *run) {
     bool on_gpu = on_real_gpu(run->reporter.options);
+    if (run->reporter.options->settings.stats) name_missing_compiler();
     const char *no_driver = on_gpu ? real_driver_announce() : NULL;
     if (no_driver) {
         complain("%s", no_driver);
@@ -187,16 +194,16 @@ static int64_t scan_processes(CheckedRun *run) {
     clock_t before = clock();
     server_scan_processes(&run->server);
     int64_t pause = (clock() - before) * SHARE_OF_TIME * 1000 / CLOCKS_PER_SEC;
-    return now_in_milliseconds() + (int64_t)min_u64(max_u64(pause, SCAN_MILLISECONDS), UNREACHABLE_MILLISECONDS / 2);
+    return monotonic_milliseconds() + (int64_t)min_u64(max_u64(pause, SCAN_MILLISECONDS), UNREACHABLE_MILLISECONDS / 2);
 }
 
 // Serves until the program has ended, and with it every process that uses CUDA.
 static void supervise(CheckedRun *run) {
     Reporter *reporter = &run->reporter;
-    int64_t last_in_use = 0, waiting_since = 0, next_scan = now_in_milliseconds() + SCAN_MILLISECONDS;
-    int64_t began = now_in_milliseconds(), time_limit = reporter->options->time_limit;
+    int64_t last_in_use = 0, waiting_since = 0, next_scan = monotonic_milliseconds() + SCAN_MILLISECONDS;
+    int64_t began = monotonic_milliseconds(), time_limit = reporter->options->time_limit;
     for (run->has_children = true; run->has_children && !run->stop_waiting;) {
-        int64_t now = now_in_milliseconds();
+        int64_t now = monotonic_milliseconds();
         if (reporter->first_unseen == reporter->report.findings.count) waiting_since = now;
         if (now - waiting_since >= CONSEQUENCE_MILLISECONDS) reporter_print_new(reporter);
         if (now >= next_scan) next_scan = scan_processes(run);
@@ -208,8 +215,8 @@ static void supervise(CheckedRun *run) {
         bool idle = in_use && reporter->first_unseen == reporter->report.findings.count;
         if (server_step(&run->server, run->signals, (int)min_u64(next_scan - now, SCAN_MILLISECONDS)))
             handle_signals(run);
-        if (in_use) last_in_use = now_in_milliseconds();
-        if (idle) waiting_since = now_in_milliseconds();
+        if (in_use) last_in_use = monotonic_milliseconds();
+        if (idle) waiting_since = monotonic_milliseconds();
     }
 }
 
@@ -223,7 +230,7 @@ static int conclude(CheckedRun *run) {
     untraced_report(&run->server.untraced);
     if (!run->server.entered && !report->program_signal && !report->stopped) {
         report->not_entered = true;
-        report_note(report, &report->unchecked, "%s could not be entered: %s", run->plan->command[0],
+        report_note(report, &report->unchecked, "%s could not be checked: %s", run->plan->command[0],
                     program_why_not_entered(text_string(&run->path)));
     }
     coverage_sum_up(report, run->reporter.options, run->server.counters, run->plan->interactive);

@@ -1,5 +1,6 @@
 #include "launcher/options/options.h"
 
+#include "base/scan.h"
 #include "base/spelling.h"
 #include "launcher/report/report.h"
 #include "model/cards.h"
@@ -180,7 +181,7 @@ static bool add_kernel_regex(Options *options, const char *pattern, Text *proble
 }
 
 static const char *value_of(const char *filter, const char *key) {
-    return !strncmp(filter, key, strlen(key)) && filter[strlen(key)] == '=' ? filter + strlen(key) + 1 : NULL;
+    return starts_with(filter, key) && filter[strlen(key)] == '=' ? filter + strlen(key) + 1 : NULL;
 }
 
 static bool add_kernel_filter(Options *options, const char *filter, Text *problem) {
@@ -284,7 +285,7 @@ const Option option_table[] = {
      FIELD(settings.stop_on_error)},
     {"--time-limit", "SECONDS", "end the run after this long, and report what was found until then", TAKES_STOPS,
      set_time_limit},
-    {"--stats", NULL, "print each kernel's time and instructions, and what was compiled or proved", TAKES_CHECKS,
+    {"--stats", NULL, "print each kernel's time and instructions, and what may have made it slow", TAKES_CHECKS,
      set_flag, FIELD(settings.stats)},
     {"--capture", "KERNEL[:N]", "save the kernel's first launch, or its Nth, for replay", TAKES_CHECKS, set_capture},
     {"--capture-to", "FILE", "where to save it; alone, on a real GPU, it saves the first sample that has a finding",

@@ -1,5 +1,6 @@
 #include "launcher/output/output_guard.h"
 
+#include "base/scan.h"
 #include "capture/format.h"
 #include "launcher/process/program.h"
 #include "launcher/report/lcov.h"
@@ -40,7 +41,6 @@ static const char *reason_as_input(const Options *options, const char *program, 
     return same_regular_file("/proc/self/fd/0", path) ? "it is the standard input" : NULL;
 }
 
-static bool starts_with(const char *text, const char *start) { return !strncmp(text, start, strlen(start)); }
 static bool is_object(const char *head) { return head[strspn(head, " \t\r\n")] == '{'; }
 
 // What follows the first key of that name, whatever the spacing; "" if there is none.

@@ -53,7 +53,7 @@ static int check_format(const char *name, const char *path, Text *problem) {
     bool is_elf = !memcmp(header.e_ident, ELFMAG, SELFMAG);
     if (is_elf && header.e_ident[EI_CLASS] == ELFCLASS32) {
         text_printf(problem,
-                    "%s is a 32-bit program, and only 64-bit ones can be entered; build it with -m64, or look at "
+                    "%s is a 32-bit program, and only 64-bit ones can be checked; build it with -m64, or look at "
                     "its device code with 'warpcheck inspect'",
                     name);
         return STATUS_INCOMPLETE;

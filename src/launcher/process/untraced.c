@@ -111,7 +111,7 @@ bool untraced_note_exec(Untraced *untraced, pid_t peer, FieldReader *fields) {
                       : obstacle == OBSTACLE_IDENTITY
                           ? "it runs with other rights than its parent, as a set-user-ID program does"
                           : program_why_not_entered(path);
-    if (!add_if_cuda(untraced, peer, path, "%s, which uses CUDA, could not be entered: %s", name, why)) {
+    if (!add_if_cuda(untraced, peer, path, "%s, which uses CUDA, could not be checked: %s", name, why)) {
         add_operand(untraced, peer, name, fields);
         // Their processes are closed to us, so we cannot tell.
         if (obstacle == OBSTACLE_IDENTITY && geteuid())

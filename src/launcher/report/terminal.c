@@ -152,10 +152,10 @@ static void append_how_it_ran(Text *out, const KernelStats *kernel) {
     else
         text_printf(out, "not compiled");
     if (kernel->judged_accesses)
-        text_printf(out, "; %" PRIu64 " access%s judged for races, the rest proved", kernel->judged_accesses,
+        text_printf(out, "; %" PRIu64 " access%s took the slow path of the race check", kernel->judged_accesses,
                     kernel->judged_accesses == 1 ? "" : "es");
     else if (kernel->race_checked)
-        text_printf(out, "; loads and stores proved free of races");
+        text_printf(out, "; all accesses took the fast path of the race check");
     text_printf(out, "\n");
 }
 

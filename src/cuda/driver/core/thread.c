@@ -16,7 +16,7 @@ static void (*before_unlock)(void);
 Thread *this_thread(void) { return &thread; }
 
 static struct timespec time_after(uint64_t nanoseconds) {
-    uint64_t end = monotonic_now() + nanoseconds;
+    uint64_t end = monotonic_nanoseconds() + nanoseconds;
     return (struct timespec){(time_t)(end / (1000 * MILLISECONDS)), (long)(end % (1000 * MILLISECONDS))};
 }
 
@@ -48,12 +48,6 @@ void driver_unlock(void) {
 void driver_before_unlock(void (*hook)(void)) { before_unlock = hook; }
 
 bool driver_lock_is_at(uint64_t address) { return address == (uintptr_t)&lock; }
-
-uint64_t monotonic_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000 * MILLISECONDS + now.tv_nsec;
-}
 
 static void take_back_python_lock(void *lent) {
     if (!lent) return;

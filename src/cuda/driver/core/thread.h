@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/array.h"
+#include "base/clock.h"
 #include "finding/finding.h"
 
 #include <cuda.h>
@@ -35,9 +36,6 @@ bool driver_lock_is_at(uint64_t address);
 // Lets go of the lock until the condition is signalled, or for about this long; 0 sets no limit.
 void driver_sleep(pthread_cond_t *condition, uint64_t nanoseconds);
 void driver_yield(void); // for a call that the program may poll; it too may let go of the lock
-
-#define MILLISECONDS ((uint64_t)1000000)
-uint64_t monotonic_now(void); // in nanoseconds
 
 #define OUR_THREAD_NAME "warpcheck"
 // Starts a thread of ours, which takes no asynchronous signals.

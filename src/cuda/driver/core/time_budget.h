@@ -12,7 +12,7 @@ typedef struct TimeBudget {
 
 // Negative if it is overdrawn.
 static inline int64_t budget_left(TimeBudget *budget) {
-    uint64_t earned = (monotonic_now() - budget->earned_until) / budget->share;
+    uint64_t earned = (monotonic_nanoseconds() - budget->earned_until) / budget->share;
     budget->earned_until += earned * budget->share;
     budget->spent -= (int64_t)min_u64(earned, budget->spent);
     return budget->most - budget->spent;

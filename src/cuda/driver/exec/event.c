@@ -61,7 +61,7 @@ static void release_mark(Operation *operation) { operation_release((Operation *)
 
 static CUresult run_record(Operation *operation, UNUSED const Work *work) {
     EventMarker *mark = (EventMarker *)operation;
-    mark->time = monotonic_now();
+    mark->time = monotonic_nanoseconds();
     if (mark->ipc && __atomic_load_n(&mark->ipc->counters->reached, __ATOMIC_ACQUIRE) < mark->number)
         __atomic_store_n(&mark->ipc->counters->reached, mark->number, __ATOMIC_RELEASE);
     return CUDA_SUCCESS;

@@ -34,14 +34,14 @@ static uint64_t weigh_wait(uint64_t nanoseconds) {
 static bool hold_host(void) {
     static TimeBudget budget = {1500 * MILLISECONDS, 16};
     int64_t waited = 0, timeout = budget_left(&budget);
-    for (uint64_t before = monotonic_now(), now;; before = now) {
+    for (uint64_t before = monotonic_nanoseconds(), now;; before = now) {
         if (!driver_lock_within(100 * MILLISECONDS)) return false;
         if (holds_host_work() && (waited >= timeout || queue_needs_host(true))) {
             budget.spent += waited;
             waive_host_work();
         }
         bool is_over = !holds_host_work();
-        now = monotonic_now();
+        now = monotonic_nanoseconds();
         waited += (int64_t)weigh_wait(now - before);
         if (is_over) host_guard_update();
         driver_unlock();
@@ -54,9 +54,9 @@ static bool hold_host(void) {
 void hold_submitter(void) {
     static TimeBudget budget = {500 * MILLISECONDS, 16};
     if (!holds_host_work() || host_guard_watches_queue()) return;
-    uint64_t began = monotonic_now();
+    uint64_t began = monotonic_nanoseconds();
     int64_t waited = 0, timeout = budget_left(&budget);
-    for (; holds_host_work(); waited = (int64_t)(monotonic_now() - began)) {
+    for (; holds_host_work(); waited = (int64_t)(monotonic_nanoseconds() - began)) {
         if (waited < timeout && !queue_needs_host(false)) {
             driver_sleep(&scheduler.progress, MILLISECONDS / 4);
         } else {

@@ -255,14 +255,14 @@ void schedule_advance(void) {
     ApiCall *call = call_suspend();
     uint64_t deadline = 0, length = host_guard_is_watching() ? GUARDED_TURN : SUBMITTER_TURN;
     for (unsigned turn = 0; scheduler.fresh.count && !scheduler.busy && !scheduler.hosts_pausing; turn++) {
-        if (turn == 1) deadline = monotonic_now() + length;
-        if (turn > 1 && monotonic_now() > deadline) break;
+        if (turn == 1) deadline = monotonic_nanoseconds() + length;
+        if (turn > 1 && monotonic_nanoseconds() > deadline) break;
         task_run(task_dequeue(&scheduler.fresh), length);
     }
     call_resume(call);
     schedule_wake();
     hold_submitter();
-    scheduler.submitted_at = monotonic_now();
+    scheduler.submitted_at = monotonic_nanoseconds();
 
     // Hardware's queues fill up too. Ours let the host go on if nothing moves, as it may be what they wait for.
     for (size_t before = SIZE_MAX; scheduler.unfinished > MAX_QUEUED && !scheduler.stall.since &&

@@ -146,7 +146,7 @@ static void give_up(Task *task) {
 }
 
 uint64_t stall_judge(void) {
-    uint64_t now = monotonic_now();
+    uint64_t now = monotonic_nanoseconds();
     if (!scheduler.stall.since) scheduler.stall.since = now;
     bool is_quiet = !scheduler.calling && !scheduler.calls.count, is_deadlocked = is_quiet && is_deadlock(now);
     if (!is_deadlocked && !scheduler.stall.user_was_told && now - scheduler.stall.since > STALL_NOTICE_DELAY) {
@@ -168,8 +168,8 @@ static bool has_work_behind(void) { return scheduler.unfinished > scheduler.slow
 static void wait_at_exit(void) {
     // The host may have released stalled work just now, so only turns from here on count.
     scheduler.stall.turns = scheduler.stall.blocked_at_turn = 0;
-    uint64_t deadline = monotonic_now() + EXIT_TIMEOUT;
-    for (unsigned blocked_polls = 0; scheduler.unfinished && monotonic_now() < deadline;) {
+    uint64_t deadline = monotonic_nanoseconds() + EXIT_TIMEOUT;
+    for (unsigned blocked_polls = 0; scheduler.unfinished && monotonic_nanoseconds() < deadline;) {
         bool all_had_turn = scheduler.stall.since && scheduler.stall.turns > scheduler.slow.count;
         bool is_stuck = scheduler.stall.time_was_skipped || (all_had_turn && stall_host_could_release());
         bool is_blocked = scheduler.calling && host_thread_is_waiting(scheduler.callback_thread);

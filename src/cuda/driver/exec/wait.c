@@ -58,7 +58,7 @@ CUresult schedule_block(const Point *point, Context *context) {
 
 CUresult schedule_query(const Point *point, Context *context) {
     // Work that ran at once must not let a single query, whose answer is ignored, pass for a wait.
-    uint64_t now = monotonic_now();
+    uint64_t now = monotonic_nanoseconds();
     bool is_too_soon = now - scheduler.submitted_at < MIN_LATENCY && scheduler.latest_serial &&
                        work_unseen(&point->clock) == scheduler.latest_serial;
     if (point_is_reached(point) && !is_too_soon) return schedule_wait(point, context);

@@ -80,9 +80,9 @@ bool page_watch_add(Allocation *allocation, Range addresses, bool may_protect) {
     addresses = range_common(addresses, extent);
     if (addresses.low >= addresses.high) return true;
     if (budget_left(&budget) < 0) return misses_all = true;
-    uint64_t began = monotonic_now();
+    uint64_t began = monotonic_nanoseconds();
     bool stands = add_pages(allocation, addresses, may_protect);
-    budget.spent += (int64_t)(monotonic_now() - began);
+    budget.spent += (int64_t)(monotonic_nanoseconds() - began);
     return stands;
 }
 

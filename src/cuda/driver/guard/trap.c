@@ -56,7 +56,7 @@ static int plain_call_pointers(long number) {
 
 static void note_unseen_call(void) {
     __atomic_store_n(&unseen_thread, gettid(), __ATOMIC_RELAXED);
-    __atomic_store_n(&unseen_at, monotonic_now(), __ATOMIC_RELAXED);
+    __atomic_store_n(&unseen_at, monotonic_nanoseconds(), __ATOMIC_RELAXED);
     __atomic_add_fetch(&unseen_count, 1, __ATOMIC_SEQ_CST);
 }
 
@@ -153,7 +153,7 @@ static bool install_handler(void) {
 }
 
 static bool other_threads_are_safe(void) {
-    bool is_recent = monotonic_now() - __atomic_load_n(&unseen_at, __ATOMIC_RELAXED) < SETTLING_TIME;
+    bool is_recent = monotonic_nanoseconds() - __atomic_load_n(&unseen_at, __ATOMIC_RELAXED) < SETTLING_TIME;
     return host_threads_can_fault(survives_protection,
                                   is_recent ? __atomic_load_n(&unseen_thread, __ATOMIC_RELAXED) : 0);
 }
@@ -184,11 +184,11 @@ static void try_start(void) {
 bool host_trap_start(void (*on_end)(bool may_allocate)) {
     static TimeBudget budget = {200 * MILLISECONDS, 32};
     if (__tsan_init || budget_left(&budget) < 0) return false;
-    uint64_t began = monotonic_now();
+    uint64_t began = monotonic_nanoseconds();
     end_observer = on_end;
     __atomic_store_n(&calls_left, MAX_CALLS, __ATOMIC_RELAXED);
     try_start();
-    budget.spent += (int64_t)(monotonic_now() - began);
+    budget.spent += (int64_t)(monotonic_nanoseconds() - began);
     return host_trap_is_on();
 }
 

@@ -1,5 +1,6 @@
 #include "gpu/interpose/sample/kernel.h"
 
+#include "base/scan.h"
 #include "check/arithmetic/nonfinite.h"
 #include "gpu/interpose/sample/mirror.h"
 #include "ptx/search.h"
@@ -92,8 +93,7 @@ static Allocation *locate(void *context, const PtxVariable *variable) {
                         .kind = variable->space == PTX_SPACE_CONST ? ALLOCATION_CONSTANT
                                 : variable->is_managed             ? ALLOCATION_MANAGED
                                                                    : ALLOCATION_VARIABLE};
-    if (strncmp(variable->name, "_ZTV", strlen("_ZTV")) == 0 ||
-        !ARRAY_RESERVE(&module->variables, module->variables.count + 1) ||
+    if (starts_with(variable->name, "_ZTV") || !ARRAY_RESERVE(&module->variables, module->variables.count + 1) ||
         driver.cuModuleGetGlobal((CUdeviceptr *)&found.address, NULL, module_here(module->module), variable->name))
         return NULL;
     found.name = symbol_display_name(variable->name);
