@@ -7,7 +7,7 @@
 #include "gpu/interpose/memory.h"
 #include "gpu/interpose/module.h"
 #include "gpu/interpose/runtime_trace.h"
-#include "gpu/interpose/sample/sample.h"
+#include "gpu/interpose/sample/postponed.h"
 #include "gpu/interpose/watchdog.h"
 #include "gpu/monitor/allocations.h"
 #include "gpu/monitor/host_map.h"
@@ -47,6 +47,7 @@ static void wait_a_while(ContextState *state) {
 
 static void begin_exit(void) {
     if (getpid() != started_in) return;
+    postponed_decide(NULL);
     if (launches_latest() > launches_settled()) context_state_each(wait_a_while);
     faults_report();
     launches_settle_pending(RUN_LAUNCHES_CHECKED);

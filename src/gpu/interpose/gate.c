@@ -3,7 +3,7 @@
 #include "finding/launch_counts.h"
 #include "gpu/interpose/failure.h"
 #include "gpu/interpose/module.h"
-#include "gpu/interpose/sample/sample.h"
+#include "gpu/interpose/sample/postponed.h"
 #include "gpu/interpose/watchdog.h"
 #include "gpu/monitor/allocations.h"
 
@@ -77,6 +77,7 @@ void gate_serve(GateFrame *frame) {
     current_entry = entry;
     call_enter(entry->name);
     if (entry->traits & CALL_RUNS_KERNELS) modules_make_all_ready();
+    postponed_decide(entry);
     bool may_wait = entry->traits & (CALL_WAITS | CALL_LAUNCHES | CALL_COPIES);
     if (may_wait) watchdog_begin_wait();
     if (may_wait && has_refused_launch())

@@ -4,6 +4,8 @@
 #include "gpu/interpose/bounds_launch.h"
 #include "gpu/interpose/failure.h"
 #include "gpu/interpose/launch_capture.h"
+#include "gpu/interpose/sample/order.h"
+#include "gpu/interpose/sample/sample.h"
 #include "gpu/monitor/allocations.h"
 #include "gpu/monitor/launches.h"
 #include "model/launch_attributes.h"
@@ -15,13 +17,26 @@ typedef struct LaunchCall {
     LaunchConfig config;
     CUstream stream;
     void **pointers, **extra;
-    bool checks_types_later, is_checked;
+    bool is_plain;
+    LaunchOptions options;
+    bool checks_types_later, is_checked, is_sampled, is_postponed;
     GpuKernel kernel;
     ContextState *marking; // set when the stream is to note the launch's progress
     uint64_t serial;
     bool is_variant;
     VariantArguments passed;
 } LaunchCall;
+
+static CUresult hold_for_sample(LaunchCall *call, const uint8_t *arguments) {
+    SampleVerdict verdict = sample_before_launch(&(HeldLaunch){&call->kernel, call->handle, call->config, call->options, call->stream, arguments, call->pointers, call->is_plain, call->serial});
+    call->is_sampled = verdict == LAUNCH_SAMPLED;
+    call->is_postponed = verdict == LAUNCH_POSTPONED;
+    if (verdict != LAUNCH_WOULD_HANG && !call->is_postponed) return CUDA_SUCCESS;
+    sample_after_launch(NULL);
+    launches_set_stack(call->serial, call_stack());
+    launches_count(RUN_LAUNCHES_CHECKED, 1);
+    return call->is_postponed ? CUDA_SUCCESS : refuse_launch();
+}
 
 static CUresult begin(LaunchCall *call) {
     call->kernel = kernel_of_handle(call->handle);
@@ -45,10 +60,13 @@ static CUresult begin(LaunchCall *call) {
                            .stream = call->stream,
                            .grid = call->config.grid,
                            .block = call->config.block,
+                           .cluster = call->config.cluster,
+.is_cooperative = call->config.cooperative,
                            .dynamic_shared = call->config.dynamic_shared,
                            .heap_limit = state ? state->heap_limit : 0};
     call->is_checked = launch.is_checked;
     call->serial = launches_note(&launch, arguments);
+    if ((result = hold_for_sample(call, arguments))) return result;
     call->is_variant =
         launch.is_checked && !call->extra && !call->config.cooperative &&
         variant_arguments_make(&call->passed, &call->kernel, state, &call->config, call->pointers, arguments);
@@ -56,7 +74,8 @@ static CUresult begin(LaunchCall *call) {
         gpu_memory_expect_arguments(arguments, function->parameter_size))
         context_state_refresh(state);
     // Marks and a stack cost about as much as a launch, and PyTorch makes many short ones.
-    if (state && !launch.is_checked && !call->kernel.is_torchs && !is_capturing(call->stream)) call->marking = state;
+    bool is_marked = call->is_sampled || (!launch.is_checked && !call->kernel.is_torchs && !is_capturing(call->stream));
+    if (is_marked) call->marking = state;
     if (call->marking) context_state_mark(state, call->stream, call->serial, PROGRESS_STARTED);
     return CUDA_SUCCESS;
 }
@@ -100,6 +119,7 @@ static CUresult end(const LaunchCall *call, CUresult result) {
     if (call->serial && !call->kernel.is_torchs) launches_set_stack(call->serial, call_stack());
     if (call->checks_types_later) check_types(call);
     if (call->marking) context_state_mark(call->marking, call->stream, call->serial, PROGRESS_ENDED);
+    if (call->is_sampled) sample_after_launch(result ? NULL : call->stream);
     bool is_of_interest = result ? !is_kernel_failure(result) : settings()->strict && call->kernel.function;
     if (call->serial && is_of_interest) check_shape(call);
     return result;
@@ -112,9 +132,9 @@ static CUresult launch_plain(CUfunction handle, unsigned grid_x, unsigned grid_y
                        {{grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, {0}, shared},
                        meant_stream(stream),
                        pointers,
-                       extra};
+                       extra, .is_plain = true};
     CUresult result = begin(&call);
-    if (result) return result;
+    if (result || call.is_postponed) return result;
     __typeof__(&cuLaunchKernel) onward = ONWARD(cuLaunchKernel);
     // Should the variant be refused, the program gets the result for its own kernel.
     if (!call.is_variant || onward(call.passed.handle, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared,
@@ -140,9 +160,9 @@ static CUresult launch_configured(const CUlaunchConfig *config, CUfunction handl
     if (!result && config->numAttrs)
         result = check_in(config->attrs, config->numAttrs * sizeof *config->attrs, "attrs");
     if (result) return result;
-    LaunchCall call = {handle, .stream = meant_stream(config->hStream), pointers, extra};
-    launch_config_read(config, &call.config, &(LaunchOptions){0}); // the real driver judges the attributes
-    if ((result = begin(&call))) return result;
+    LaunchCall call = {handle, .stream = meant_stream(config->hStream), pointers, extra, .is_plain = !config->numAttrs};
+    launch_config_read(config, &call.config, &call.options); // the real driver judges the attributes
+    if ((result = begin(&call)) || call.is_postponed) return result;
     if (!call.is_variant || ONWARD(cuLaunchKernelEx)(config, call.passed.handle, call.passed.pointers, NULL))
         result = ONWARD(cuLaunchKernelEx)(config, handle, pointers, extra);
     return end(&call, result);
@@ -160,6 +180,7 @@ static CUresult add_kernel_node(CUgraphNode *node, CUgraph graph, const CUgraphN
     CUresult result = ONWARD(cuGraphAddKernelNode)(node, graph, after, count, parameters);
     if (result) return result;
     GpuKernel kernel = kernel_of_handle(parameters->func ? parameters->func : (CUfunction)parameters->kern);
+    sample_note_node(&kernel);
     count_launch(kernel.function && module_is_checked(kernel.module));
     return result;
 }
@@ -167,7 +188,10 @@ static CUresult add_kernel_node(CUgraphNode *node, CUgraph graph, const CUgraphN
 static CUresult wait_for_stream(CUstream stream) {
     uint64_t latest = launches_latest();
     CUresult result = ONWARD(cuStreamSynchronize)(stream);
-    if (!result) launches_settle_stream(latest, meant_stream(stream));
+    if (result) return result;
+    launches_settle_stream(latest, meant_stream(stream));
+    if (sampling_is_on()) order_host_sees(meant_stream(stream));
+    order_note_followed();
     return result;
 }
 

@@ -7,6 +7,7 @@
 #include "gpu/interpose/bounds_launch.h"
 #include "gpu/interpose/failure.h"
 #include "gpu/interpose/frameworks.h"
+#include "gpu/interpose/sample/sample.h"
 #include "gpu/monitor/launches.h"
 #include "gpu/monitor/requests.h"
 
@@ -211,6 +212,7 @@ static CUresult unload_either(void *handle) {
     CUresult result = ONWARD(cuModuleUnload)(handle);
     if (!module) return result;
     if (faults_are_pending()) faults_report();
+    sample_forget_module(module);
     ARRAY_EACH (number, &module->unit_numbers) units_unregister(*number);
     size_t cursor = 0;
     for (Prover *prover; (prover = map_next(&module->provers, &cursor));) prover_free(prover);

@@ -1,4 +1,5 @@
 // The time that sampling may add to a run: a fixed sum, or a share of the run so far if that is more. Thread-safe.
+// What is spent is mostly processor time, so that a busy machine samples as much as an idle one.
 #pragma once
 
 #include "base/base.h"

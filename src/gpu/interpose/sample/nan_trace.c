@@ -21,6 +21,7 @@ typedef struct Tracing {
     bool is_integer;    // it is no NaN at all
     bool writes_floats; // into a suspect, in the present rerun
     unsigned reads;
+    uint64_t spent;
 } Tracing;
 
 static const NanPlace *suspect_at(const Tracing *tracing, Range range) {
@@ -101,6 +102,7 @@ static void rerun(Tracing *tracing, SampledKernel *kernel, const LaunchRecord *l
                      tracing};
     tracing->writes_floats = false;
     sample_run_perform(&run);
+    tracing->spent += run.cost;
     tracing->has_gap |= sample_run_obstacle(&run) != NULL;
     tracing->may_be_meant |= kernel->traits.has_nan_constant;
     if (tracing->writes_floats) note_maker(tracing, kernel->name, launch->stack);
@@ -130,16 +132,14 @@ static void consider(Tracing *tracing, const LaunchRecord *launch, uint64_t time
 
 NanTrace nan_trace(NanPlace place, uint64_t serial) {
     Tracing tracing = {.suspects = {place}, 1};
-    uint64_t start = monotonic_nanoseconds(), limit = min_u64(budget_left(ACCOUNT_SAMPLES) / 2, longest_trace),
-             spent = 0;
+    uint64_t limit = min_u64(budget_left(ACCOUNT_SAMPLES) / 2, longest_trace);
     for (; serial && !tracing.result.taint && !tracing.is_integer; serial--) {
         LaunchRecord launch = launches_recall(serial);
-        if (launch.serial) consider(&tracing, &launch, min_u64((limit - min_u64(limit, spent)) / 2, longest_rerun));
+        if (launch.serial) consider(&tracing, &launch, min_u64((limit - min_u64(limit, tracing.spent)) / 2, longest_rerun));
         text_free(&launch.arguments);
-        spent = monotonic_nanoseconds() - start;
         if (!launch.serial) break;
     }
-    budget_spend(ACCOUNT_SAMPLES, spent);
+    budget_spend(ACCOUNT_SAMPLES, tracing.spent);
     map_free(&tracing.reruns);
     if (tracing.has_gap || tracing.may_be_meant || tracing.is_integer) tracing.result.makers.count = 0;
     return tracing.result;

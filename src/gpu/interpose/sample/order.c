@@ -152,22 +152,25 @@ bool order_drain(CUstream stream, uint64_t nanoseconds) {
     return !result;
 }
 
-// ---- Calls that have no hook
-
-typedef enum CallEffect {
-    EFFECT_UNKNOWN,
-    EFFECT_NONE,
-    EFFECT_ORDERS,
-    EFFECT_WRITES,
-    EFFECT_WAITS_UNSEEN,
-    EFFECT_SHARES
-} CallEffect;
+// ---- What calls do to the order
 
 // Besides those whose traits say that they wait, copy or launch. Any operation on the default stream orders others.
 static const struct {
     const char *name;
     CallEffect effect;
 } effects[] = {
+    {"cuStreamCreate", EFFECT_ADDS_STREAM},
+    {"cuStreamCreateWithPriority", EFFECT_ADDS_STREAM},
+    {"cuGreenCtxStreamCreate", EFFECT_ADDS_STREAM},
+    {"cuCtxCreate", EFFECT_ADDS_STREAM},
+    {"cuDevicePrimaryCtxRetain", EFFECT_ADDS_STREAM},
+    {"cuEventRecord", EFFECT_QUEUES},
+    {"cuEventRecordWithFlags", EFFECT_QUEUES},
+    {"cuStreamWaitEvent", EFFECT_QUEUES},
+    {"cuStreamDestroy", EFFECT_QUEUES},
+    {"cuMemAllocAsync", EFFECT_QUEUES},
+    {"cuMemAllocFromPoolAsync", EFFECT_QUEUES},
+    {"cuMemFreeAsync", EFFECT_QUEUES},
     {"cuStreamAddCallback", EFFECT_ORDERS},
     {"cuStreamAttachMemAsync", EFFECT_ORDERS},
     {"cuMemPrefetchAsync", EFFECT_ORDERS},
@@ -216,13 +219,16 @@ static CallEffect find_effect(const ApiEntry *entry) {
 
 void order_note_followed(void) { is_followed = true; }
 
-void order_after_call(const ApiEntry *entry, CUresult result) {
+CallEffect order_effect_of(const ApiEntry *entry) {
     static uint8_t known[CUDA_ENTRY_COUNT];
-    bool is_done = result || is_followed;
-    is_followed = false;
-    if (is_done) return;
     CallEffect effect = __atomic_load_n(&known[entry - api_entries], __ATOMIC_RELAXED);
     if (!effect) __atomic_store_n(&known[entry - api_entries], effect = find_effect(entry), __ATOMIC_RELAXED);
+    return effect;
+}
+
+void order_after_call(const ApiEntry *entry, CUresult result) {
+    CallEffect effect = result || is_followed ? EFFECT_NONE : order_effect_of(entry);
+    is_followed = false;
     if (effect == EFFECT_SHARES) __atomic_store_n(&has_outsiders, true, __ATOMIC_RELAXED);
     if (effect == EFFECT_WAITS_UNSEEN) order_give_up(entry->name);
     if (effect == EFFECT_WRITES || effect == EFFECT_WAITS_UNSEEN) order_note_unseen_write();

@@ -22,6 +22,18 @@ void order_assume_all(void);
 // Work waits for what we cannot see, perhaps for work that is submitted after it.
 void order_give_up(const char *cause);
 
+typedef enum CallEffect {
+    EFFECT_NONE = 1,
+    EFFECT_ADDS_STREAM,
+    EFFECT_QUEUES,       // an operation that a hook follows
+    EFFECT_ORDERS,       // work, in some way
+    EFFECT_WRITES,       // memory, and orders work too
+    EFFECT_WAITS_UNSEEN, // or makes later calls do so
+    EFFECT_SHARES,       // memory with another process or device
+} CallEffect;
+
+CallEffect order_effect_of(const ApiEntry *entry);
+
 // For a hook that has dealt with the order of the current call. The gate deals with all others.
 void order_note_followed(void);
 void order_after_call(const ApiEntry *entry, CUresult result);

@@ -17,12 +17,12 @@ static bool may_fill(uint64_t size) {
 bool poison_now(uint64_t address, uint64_t size) {
     const ContextState *state = may_fill(size) ? context_state_current(true) : NULL;
     if (!state) return false;
-    uint64_t start = monotonic_nanoseconds();
+    uint64_t start = thread_processor_nanoseconds();
     CUstreamCaptureMode mode = relax_capture();
     CUresult result = driver.cuMemsetD32Async(address, POISON, size / WORD_BYTES, state->stream)
                           ?: driver.cuStreamSynchronize(state->stream);
     restore_capture(mode);
-    budget_spend(ACCOUNT_POISON, monotonic_nanoseconds() - start);
+    budget_spend(ACCOUNT_POISON, thread_processor_nanoseconds() - start);
     return !result;
 }
 

@@ -4,18 +4,17 @@
 
 enum { ROOM = 256 << 20 };
 
-static uint64_t elapsed(const SampleRun *run) { return monotonic_nanoseconds() - run->start; }
-
 static uint64_t cluster_at(LaunchSample *engine, uint64_t n) {
     SampleRun *run = (SampleRun *)engine;
-    return chosen_cluster(&run->clusters, n, run->clusters.may_turn && elapsed(run) > run->nanoseconds / 2);
+    return chosen_cluster(&run->clusters, n, run->ran_for > run->nanoseconds / 2);
 }
 
-static bool is_enough(const LaunchSample *engine) {
-    const SampleRun *run = (const SampleRun *)engine;
+static bool is_enough(LaunchSample *engine) {
+    SampleRun *run = (SampleRun *)engine;
+    run->ran_for = thread_processor_nanoseconds() - run->start;
     bool all_wait = engine->waiting > 1 && !engine->finished;
     return engine->finished >= run->clusters.enough || run->view.has_failed || run->view.room < ROOM / 2 ||
-           elapsed(run) > run->nanoseconds + (all_wait ? run->patience : 0);
+           run->ran_for > run->nanoseconds + (all_wait ? run->patience : 0);
 }
 
 static bool fits(const SampleRun *run, const Kernel *kernel, const Profile *profile) {
@@ -43,11 +42,12 @@ static void perform(void *argument) {
     tensor_maps_translate((uint8_t *)arguments.bytes, arguments.length);
     request.parameters = arguments.bytes;
     finding_divert(&run->findings);
-    run->start = monotonic_nanoseconds();
+    run->start = thread_processor_nanoseconds();
     sample_run(request, &run->engine);
     finding_divert(NULL);
     text_free(&arguments);
     run->inspect(run);
+    run->cost = thread_processor_nanoseconds();
 }
 
 void sample_run_perform(SampleRun *run) {

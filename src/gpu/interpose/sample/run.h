@@ -19,7 +19,7 @@ typedef struct SampleRun {
     void *context;
 
     // The rest is set as it runs.
-    uint64_t start;
+    uint64_t start, ran_for, cost; // in its thread's processor time; the cost is 0 if it never ran
     MirrorView view;
     FindingList findings; // none of them has been sent; the caller frees the list
 } SampleRun;

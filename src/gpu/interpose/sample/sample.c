@@ -8,6 +8,7 @@
 #include "gpu/interpose/sample/nans.h"
 #include "gpu/interpose/sample/order.h"
 #include "gpu/interpose/sample/poison.h"
+#include "gpu/interpose/sample/postponed.h"
 #include "gpu/interpose/sample/run.h"
 #include "gpu/interpose/watchdog.h"
 #include "gpu/monitor/requests.h"
@@ -22,7 +23,8 @@ static _Thread_local uint64_t findings_before;
 
 typedef struct SampleJudgement {
     const HeldLaunch *launch;
-    bool is_whole, is_certain_deadlock;
+    SampleVerdict verdict;
+    bool is_whole;
     NanPlace first_nan;
 } SampleJudgement;
 
@@ -35,10 +37,10 @@ static void compare_with_card(Mirror *mirror, Range bytes, void *differs) {
 }
 
 // A stall ends if the host or other work changes what it polls, and the program may yet submit that work.
-static bool is_certain_deadlock(const SampleRun *run, CUstream stream) {
+static SampleVerdict judge_deadlock(const SampleRun *run, CUstream stream) {
     const LaunchSample *engine = &run->engine;
-    if (!engine->has_stalled || (!engine->polled && run->kernel->traits.has_mbarriers)) return true;
-    if (run->clusters.count < run->clusters.total || order_has_outsiders()) return false;
+    if (!engine->has_stalled || (!engine->polled && run->kernel->traits.has_mbarriers)) return LAUNCH_WOULD_HANG;
+    if (run->clusters.count < run->clusters.total || order_has_outsiders()) return LAUNCH_SAMPLED;
     bool host_may_write = false, counts_arrivals = false;
     ARRAY_EACH (mirror, &run->view.opened) {
         const Allocation *allocation = &(*mirror)->allocation;
@@ -47,7 +49,7 @@ static bool is_certain_deadlock(const SampleRun *run, CUstream stream) {
         if (engine->polled == allocation && engine->fills_device)
             mirror_each_chunk(*mirror, compare_with_card, &counts_arrivals);
     }
-    return counts_arrivals || (!host_may_write && order_runs_alone(stream));
+    return counts_arrivals ? LAUNCH_WOULD_HANG : !host_may_write && order_runs_alone(stream) ? LAUNCH_POSTPONED : LAUNCH_SAMPLED;
 }
 
 static void keep_taints(Mirror *mirror, Range bytes, void *sure_until) {
@@ -58,8 +60,7 @@ static void inspect(SampleRun *run) {
     SampleJudgement *judgement = run->context;
     if (sample_run_obstacle(run)) return;
     const LaunchSample *engine = &run->engine;
-    judgement->is_certain_deadlock =
-        engine->result == CUDA_ERROR_LAUNCH_TIMEOUT && is_certain_deadlock(run, judgement->launch->stream);
+    judgement->verdict = engine->result == CUDA_ERROR_LAUNCH_TIMEOUT ? judge_deadlock(run, judgement->launch->stream) : LAUNCH_SAMPLED;
     judgement->is_whole = engine->finished == run->clusters.total && !engine->result;
     // A block that was cut short may have gone on to overwrite what it had stored, and so may one that waits for it.
     bool has_last_word = judgement->is_whole || (!engine->resident && !engine->result && !run->kernel->traits.signals);
@@ -81,14 +82,16 @@ static bool is_about_allocation(const Finding *finding) {
 }
 
 // Gives whether it has sent any. Those that are left in the list are dropped.
-static bool send_findings(SampleRun *run, const SampleJudgement *judgement) {
+static bool send_findings(SampleRun *run, SampleJudgement *judgement) {
     size_t kept = 0;
-    bool has_sent = false;
+    bool has_sent = false, is_postponed = false;
     ARRAY_EACH (finding, &run->findings) {
         FindingKind kind = finding->kind;
         bool is_access = kind == KIND_OUT_OF_BOUNDS || kind == KIND_USE_AFTER_FREE || kind == KIND_MISALIGNED_ACCESS;
         bool is_for_card = CHECKS_ON_GPU >> kind_checks[kind] & 1 && kind != KIND_DEADLOCK;
-        if (kind == KIND_DEADLOCK && !judgement->is_certain_deadlock) {
+        if (kind == KIND_DEADLOCK && judgement->verdict == LAUNCH_POSTPONED && postpone(judgement->launch, finding)) {
+            is_postponed = true;
+        } else if (kind == KIND_DEADLOCK && judgement->verdict != LAUNCH_WOULD_HANG) {
             order_give_up("a kernel waited for other work");
             watchdog_suspect(finding, judgement->launch->serial);
         } else if (!is_for_card) {
@@ -99,7 +102,8 @@ static bool send_findings(SampleRun *run, const SampleJudgement *judgement) {
         }
     }
     run->findings.count = kept;
-    return has_sent;
+    if (judgement->verdict == LAUNCH_POSTPONED && !is_postponed) judgement->verdict = LAUNCH_SAMPLED;
+    return has_sent || is_postponed;
 }
 
 static void count_sample(const SampleRun *run) {
@@ -125,13 +129,12 @@ static SampleVerdict take_sample(SampledKernel *kernel, const HeldLaunch *launch
                          : 0,
                      inspect,
                      &judgement};
-    uint64_t start = monotonic_nanoseconds();
     watchdog_end_wait(true); // the card does not have the launch yet
     sample_run_perform(&run);
     watchdog_begin_wait();
-    choice_settle(&choice, monotonic_nanoseconds() - start);
+    choice_settle(&choice, run.cost);
     const char *obstacle = sample_run_obstacle(&run);
-    bool counts = !obstacle && run.start;
+    bool counts = !obstacle && run.cost;
     if (obstacle) sampled_kernel_list(kernel, obstacle);
     kernel->is_beyond_samples = run.engine.result == CUDA_ERROR_NOT_SUPPORTED;
     if (counts) count_sample(&run);
@@ -141,7 +144,7 @@ static SampleVerdict take_sample(SampledKernel *kernel, const HeldLaunch *launch
     findings_before = finding_total();
     if (judgement.first_nan.within.high) nans_trace_input(judgement.first_nan, launch->serial);
     *is_whole = judgement.is_whole;
-    return judgement.is_certain_deadlock ? LAUNCH_WOULD_HANG : counts ? LAUNCH_SAMPLED : LAUNCH_NOT_SAMPLED;
+    return judgement.verdict;
 }
 
 static const char in_graph[] = "none is sampled in a graph, or while one is captured";
@@ -235,6 +238,7 @@ void sample_start(void) {
 }
 
 void sample_forget_module(const GpuModule *module) {
+    postponed_decide(NULL);
     pthread_mutex_lock(&mirror_lock);
     sampled_kernels_forget_module(module);
     pthread_mutex_unlock(&mirror_lock);

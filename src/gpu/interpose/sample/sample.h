@@ -16,10 +16,11 @@ typedef struct HeldLaunch {
     CUstream stream;
     const uint8_t *arguments; // the parameter buffer, if the kernel has PTX
     void **pointers;          // as the program gave them; may be NULL
+    bool is_plain; // it has no attributes, and is not cooperative
     uint64_t serial;          // as in monitor/launches.h
 } HeldLaunch;
 
-typedef enum SampleVerdict { LAUNCH_NOT_SAMPLED, LAUNCH_SAMPLED, LAUNCH_WOULD_HANG } SampleVerdict;
+typedef enum SampleVerdict { LAUNCH_NOT_SAMPLED, LAUNCH_SAMPLED, LAUNCH_POSTPONED, LAUNCH_WOULD_HANG } SampleVerdict;
 
 SampleVerdict sample_before_launch(const HeldLaunch *launch);
 // For one that was sampled: with its stream once the card has it, or with NULL if the card has refused it.
