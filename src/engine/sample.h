@@ -11,7 +11,7 @@ Program *program_load_over(PtxModule *const *modules, size_t count, int device, 
 typedef struct LaunchSample {
     uint64_t clusters;                                               // how many may start
     uint64_t (*cluster_at)(struct LaunchSample *sample, uint64_t n); // the n-th to start; each comes once
-    bool (*is_enough)(struct LaunchSample *sample);            // asked about every millisecond
+    bool (*is_enough)(struct LaunchSample *sample);                  // asked about every millisecond
     bool checks_races;
 
     // The rest is kept up to date as it runs.

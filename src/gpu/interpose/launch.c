@@ -28,7 +28,9 @@ typedef struct LaunchCall {
 } LaunchCall;
 
 static CUresult hold_for_sample(LaunchCall *call, const uint8_t *arguments) {
-    SampleVerdict verdict = sample_before_launch(&(HeldLaunch){&call->kernel, call->handle, call->config, call->options, call->stream, arguments, call->pointers, call->is_plain, call->serial});
+    SampleVerdict verdict =
+        sample_before_launch(&(HeldLaunch){&call->kernel, call->handle, call->config, call->options, call->stream,
+                                           arguments, call->pointers, call->is_plain, call->serial});
     call->is_sampled = verdict == LAUNCH_SAMPLED;
     call->is_postponed = verdict == LAUNCH_POSTPONED;
     if (verdict != LAUNCH_WOULD_HANG && !call->is_postponed) return CUDA_SUCCESS;
@@ -61,7 +63,7 @@ static CUresult begin(LaunchCall *call) {
                            .grid = call->config.grid,
                            .block = call->config.block,
                            .cluster = call->config.cluster,
-.is_cooperative = call->config.cooperative,
+                           .is_cooperative = call->config.cooperative,
                            .dynamic_shared = call->config.dynamic_shared,
                            .heap_limit = state ? state->heap_limit : 0};
     call->is_checked = launch.is_checked;
@@ -132,7 +134,8 @@ static CUresult launch_plain(CUfunction handle, unsigned grid_x, unsigned grid_y
                        {{grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, {0}, shared},
                        meant_stream(stream),
                        pointers,
-                       extra, .is_plain = true};
+                       extra,
+                       .is_plain = true};
     CUresult result = begin(&call);
     if (result || call.is_postponed) return result;
     __typeof__(&cuLaunchKernel) onward = ONWARD(cuLaunchKernel);

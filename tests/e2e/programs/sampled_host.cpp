@@ -127,9 +127,14 @@ static void orders() {
         [&] { CHECK(cuEventRecord(event, nullptr)); },
         [&] { CHECK(cuStreamSynchronize(first)); },
         [&] { CHECK(cuEventRecord(event, first) ?: cuEventSynchronize(event)); },
-        [&] { CHECK(cuMemFree(blank(1))); buffers.pop_back(); },
+        [&] {
+            CHECK(cuMemFree(blank(1)));
+            buffers.pop_back();
+        },
         [&] { wait_for(first, third), wait_for(third, second); },
-        [&] { while (cuStreamQuery(first)) continue; },
+        [&] {
+            while (cuStreamQuery(first)) continue;
+        },
     };
     int blocks = SMALL / BLOCK;
     for (auto &order : means) {

@@ -135,7 +135,8 @@ NanTrace nan_trace(NanPlace place, uint64_t serial) {
     uint64_t limit = min_u64(budget_left(ACCOUNT_SAMPLES) / 2, longest_trace);
     for (; serial && !tracing.result.taint && !tracing.is_integer; serial--) {
         LaunchRecord launch = launches_recall(serial);
-        if (launch.serial) consider(&tracing, &launch, min_u64((limit - min_u64(limit, tracing.spent)) / 2, longest_rerun));
+        if (launch.serial)
+            consider(&tracing, &launch, min_u64((limit - min_u64(limit, tracing.spent)) / 2, longest_rerun));
         text_free(&launch.arguments);
         if (!launch.serial) break;
     }

@@ -49,7 +49,9 @@ static SampleVerdict judge_deadlock(const SampleRun *run, CUstream stream) {
         if (engine->polled == allocation && engine->fills_device)
             mirror_each_chunk(*mirror, compare_with_card, &counts_arrivals);
     }
-    return counts_arrivals ? LAUNCH_WOULD_HANG : !host_may_write && order_runs_alone(stream) ? LAUNCH_POSTPONED : LAUNCH_SAMPLED;
+    return counts_arrivals                               ? LAUNCH_WOULD_HANG
+           : !host_may_write && order_runs_alone(stream) ? LAUNCH_POSTPONED
+                                                         : LAUNCH_SAMPLED;
 }
 
 static void keep_taints(Mirror *mirror, Range bytes, void *sure_until) {
@@ -60,13 +62,16 @@ static void inspect(SampleRun *run) {
     SampleJudgement *judgement = run->context;
     if (sample_run_obstacle(run)) return;
     const LaunchSample *engine = &run->engine;
-    judgement->verdict = engine->result == CUDA_ERROR_LAUNCH_TIMEOUT ? judge_deadlock(run, judgement->launch->stream) : LAUNCH_SAMPLED;
+    judgement->verdict =
+        engine->result == CUDA_ERROR_LAUNCH_TIMEOUT ? judge_deadlock(run, judgement->launch->stream) : LAUNCH_SAMPLED;
     judgement->is_whole = engine->finished == run->clusters.total && !engine->result;
     // A block that was cut short may have gone on to overwrite what it had stored, and so may one that waits for it.
     bool has_last_word = judgement->is_whole || (!engine->resident && !engine->result && !run->kernel->traits.signals);
     uint64_t sure_until = has_last_word ? order_unseen_writes() + !judgement->is_whole : NEVER_SURE;
     ARRAY_EACH (each, &run->view.opened) {
         Mirror *mirror = *each;
+        if (allocation_on_host(&mirror->allocation))
+            finding_unchecked("the host's own accesses to managed and pinned memory");
         if (!mirror->allocation.definedness) continue;
         mirror_each_chunk(mirror, keep_taints, &sure_until);
         nans_watch(mirror);

@@ -16,7 +16,7 @@ typedef struct HeldLaunch {
     CUstream stream;
     const uint8_t *arguments; // the parameter buffer, if the kernel has PTX
     void **pointers;          // as the program gave them; may be NULL
-    bool is_plain; // it has no attributes, and is not cooperative
+    bool is_plain;            // it has no attributes, and is not cooperative
     uint64_t serial;          // as in monitor/launches.h
 } HeldLaunch;
 
