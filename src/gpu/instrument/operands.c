@@ -24,14 +24,14 @@ static AddressOperand operand_at(const PtxInstruction *instruction, unsigned n, 
     PtxModifier word = nth_space(instruction, n);
     PtxSpace second_space = word == PTX_MOD_GLOBAL ? PTX_SPACE_GLOBAL : PTX_SPACE_SHARED;
     return (AddressOperand){.direction = direction,
-                           .space = n ? second_space : ptx_space(instruction),
-                           .address = address,
-                           .offset = address ? address->value : 0,
-                           .size = size,
-                           .alignment = size,
-                           .granule = size,
-                           .is_in_cluster = word == PTX_MOD_SHARED_CLUSTER,
-                           .is_essential = ptx_has(instruction, PTX_MOD_COMPLETE_TX_BYTES)};
+                            .space = n ? second_space : ptx_space(instruction),
+                            .address = address,
+                            .offset = address ? address->value : 0,
+                            .size = size,
+                            .alignment = size,
+                            .granule = size,
+                            .is_in_cluster = word == PTX_MOD_SHARED_CLUSTER,
+                            .is_essential = ptx_has(instruction, PTX_MOD_COMPLETE_TX_BYTES)};
 }
 
 static AddressOperand of_plain_access(const PtxInstruction *instruction) {
@@ -74,8 +74,9 @@ static AddressOperand of_wmma(const PtxInstruction *instruction) {
     unsigned bits = ptx_type_bits(instruction->types[0]);
     bool by_column = ptx_has(instruction, PTX_MOD_COL);
     unsigned lines = by_column ? columns : rows, size = (by_column ? rows : columns) * bits / 8;
-    AddressOperand operand = operand_at(instruction, 0, ptx_has(instruction, PTX_MOD_STORE) ? ACCESS_WRITE : ACCESS_READ,
-                                       lines <= WARP_SIZE && size <= UINT8_MAX ? size : 0);
+    AddressOperand operand =
+        operand_at(instruction, 0, ptx_has(instruction, PTX_MOD_STORE) ? ACCESS_WRITE : ACCESS_READ,
+                   lines <= WARP_SIZE && size <= UINT8_MAX ? size : 0);
     operand.shape = OPERAND_LINES;
     operand.extent = instruction->operand_count > 2 ? &instruction->operands[2] : NULL;
     operand.alignment = operand.granule = max_u64(bits / 8, 1);
