@@ -14,7 +14,7 @@ enum { MAX_OUTS = 4, MAX_UNSET = 32, MAX_SUBJECTS = 64, CALLS_BETWEEN_ARMING = 2
 struct ApiCall {
     const char *name;
     unsigned depth;
-    bool is_captured, is_explained, is_dropped;
+    bool has_stack, is_captured, is_explained, is_dropped;
     bool is_warning;  // of the finding that explains the failure
     uint64_t subject; // see call_blame
     HostStack stack;
@@ -52,7 +52,7 @@ void call_enter(const char *name) {
     current.name = name;
     // nvcc puts calls to __cudaRegisterFatBinary and its like in any program.
     if (*name == 'c' && call_has(CALL_RUNTIME | CALL_DRIVER)) advice_note_call(call_is_runtime());
-    current.is_captured = current.is_explained = current.is_warning = current.is_dropped = false;
+    current.has_stack = current.is_captured = current.is_explained = current.is_warning = current.is_dropped = false;
     current.out_count = current.subject = 0;
     // The program may put its own handler in place of ours at any time, but most likely early on.
     static _Thread_local unsigned calls;
@@ -107,11 +107,16 @@ const StackFrames *call_frames(void) {
         current.stack = host_stack_capture_frames(&frames);
         current.captures++;
     }
-    current.is_captured = true;
+    current.has_stack = current.is_captured = true;
     return &frames;
 }
 
-HostStack call_stack(void) { return call_frames()->count ? current.stack : 0; }
+HostStack call_stack(void) {
+    if (!current.depth) return 0;
+    if (!current.has_stack) current.stack = host_stack_capture();
+    current.has_stack = true;
+    return current.stack;
+}
 
 // Every submission comes here, so the frames are not saved. They are captured again if another call has replaced them.
 ApiCall *call_suspend(void) {

@@ -8,6 +8,7 @@
 #include "cuda/torch/call.h"
 #include "cuda/torch/dispatcher.h"
 #include "cuda/torch/operator.h"
+#include "cuda/torch/seeds.h"
 #include "cuda/torch/shapes.h"
 #include "framework/libtorch.h"
 #include "host/host.h"
@@ -57,7 +58,7 @@ static void exchange(TorchTensor **a, TorchTensor **b) {
 }
 
 static void end_seeding(TorchCall *call) {
-    if (call->is_seeded) call->traits->seed(call->place.device, false);
+    if (call->is_seeded) warpcheck_seeding_end();
     call->is_seeded = false;
 }
 
@@ -278,10 +279,10 @@ static bool run(TorchKernel *kernel, const KernelTraits *traits, const void *han
     *types = call.types;
     if (call.types & ~__atomic_load_n(&kernel->proven_types, __ATOMIC_RELAXED) || !is_our_turn(&call)) return false;
 
+    if (traits->is_random && !(call.is_seeded = seeding_try_to_begin(call.place.device))) return false;
+
     call.given = max_u64(call.given, tensor_boxes_worst_updated(&call.boxes));
     put_aliases(&call);
-    call.is_seeded = traits->seed;
-    if (call.is_seeded) traits->seed(call.place.device, true);
     BoxedKernel cpu = dispatcher_cpu_kernel(handle);
     cpu.function(cpu.functor, handle, dispatcher_cpu_keys(), stack);
     end_seeding(&call);

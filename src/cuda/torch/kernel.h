@@ -34,8 +34,8 @@ typedef struct KernelTraits {
     uint64_t list_results; // a bit for each
     bool moves, picks;     // see moves.h
     bool takes_host_numbers;
-    bool widens;                           // calls with 16-bit floats are Python's, which may set this later
-    void (*seed)(int device, bool begins); // of a random operator; it is called before the CPU's kernel, and after
+    bool widens; // calls with 16-bit floats are Python's, which may set this later
+    bool is_random;
 } KernelTraits;
 
 #pragma GCC visibility push(default)

@@ -13,6 +13,7 @@
 #include "base/array.h"
 #include "base/map.h"
 #include "finding/python_stack.h"
+#include "finding/stack/paths.h"
 #include "host/x86_64/process.h"
 
 #include <inttypes.h>
@@ -21,6 +22,8 @@
 #include <unwind.h>
 
 enum { OUR_MAX_FRAMES = 24, MAX_STEPS = 1 << 16, WIDEST_REALIGNMENT = 160 };
+
+_Static_assert(2 * (OUR_MAX_FRAMES + STACK_MAX_FRAMES) <= PATH_MAX_WORDS, "two words for each frame");
 
 typedef struct UnwindStep {
     StackFrame frame;         // the next slot is the word below frame.cfa
@@ -116,6 +119,7 @@ static void unwind(Unwound *unwound, StackFrames *frames) {
 static void forget_steps(void) {
     map_free(&steps);
     arena_free(&step_memory);
+    paths_forget();
 }
 
 // Where the frame keeps its caller's frame pointer: where its own points, or among the registers that it pushed first.
@@ -145,8 +149,10 @@ static void learn_steps(const Unwound *unwound, HostStack stack) {
     }
 }
 
-__attribute__((no_sanitize("address"))) static const UnwindStep *follow_steps(uint64_t sp, StackFrames *frames) {
+__attribute__((no_sanitize("address"))) static const UnwindStep *follow_steps(uint64_t sp, StackFrames *frames,
+                                                                              PathWords *words) {
     clear_frames(frames);
+    words->count = 0;
     UnwindStep *step = NULL;
     for (uint64_t key = sp;;) {
         key = hash_mix(key + sp, *host_return_address_slot(sp));
@@ -154,6 +160,8 @@ __attribute__((no_sanitize("address"))) static const UnwindStep *follow_steps(ui
         step = step ? step->next : map_get(&steps, key);
         if (!step || (step->saved_bp && *step->saved_bp != step->frame.bp)) return NULL;
         keep_frame(frames, &step->frame);
+        words->at[words->count++] = host_return_address_slot(sp);
+        if (step->saved_bp) words->at[words->count++] = step->saved_bp;
         if (step->is_last) return step;
         sp = step->frame.cfa;
     }
@@ -170,7 +178,7 @@ static NOINLINE HostStack capture_slowly(uint64_t sp, StackFrames *frames) {
 }
 
 // Python's frames take the place of the interpreter's. They are put into words only the first time.
-static HostStack with_python_frames(HostStack stack, const StackFrames *frames) {
+static HostStack with_python_frames(HostStack stack) {
     uint64_t key = python_stack_key();
     if (!key) return stack;
     key = hash_mix(key, stack);
@@ -179,9 +187,10 @@ static HostStack with_python_frames(HostStack stack, const StackFrames *frames) 
     unlock_stacks();
     if (known) return known->number;
 
-    StackFrames inner = *frames;
-    for (inner.count = 0; inner.count < frames->count && frames->frames[inner.count].file != python_interpreter();)
-        inner.count++;
+    StackFrames inner;
+    host_stack_frames(stack, &inner);
+    for (size_t i = 0; i < inner.count; i++)
+        if (inner.frames[i].file == python_interpreter()) inner.count = i;
     Text python = {0};
     python_stack_append(&python);
     lock_stacks();
@@ -193,21 +202,31 @@ static HostStack with_python_frames(HostStack stack, const StackFrames *frames) 
     return stack;
 }
 
-NOINLINE HostStack host_stack_capture_frames(StackFrames *frames) {
-    uint64_t callers_sp = host_cfa_of_frame(__builtin_frame_address(0));
+// With no `frames` to fill, a path that is known will do.
+static HostStack capture_from(uint64_t sp, StackFrames *frames) {
     uint64_t unloaded = host_files_unloaded();
     lock_stacks();
     if (unloaded != steps_valid_for) forget_steps();
     steps_valid_for = unloaded;
-    const UnwindStep *last = follow_steps(callers_sp, frames);
-    HostStack stack = last ? last->stack : 0;
+    HostStack stack = frames ? 0 : paths_find(sp);
+    StackFrames unwanted;
+    PathWords words;
+    const UnwindStep *last = stack ? NULL : follow_steps(sp, frames ?: &unwanted, &words);
+    if (last) stack = last->stack;
+    if (last && !frames) paths_add(sp, &words, stack);
     unlock_stacks();
-    return with_python_frames(last ? stack : capture_slowly(callers_sp, frames), frames);
+    return with_python_frames(stack || last ? stack : capture_slowly(sp, frames ?: &unwanted));
 }
 
-HostStack host_stack_capture(void) {
-    StackFrames frames;
-    return host_stack_capture_frames(&frames);
+// Their frames must outlive the capture, which reads them.
+NOINLINE HostStack host_stack_capture_frames(StackFrames *frames) {
+    volatile HostStack stack = capture_from(host_cfa_of_frame(__builtin_frame_address(0)), frames);
+    return stack;
+}
+
+NOINLINE HostStack host_stack_capture(void) {
+    volatile HostStack stack = capture_from(host_cfa_of_frame(__builtin_frame_address(0)), NULL);
+    return stack;
 }
 
 static HostStack lock_and_intern(const StackFrames *frames) {

@@ -6,8 +6,6 @@
 
 #include "base/base.h"
 
-#include <pthread.h>
-
 enum { CACHED_STEP = 16, CACHED_SIZES = 64, CACHED_ALIGNMENT = 64, MAX_CACHED_OF_A_SIZE = 512 };
 
 // A block has its `mark` only while it is in a list.
@@ -23,13 +21,12 @@ typedef struct CachedBlocks {
 
 // Only the owner touches the lists. They go by the size of a chunk, and then by whether blocks have CACHED_ALIGNMENT.
 typedef struct BlockCache {
-    pthread_t owner;
+    void *owner; // its thread pointer
     CachedBlocks lists[CACHED_SIZES + 1][2];
 } BlockCache;
 
 static inline bool block_cache_is_mine(const BlockCache *cache) {
-    pthread_t owner = __atomic_load_n(&cache->owner, __ATOMIC_RELAXED);
-    return owner && pthread_equal(owner, pthread_self());
+    return __atomic_load_n(&cache->owner, __ATOMIC_RELAXED) == __builtin_thread_pointer();
 }
 
 static inline uintptr_t cached_mark(const void *block) { return (uintptr_t)block ^ 0x9e3779b97f4a7c15; }

@@ -67,7 +67,7 @@ static bool is_ignored(unsigned order) { return order <= SMALL_ORDER && RELAXED_
 void heap_ignore_small_blocks(void) {
     __atomic_store_n(&has_missed_blocks, true, __ATOMIC_RELAXED);
     __atomic_store_n(&ignores_small_blocks, true, __ATOMIC_RELAXED);
-    __atomic_compare_exchange_n(&cache.owner, &(pthread_t){0}, pthread_self(), false, __ATOMIC_RELAXED,
+    __atomic_compare_exchange_n(&cache.owner, &(void *){NULL}, __builtin_thread_pointer(), false, __ATOMIC_RELAXED,
                                 __ATOMIC_RELAXED);
 }
 
@@ -169,11 +169,14 @@ static void *tracked_new_array(size_t size) {
     return block ? block : real.new_array(size);
 }
 
+static bool suits_cache(const void *block, uint64_t *header) {
+    return block_cache_is_mine(&cache) && user_read(header, (const uint64_t *)block - 1, sizeof *header) &&
+           !(*header & CHUNK_IS_MAPPED) && is_ignored(order_of(usable_size(*header)));
+}
+
 static bool keep_in_cache(void *block) {
     uint64_t header;
-    if (!block_cache_is_mine(&cache) || !user_read(&header, (const uint64_t *)block - 1, sizeof header) ||
-        header & CHUNK_IS_MAPPED || !is_ignored(order_of(usable_size(header))))
-        return false;
+    if (!suits_cache(block, &header)) return false;
     if (LIKELY(!block_is_cached(block))) return block_cache_put(&cache, block, header & ~CHUNK_FLAGS);
     real.free(block); // a second free must reach the allocator as one
     return false;
@@ -202,6 +205,16 @@ static void tracked_free(void *block) {
     real.free(is_noted && !(header_of(block) & CHUNK_IS_MAPPED) ? freed_quarantine(block, was.size) : block);
 }
 
+// NULL if the allocator must see to it.
+static void *grow_in_cache(void *block, size_t size) {
+    uint64_t header;
+    void *larger = suits_cache(block, &header) && size > usable_size(header) ? block_cache_take(&cache, size, 0) : NULL;
+    if (!larger) return NULL;
+    memcpy(larger, block, usable_size(header));
+    if (!keep_in_cache(block)) real.free(block);
+    return larger;
+}
+
 static void *resize(void *block, size_t size, uint64_t caller) {
     if (!block) return allocate(size, caller);
     if (UNLIKELY(is_cudas(block, allocation_holding((uintptr_t)block)))) {
@@ -209,6 +222,8 @@ static void *resize(void *block, size_t size, uint64_t caller) {
         errno = ENOMEM;
         return NULL;
     }
+    void *larger = grow_in_cache(block, size);
+    if (larger) return larger;
     HeapBlock was = forget(block, caller);
     bool is_noted = is_worth_noting(&was);
     void *moved = real.realloc(block, size);

@@ -10,7 +10,6 @@ READ, WRITTEN, MOVED = 1, 2, 4
 FINITE, INFINITE, NAN = range(3)
 NOW, CAPTURED, HELD_UP = range(3)
 Replay = ctypes.CFUNCTYPE(None, c_uint64, c_void_p, c_void_p, c_size_t)
-Seed = ctypes.CFUNCTYPE(None, c_int, c_bool)
 
 
 class Kind(enum.IntEnum):
@@ -37,7 +36,7 @@ class KernelTraits(ctypes.Structure):
     _fields_ = (
         *(("name", c_void_p), ("parameters", POINTER(KernelParameter)), ("parameter_count", c_uint)),
         *(("result_count", c_uint), ("list_results", c_uint64), ("moves", c_bool), ("picks", c_bool)),
-        *(("takes_host_numbers", c_bool), ("widens", c_bool), ("seed", Seed)),
+        *(("takes_host_numbers", c_bool), ("widens", c_bool), ("is_random", c_bool)),
     )
 
 
@@ -53,6 +52,10 @@ usage = function("tensor_usage", c_void_p, c_int)
 keep_in_pool = function("tensor_keep_in_pool", None, c_bool)
 pool_users = function("tensor_pool_users", c_uint, c_int, c_uint64, c_uint64)
 is_kept_by_pool = function("tensor_is_kept_by_pool", c_bool, c_uint64)
+start_seeding = function("seeding_start", c_bool, c_void_p)
+draw_seed = function("seeding_draw", c_uint64, c_uint64, POINTER(c_uint64))
+begin_seeding = function("seeding_begin", None, c_uint64)
+end_seeding = function("seeding_end", None)
 probe = function("dispatcher_probe", c_bool, c_void_p, c_void_p, c_void_p)
 note_shapes = function("torch_note_shapes", None)
 install = function("kernel_install", c_void_p, c_char_p, c_char_p)

@@ -61,7 +61,7 @@ def wrap_replay() -> None:
         stream = torch.cuda.current_stream()
         device.wait(device.Place(name, stream.device_index, stream.cuda_stream), ctypes.c_int())
         for key, generator in generators.items():
-            generator.set_offset(max(generator.get_offset(), _positions[key].offset))
+            generator.set_offset(max(generator.get_offset(), _positions[key].offset.value))
 
     torch._C._CUDAGraph.replay = replay
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch._C import DispatchKey
 
-from . import device, seeds, traits
+from . import device, traits
 from .device import Kind
 from .operators import Operator
 from .views import CPU
@@ -77,7 +77,7 @@ def describe(kernel: int, operator: Operator) -> None:
         operator.mover is not None and operator.mover.picks,
         operator.short_name != "copy_",
         operator.widens,
-        seeds.call_back if operator.is_random else device.Seed(),
+        operator.is_random,
     )
     _kept.append(described)
     device.describe(kernel, described)

@@ -1,6 +1,6 @@
-"""Random numbers follow the seed and offset of the device's generator, so that seeding and saving it work."""
+"""Seeds for random operators; see cuda/torch/seeds.h."""
 
-import threading
+import ctypes
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,54 +8,35 @@ import torch
 
 from . import device
 
-OFFSET_STEP = 4  # PyTorch takes only multiples of this
-_lock = threading.RLock()
-_saved: list[torch.Tensor] = []
+_stand_in = torch.Generator("cpu")
+
+
+def start() -> None:
+    if not device.start_seeding(_stand_in._cdata):
+        raise RuntimeError("its generators are not as we know them")
 
 
 class Position:
     def __init__(self, generator: torch.Generator) -> None:
         self.seed: int = generator.initial_seed()
-        self.offset: int = generator.get_offset()
+        self.offset = ctypes.c_uint64(generator.get_offset())
 
     def draw(self) -> int:
-        self.offset += OFFSET_STEP
-        return hash((self.seed, self.offset))
+        return int(device.draw_seed(self.seed, self.offset))
 
 
 def draw(generator: torch.Generator) -> int:
     position = Position(generator)
     seed = position.draw()
-    generator.set_offset(position.offset)
+    generator.set_offset(position.offset.value)
     return seed
-
-
-def borrow_cpu_generator(seed: int) -> None:
-    _lock.acquire()
-    _saved.append(torch.default_generator.get_state())
-    torch.default_generator.manual_seed(seed)
-
-
-def return_cpu_generator() -> None:
-    torch.default_generator.set_state(_saved.pop())
-    _lock.release()
 
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Leaves the CPU's own sequence as it was."""
-    borrow_cpu_generator(seed)
+    device.begin_seeding(seed)
     try:
         yield
     finally:
-        return_cpu_generator()
-
-
-def _call_back(index: int, begins: bool) -> None:
-    if begins:
-        borrow_cpu_generator(draw(torch.cuda.default_generators[index]))
-    else:
-        return_cpu_generator()
-
-
-call_back = device.Seed(_call_back)
+        device.end_seeding()

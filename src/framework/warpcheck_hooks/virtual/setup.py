@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from ..library import unchecked
-from . import backward, device, graphs, kernels, traits
+from . import backward, device, graphs, kernels, seeds, traits
 from .operators import Operator
 
 _kept: list[Any] = []  # registrations last as long as their library
@@ -92,6 +92,7 @@ def compute_on_cpu() -> None:
         warnings.simplefilter("ignore")  # of kernels that are replaced
         replace_kernels()
     avoid_libraries()
+    seeds.start()
     backward.stay_on_calling_thread()
     graphs.wrap_replay()
     graphs.wrap_capture_end()
