@@ -37,6 +37,7 @@ CASES = {
     "other_load_awaited": ("data-race", UNWAITED, 0),
     "word_rewritten_by_peer": ("data-race", "races with a read", 100),
     "word_rewritten_late": ("data-race", UNWAITED, 292),
+    "word_rewritten_before_barrier": ("data-race", UNWAITED, 100),
     "visit": ("data-race", "may come after its owner has exited", 3),
     "other_stream": ("stream-race", "plain_load", 101),
     "unwritten_tile": ("uninitialized-read", "shared 'tile'", 2),

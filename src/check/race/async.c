@@ -10,15 +10,16 @@
 
 #include <string.h>
 
-enum { MAX_PENDING_COPIES = 4096, WARPGROUP_WARPS = 4, KEPT_GROUPS = 8 };
+enum { MAX_PENDING_COPIES = 4096, WARPGROUP_WARPS = 4, KEPT_GROUPS = 8, KEPT_PASSED_ON = 16 };
 
 // A copy of which only its own lanes can learn the end. They leave its mask as they wait, or pass it on.
 typedef struct PendingCopy {
     Access access;
     uint32_t offsets[WARP_SIZE];
-    uint32_t groups[WARP_SIZE]; // how many groups each lane had committed before
-    LaneMask reading;           // these have a source in global memory
-    Epoch issued_in;
+    uint32_t groups[WARP_SIZE];   // how many groups each lane had committed before
+    LaneMask reading;             // these have a source in global memory
+    LaneMask passed_on;           // these have left the mask that way, and a barrier tells when their reads end
+    Epoch issued_in, queue_epoch; // the warp's, and its queue's
     uint64_t sources[WARP_SIZE];
 } PendingCopy;
 
@@ -29,6 +30,7 @@ typedef struct AsyncQueues {
     Epoch epoch;                           // of the copies that are issued now
     bool has_issued;                       // in that epoch
     LaneMask passed_on;                    // these have passed copies on to a barrier, and have not waited since
+    uint64_t sources;                      // a filter of the allocations that its copies have read
     LaneMask in_bulk;                      // these have issued bulk copies
     Epoch loads;                           // how many boxes it has read from global memory
     AgentId load_barriers[READING_AGENTS]; // at which those end, in the order of their first use
@@ -208,7 +210,8 @@ void async_issue_lanes(RaceBlock *block, const Access *access) {
     PendingCopy *copy = &queues->pending.items[queues->pending.count++];
     copy->access = *access;
     copy->access.values = NULL;
-    copy->reading = 0;
+    copy->reading = copy->passed_on = 0;
+    copy->queue_epoch = queues->epoch;
     copy->access.completion = NULL;
     if (access->shape == SHAPE_SCATTERED) memcpy(copy->offsets, access->offsets, sizeof copy->offsets);
     memcpy(copy->groups, queues->committed[COMPLETION_GROUP], sizeof copy->groups);
@@ -216,23 +219,38 @@ void async_issue_lanes(RaceBlock *block, const Access *access) {
     async_shadow_record(block, access, async_agent(block, COMPLETION_GROUP, 0), queues->epoch);
 }
 
+static LaneMask lanes_reading(const PendingCopy *copy, const Allocation *allocation) {
+    LaneMask reading = 0;
+    FOR_EACH_LANE (lane) reading |= (LaneMask)(copy->sources[lane] - allocation->address < allocation->size) << lane;
+    return reading & copy->reading & (copy->access.mask | copy->passed_on);
+}
+
+static uint64_t filter_of(const Allocation *allocation) { return (uint64_t)1 << allocation->serial % 64; }
+
 void race_async_sources(RaceBlock *block, unsigned warp, LaneMask lanes, Site site, const uint64_t *addresses) {
     if (!block->queues || !block->queues[warp].pending.count) return;
     PendingCopy *copy = &block->queues[warp].pending.items[block->queues[warp].pending.count - 1];
-    if (copy->access.site != site || copy->reading) return;
+    if (copy->access.site != site || copy->reading || !lanes) return;
     copy->reading = lanes;
     copy->issued_in = warp_epoch(block, warp);
     memcpy(copy->sources, addresses, sizeof copy->sources);
+    const Allocation *first = allocation_holding(addresses[__builtin_ctz(lanes)]);
+    block->queues[warp].sources |= first && lanes_reading(copy, first) == lanes ? filter_of(first) : UINT64_MAX;
 }
 
 static void judge_source(RaceBlock *block, const Access *write, Range bounds, const PendingCopy *copy) {
-    FOR_EACH_BIT (reader, copy->reading & copy->access.mask) {
+    FOR_EACH_BIT (reader, lanes_reading(copy, write->allocation)) {
         uint64_t start = copy->sources[reader] - write->allocation->address;
         if (start >= bounds.high || start + copy->access.size <= bounds.low) continue;
         FOR_EACH_BIT (lane, write->mask) {
             uint64_t offset = access_offset(write, lane);
             Range both = range_common((Range){start, start + copy->access.size}, (Range){offset, offset + write->size});
             if (both.low >= both.high || access_writes_same(write, lane, both.low, both.high - both.low)) continue;
+            if ((copy->passed_on & order_clock_lanes(block, write->warp, lane, async_agent(block, COMPLETION_GROUP, 0),
+                                                     copy->access.warp, copy->queue_epoch)) >>
+                    reader &
+                1)
+                continue;
             report_in_kernel(block, &(Race){side_of_lane(block, write, lane),
                                             {block->agent, copy->access.warp * WARP_SIZE + reader, copy->access.site},
                                             write->allocation,
@@ -245,24 +263,16 @@ static void judge_source(RaceBlock *block, const Access *write, Range bounds, co
     }
 }
 
-static LaneMask lanes_reading(const PendingCopy *copy, LaneMask lanes, const Allocation *allocation) {
-    LaneMask reading = 0;
-    FOR_EACH_LANE (lane) reading |= (LaneMask)(copy->sources[lane] - allocation->address < allocation->size) << lane;
-    return reading & lanes & copy->reading;
-}
-
 bool async_has_sources_in(const RaceBlock *block, const Allocation *allocation) {
     for (const AsyncQueues *queues = block->queues; queues < block->queues + block->warp_count; queues++)
-        ARRAY_EACH (copy, &queues->pending)
-            if (lanes_reading(copy, copy->access.mask, allocation)) return true;
+        if (queues->pending.count && queues->sources & filter_of(allocation)) return true;
     return false;
 }
 
 void async_judge_sources(RaceBlock *block, const Access *write) {
     for (const AsyncQueues *queues = block->queues; queues < block->queues + block->warp_count; queues++)
-        ARRAY_EACH (copy, &queues->pending)
-            if (lanes_reading(copy, copy->access.mask, write->allocation))
-                judge_source(block, write, access_bounds(write), copy);
+        if (queues->sources & filter_of(write->allocation))
+            ARRAY_EACH (copy, &queues->pending) judge_source(block, write, access_bounds(write), copy);
 }
 
 // The lanes have synchronised since they issued the copy, and its reads have lasted until now. So they are made again.
@@ -328,11 +338,15 @@ static LaneMask lanes_due(const uint32_t *committed, const PendingCopy *copy, ui
     return due;
 }
 
+// The latest copies that were passed on stay, for the sake of their sources.
 static void drop_settled(AsyncQueues *queues) {
     PendingCopy *kept = queues->pending.items;
+    bool is_crowded = queues->pending.count >= 2 * KEPT_PASSED_ON;
     ARRAY_EACH (copy, &queues->pending) {
-        if (copy->access.mask && kept != copy) *kept = *copy;
-        kept += copy->access.mask != 0;
+        bool is_old = is_crowded && copy + KEPT_PASSED_ON < queues->pending.items + queues->pending.count;
+        bool stays = copy->access.mask || (copy->passed_on && !is_old);
+        if (stays && kept != copy) *kept = *copy;
+        kept += stays;
     }
     queues->pending.count = kept - queues->pending.items;
 }
@@ -443,6 +457,7 @@ void race_async_arrive(RaceBlock *block, unsigned warp, LaneMask lanes, RaceBloc
     AsyncQueues *queues = &block->queues[warp];
     ARRAY_EACH (copy, &queues->pending) {
         queues->passed_on |= copy->access.mask & lanes;
+        copy->passed_on |= copy->access.mask & lanes;
         copy->access.mask &= ~lanes;
     }
     drop_settled(queues);

@@ -169,6 +169,19 @@ __global__ void word_rewritten_by_peer(int *tensor, int *out, bool mended) {
     if (!copies) tensor[lane] = -1;
 }
 
+__global__ void word_rewritten_before_barrier(int *tensor, int *out, bool mended) {
+    __shared__ int words[THREADS];
+    __shared__ uint64_t barrier;
+    if (!threadIdx.x) PTX("mbarrier.init.shared.b64 [%0], %1", "r"(offset_of(&barrier)), "n"(int(THREADS)));
+    __syncthreads();
+    PTX("cp.async.ca.shared.global [%0], [%1], 4", "r"(offset_of(&words[threadIdx.x])), "l"(&tensor[threadIdx.x]));
+    PTX("cp.async.mbarrier.arrive.noinc.shared.b64 [%0]", "r"(offset_of(&barrier)));
+    if (mended) wait(&barrier);
+    tensor[mended ? THREADS - 1 - threadIdx.x : threadIdx.x] = -1;
+    wait(&barrier);
+    out[threadIdx.x] = words[threadIdx.x];
+}
+
 // By the last round, the store is one that has been seen to be safe.
 __global__ void word_rewritten_late(int *tensor, int *out, bool mended) {
     __shared__ int words[THREADS];
@@ -313,6 +326,7 @@ int main(int argc, char **argv) {
     CASE(other_load_awaited) other_load_awaited ONE(map, tensor, mended);
     CASE(word_rewritten_by_peer) word_rewritten_by_peer ONE(tensor, out, mended);
     CASE(word_rewritten_late) word_rewritten_late ONE(tensor, out, mended);
+    CASE(word_rewritten_before_barrier) word_rewritten_before_barrier ONE(tensor, out, mended);
     CASE(visit) visit<<<2, THREADS>>>(out, mended);
     CASE(other_stream) {
         cudaStream_t stream;
