@@ -22,7 +22,9 @@ Range access_scattered_bounds(const Access *access) {
 bool access_writes_same(const Access *access, unsigned lane, uint64_t offset, unsigned size) {
     if (!access->values) return false;
     size_t start = access->shape == SHAPE_BOX ? 0 : (size_t)lane * access->size;
-    return !memcmp(access->data + offset, access->values + start + (offset - access_offset(access, lane)), size);
+    const uint8_t *old = access->data + offset,
+                  *value = access->values + start + (offset - access_offset(access, lane));
+    return size == sizeof(uint32_t) ? !memcmp(old, value, sizeof(uint32_t)) : !memcmp(old, value, size);
 }
 
 // Whether these lanes are whole halves of the warp, each of which is consecutive.
@@ -72,8 +74,9 @@ static ALWAYS_INLINE LaneMask silent_lanes(const Access *access, size_t size) {
     const uint8_t *values = access->values;
     if (access->shape == SHAPE_SCATTERED) {
         const uint8_t *start = access->data + access->origin;
+        // With no branch on the bytes, their cache misses overlap.
         FOR_EACH_BIT (lane, access->mask)
-            if (UNLIKELY(!memcmp(start + access->offsets[lane], values + lane * size, size))) silent |= 1u << lane;
+            silent |= (LaneMask)!memcmp(start + access->offsets[lane], values + lane * size, size) << lane;
         return silent;
     }
     FOR_EACH_BIT (lane, access->mask)

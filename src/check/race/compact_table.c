@@ -12,6 +12,8 @@ enum { CELLS_PER_PAGE = HOST_PAGE / sizeof(uint32_t), MAX_STAMPS = UINT32_MAX / 
 static uint32_t load(const uint32_t *word) { return __atomic_load_n(word, __ATOMIC_RELAXED); }
 static uint64_t page_count(const CompactTable *table) { return table->cell_count / CELLS_PER_PAGE + 1; }
 
+static size_t bit_bytes(const CompactTable *table) { return (table->cell_count / 64 + 1) * sizeof(uint64_t); }
+
 // What a collection keeps, as much again before the next, and a launch's on top. Only those in use take memory.
 static uint64_t stamp_room(const CompactTable *table) {
     return min_u64(2 * table->cell_count + 2 * (uint64_t)table->allowance, MAX_STAMPS);
@@ -22,6 +24,7 @@ void compact_free(CompactTable *first) {
         next = table->next;
         pages_free(table->cells, table->cell_count * sizeof *table->cells);
         pages_free(table->stamps, stamp_room(table) * sizeof *table->stamps);
+        pages_free(table->are_current, bit_bytes(table));
         free(table);
     }
 }
@@ -38,8 +41,9 @@ static CompactTable *create(uint64_t size, unsigned number, bool is_shared) {
     *table = head;
     table->cells = pages_alloc(table->cell_count * sizeof *table->cells);
     table->stamps = pages_alloc(stamp_room(table) * sizeof *table->stamps);
+    table->are_current = pages_alloc(bit_bytes(table));
     compact_raise_floor(table);
-    if (table->cells && table->stamps) return table;
+    if (table->cells && table->stamps && table->are_current) return table;
     compact_free(table);
     return NULL;
 }
@@ -83,6 +87,7 @@ CompactTable *compact_open(ShadowTables *tables, unsigned number, uint64_t seria
 
 void compact_raise_floor(CompactTable *table) {
     uint32_t taken = load(&table->taken);
+    if (table->depth == 1 && table->floor && taken != table->floor) pages_clear(table->are_current, bit_bytes(table));
     __atomic_store_n(&table->floor, taken, __ATOMIC_RELAXED);
     __atomic_store_n(&table->limit, min_u64(taken + (uint64_t)table->allowance, stamp_room(table)), __ATOMIC_RELAXED);
     __atomic_add_fetch(&table->generation, 1, __ATOMIC_RELAXED);
@@ -104,6 +109,7 @@ void compact_collect(CompactTable *table) {
             if (numbers[old]) table->stamps[numbers[old] = ++table->kept] = table->stamps[old];
         EACH_CELL(cell, table) *cell = numbers[*cell / WARP_SIZE] * WARP_SIZE + *cell % WARP_SIZE;
         table->taken = table->kept + 1;
+        table->floor = UINT32_MAX; // it has moved, even if it comes to the same number
         free(numbers);
     }
     compact_raise_floor(table);
@@ -182,6 +188,28 @@ static LaneMask last_two(LaneMask lanes) {
     return rest ? last | 1u << (WARP_SIZE - 1 - __builtin_clz(rest)) : last;
 }
 
+// For a table of depth 1, when no cell is in doubt. A bit that is lost to another worker only lets a later lane take
+// the cell.
+static bool note_by_bits(CompactCursor *cursor, const uint64_t *places, LaneMask lanes, AccessRecord stamp) {
+    CompactTable *table = cursor->table;
+    uint64_t *bits = table->are_current;
+    uint32_t *cells = table->cells;
+    LaneMask current = 0;
+    FOR_EACH_BIT (lane, lanes)
+        current |= (LaneMask)(__atomic_load_n(&bits[places[lane] / 64], __ATOMIC_RELAXED) >> places[lane] % 64 & 1)
+                   << lane;
+    if (!(lanes &= ~current)) return true;
+    uint32_t number = take_stamp(cursor, stamp);
+    FOR_EACH_BIT (lane, lanes) __builtin_prefetch(cells + places[lane], true);
+    FOR_EACH_BIT (lane, number ? lanes : 0) {
+        uint64_t place = places[lane], *word = &bits[place / 64];
+        if (UNLIKELY(!has_page(table, place))) add_page(table, place);
+        __atomic_store_n(word, __atomic_load_n(word, __ATOMIC_RELAXED) | (uint64_t)1 << place % 64, __ATOMIC_RELAXED);
+        __atomic_store_n(cells + place, number * WARP_SIZE + lane, __ATOMIC_RELAXED);
+    }
+    return number;
+}
+
 bool compact_note(CompactCursor *cursor, const Access *access, AccessRecord stamp, Epoch epoch, CompactOrder order) {
     CompactTable *table = cursor->table;
     ASSERT(access->shape != SHAPE_BOX && access->size == 1u << table_size_log(table->number));
@@ -202,18 +230,16 @@ bool compact_note(CompactCursor *cursor, const Access *access, AccessRecord stam
         offsets = spread;
     }
 
-    // With no branch on what the cells hold, their cache misses overlap.
     uint64_t places[WARP_SIZE], origin = access->origin;
     uint32_t *cells = table->cells;
     unsigned size_log = __builtin_ctz(access->size), depth = table->depth;
     LaneMask stale = 0, unsure = 0;
+    FOR_EACH_BIT (lane, lanes) places[lane] = ((origin + offsets[lane]) >> size_log) * depth;
+    if (depth == 1 && !doubts) return note_by_bits(cursor, places, lanes, stamp);
+    // With no branch on what the cells hold, their cache misses overlap.
     FOR_EACH_BIT (lane, lanes) {
-        uint64_t place = places[lane] = ((origin + offsets[lane]) >> size_log) * depth;
-        ASSERT(place < table->cell_count);
-        if (UNLIKELY(!has_page(table, place))) add_page(table, place);
-        __builtin_prefetch(cells + place);
-    }
-    FOR_EACH_BIT (lane, lanes) {
+        ASSERT(places[lane] < table->cell_count);
+        if (UNLIKELY(!has_page(table, places[lane]))) add_page(table, places[lane]);
         uint32_t last = load(cells + places[lane] + depth - 1);
         stale |= (LaneMask)(last < floor) << lane;
         unsure |= (LaneMask)(last - doubted < doubts) << lane;

@@ -2,8 +2,7 @@
 //
 // Lanes that go where the data says share no line, so each would take a record of 16 bytes. Here an element's cell has
 // only a lane, and the number of a stamp that all lanes of the access share. Stamps are numbered in the order in which
-// they are taken, so a cell's value alone most often tells whether it is to be kept: an element that is read again
-// costs one load.
+// they are taken, so a cell's value alone most often tells whether it is to be kept.
 //
 // A stamp is stored before any cell names it, and does not change until compact_collect. Workers store cells with no
 // lock, as they do a table's records.
@@ -15,6 +14,9 @@ typedef struct CompactTable {
     struct CompactTable *next;
     uint32_t *cells; // `depth` for each element: 0, or a stamp's number and then a lane
     AccessRecord *stamps;
+    // With a depth of 1, a bit for each cell, which is set only if that is from the floor on. It stays in the
+    // processor's cache where the cells do not.
+    uint64_t *are_current;
     uint64_t cell_count;
     uint64_t serial;     // of the latest work to use it, which all before were ordered with
     uint32_t floor;      // the stamps below this are of earlier work, and give way

@@ -5,41 +5,66 @@
 
 #include <string.h>
 
-// The bytes that later launches of one timeline have touched in one way, a bit for each.
+// The elements of each size that later launches of one timeline have touched in one way, a bit for each.
 typedef struct Coverage {
-    uint64_t *bits;
-    uint64_t count; // that are set
+    uint64_t size;              // of the allocation
+    uint64_t *bits[SIZE_COUNT]; // NULL until used
+    uint64_t counts[SIZE_COUNT];
+    bool has_news;
 } Coverage;
 
-static ALWAYS_INLINE bool cover_range(void *context, uint64_t start, uint64_t size) {
-    Coverage *coverage = context;
-    for (uint64_t end = start + size, next; start < end; start = next) {
-        next = min_u64((start | 63) + 1, end);
-        uint64_t *word = &coverage->bits[start / 64],
-                 fresh = UINT64_MAX >> (64 - (next - start)) << start % 64 & ~*word;
-        if (!fresh) continue;
-        *word |= fresh;
-        coverage->count += __builtin_popcountll(fresh);
+static size_t bit_bytes(const Coverage *coverage, unsigned size_log) {
+    return ((coverage->size >> size_log) / 64 + 2) * sizeof(uint64_t);
+}
+
+// Some of the 32 elements from `first` on.
+static ALWAYS_INLINE void cover(Coverage *coverage, unsigned size_log, uint64_t first, uint64_t elements) {
+    uint64_t **bits = &coverage->bits[size_log];
+    if (UNLIKELY(!*bits) && !(*bits = pages_alloc(bit_bytes(coverage, size_log)))) {
+        coverage->has_news = true;
+        return;
     }
+    uint64_t *words = *bits + first / 64, low = elements << first % 64 & ~words[0];
+    uint64_t high = elements >> 1 >> (63 - first % 64) & ~words[1];
+    if (!(low | high)) return;
+    words[0] |= low;
+    words[1] |= high;
+    coverage->counts[size_log] += elements == 1 ? 1 : __builtin_popcountll(low) + __builtin_popcountll(high);
+    coverage->has_news = true;
+}
+
+static bool cover_bytes(void *coverage, uint64_t start, uint64_t size) {
+    for (uint64_t end = start + size; start < end; start += WARP_SIZE)
+        cover(coverage, 0, start, ((uint64_t)1 << min_u64(end - start, WARP_SIZE)) - 1);
     return true;
 }
 
+static ALWAYS_INLINE void cover_run(Coverage *coverage, const Access *access, LaneMask lanes) {
+    unsigned size_log = __builtin_ctz(access->size), lane = __builtin_ctz(lanes);
+    cover(coverage, size_log, access_offset(access, lane) >> size_log, lanes >> lane);
+}
+
 static void cover_access(void *coverage, const Access *access, UNUSED AccessClass class, UNUSED AccessRecord stamp) {
-    if (access->mask == ALL_LANES && (access->shape == SHAPE_CONSECUTIVE || access->shape == SHAPE_TWO_RUNS)) {
-        for (unsigned half = 0; half < WARP_SIZE; half += HALF_WARP)
-            cover_range(coverage, access_offset(access, half), (uint64_t)HALF_WARP * access->size);
-        return;
+    LaneMask mask = access->mask;
+    if (access->shape == SHAPE_CONSECUTIVE || access->shape == SHAPE_UNIFORM) {
+        cover_run(coverage, access, access->shape == SHAPE_UNIFORM ? 1 : mask);
+    } else if (access->shape == SHAPE_TWO_RUNS) {
+        if (mask & LOW_HALF) cover_run(coverage, access, mask & LOW_HALF);
+        if (mask & ~LOW_HALF) cover_run(coverage, access, mask & ~LOW_HALF);
+    } else {
+        unsigned size_log = __builtin_ctz(access->size);
+        FOR_EACH_BIT (lane, mask) cover(coverage, size_log, access_offset(access, lane) >> size_log, 1);
     }
-    FOR_EACH_BIT (lane, access->shape == SHAPE_UNIFORM ? 1 : access->mask)
-        cover_range(coverage, access_offset(access, lane), access->size);
 }
 
 // Gives whether it touched anything new.
 static bool cover_use(Coverage *coverage, const AllocationUse *use) {
-    uint64_t before = coverage->count;
+    for (unsigned size_log = 0; size_log < SIZE_COUNT; size_log++)
+        if (coverage->counts[size_log] << size_log == coverage->size) return false;
+    coverage->has_news = false;
     use_each_access(use, cover_access, coverage);
-    ARRAY_EACH (record, &use->boxes) box_each_range(&record->box, record->origin, EVERY_BYTE, cover_range, coverage);
-    return coverage->count > before;
+    ARRAY_EACH (record, &use->boxes) box_each_range(&record->box, record->origin, EVERY_BYTE, cover_bytes, coverage);
+    return coverage->has_news;
 }
 
 static bool are_alike(const AllocationUse *a, const AllocationUse *b) {
@@ -49,7 +74,6 @@ static bool are_alike(const AllocationUse *a, const AllocationUse *b) {
 // Of `count` uses, empties those that later ones cover.
 static void prune(const RaceShadow *shadow, AllocationUse *uses, size_t count) {
     enum { MAX_TIMELINES = 8 };
-    size_t bytes = (shadow->tables.size / 64 + 1) * sizeof(uint64_t);
     struct {
         const AllocationUse *latest;
         Coverage coverage;
@@ -60,13 +84,14 @@ static void prune(const RaceShadow *shadow, AllocationUse *uses, size_t count) {
         if (own == timelines + MAX_TIMELINES) continue;
         if (own == end) {
             own->latest = use;
-            if (!(own->coverage = (Coverage){pages_alloc(bytes)}).bits) continue;
+            own->coverage = (Coverage){shadow->tables.size};
             end++;
         }
-        bool is_needed = own->coverage.count < shadow->tables.size && cover_use(&own->coverage, use);
-        if (!is_needed && use != own->latest) use_drop_journal(use);
+        if (!cover_use(&own->coverage, use) && use != own->latest) use_drop_journal(use);
     }
-    while (end-- > timelines) pages_free(end->coverage.bits, bytes);
+    while (end-- > timelines)
+        for (unsigned size_log = 0; size_log < SIZE_COUNT; size_log++)
+            pages_free(end->coverage.bits[size_log], bit_bytes(&end->coverage, size_log));
 }
 
 // The latest go first, since a table keeps the readers that it has.

@@ -167,17 +167,23 @@ VectorClock *order_own_clock(const RaceBlock *block, unsigned warp_index, LaneMa
 }
 
 static NOINLINE bool sync_in_part(WarpSyncs *syncs, LaneMask lanes, Epoch epoch) {
-    if (!syncs->parts && !(syncs->parts = malloc(WARP_SIZE * sizeof *syncs->parts))) return false;
-    if (!syncs->has_parts) memset(syncs->parts, 0, WARP_SIZE * sizeof *syncs->parts);
+    enum { ROWS = WARP_SIZE + 1 };
+    if (!syncs->parts && !(syncs->parts = malloc(ROWS * sizeof *syncs->parts))) return false;
+    if (!syncs->has_parts) memset(syncs->parts, 0, ROWS * sizeof *syncs->parts);
     syncs->has_parts = true;
+    // One more row has the lanes that each last met. Those with the same have the same row.
+    LaneMask *company = syncs->parts[WARP_SIZE], distinct = lanes & -lanes;
+    unsigned first = __builtin_ctz(lanes);
+    FOR_EACH_BIT (member, lanes) distinct |= (LaneMask)(company[member] != company[first]) << member;
+    bool is_one_row = !(distinct & (distinct - 1));
     // Lanes often meet several times over with nothing done between.
-    const Epoch *first = syncs->parts[__builtin_ctz(lanes)];
-    bool is_known = true;
-    FOR_EACH_BIT (member, lanes)
-        is_known = is_known && first[member] == epoch && !memcmp(syncs->parts[member], first, sizeof *syncs->parts);
-    if (is_known) return true;
+    if (is_one_row && company[first] == lanes && syncs->parts[first][first] == epoch) return true;
     Epoch pooled[WARP_SIZE];
-    join_syncs(syncs, lanes, pooled);
+    if (is_one_row)
+        memcpy(pooled, syncs->parts[first], sizeof pooled);
+    else
+        join_syncs(syncs, distinct, pooled);
+    FOR_EACH_BIT (member, lanes) company[member] = lanes;
     FOR_EACH_BIT (member, lanes) pooled[member] = epoch;
     FOR_EACH_BIT (member, lanes) memcpy(syncs->parts[member], pooled, sizeof pooled);
     return true;

@@ -192,6 +192,9 @@ static ALWAYS_INLINE Touch touch(RaceBlock *block, const AccessSeries *series, u
                                  unsigned warp, bool writes) {
     const LanePattern *pattern = series->pattern;
     TouchFilter *filter = &races_of(series)->filter;
+    if (!writes && pattern->shape != SHAPE_CONSECUTIVE && lanes == pattern->lanes &&
+        touch_filter_is_shared(filter, pattern, origin))
+        return (Touch){TOUCH_SHARED};
     Access access = {series->allocation};
     access_set_pattern(&access, pattern, origin, lanes);
     OwnAccess *own = own_log_draft(&block->own_log, &access, pattern->layout, block->agent, warp);

@@ -64,6 +64,24 @@ static ALWAYS_INLINE FilterLine *touch_filter_line(const TouchFilter *filter, ui
     return &filter->lines[line];
 }
 
+// Whether several threads have read each granule already, so that one more read changes nothing. It looks only at
+// patterns of one or two spans.
+static ALWAYS_INLINE bool touch_filter_is_shared(const TouchFilter *filter, const LanePattern *pattern,
+                                                 uint64_t origin) {
+    if (pattern->span_count > 2 || granule_log_of(pattern->size) != filter->granule_log) return false;
+    uint64_t others = 0;
+    for (const GranuleSpan *span = pattern->spans; !others && span < pattern->spans + pattern->span_count; span++) {
+        uint64_t first = (origin >> filter->granule_log) + span->first, shift = first % SPAN_GRANULES;
+        uint64_t over = span->granules >> 1 >> (SPAN_GRANULES - 1 - shift);
+        const FilterLine *line = touch_filter_line(filter, first / SPAN_GRANULES);
+        others |= span->granules << shift & (line->sole | ~line->more);
+        if (!over) continue;
+        line = touch_filter_line(filter, first / SPAN_GRANULES + 1);
+        others |= over & (line->sole | ~line->more);
+    }
+    return !others;
+}
+
 // Deals with the commonest case, a run within one line that nothing has touched there; else gives false.
 static ALWAYS_INLINE bool touch_filter_claim_run(TouchFilter *filter, const LanePattern *pattern, uint64_t origin,
                                                  LaneMask lanes, bool writes) {

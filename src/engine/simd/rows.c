@@ -59,7 +59,9 @@ static const Op *run_global_id(const Op *op, Warp *warp, uint8_t *registers, Lan
     return op + 1;
 }
 
-static ALWAYS_INLINE const Op *shuffle(const Op *op, uint8_t *registers, PtxModifier variant) {
+// With `members`, only the lanes of the mask take part. It gives NULL, with nothing changed, if one reads from outside.
+static ALWAYS_INLINE const Op *shuffle(const Op *op, uint8_t *registers, PtxModifier variant, const uint32_t *members,
+                                       LaneMask mask) {
     const uint32_t *values = op_input(op, registers, VALUE);
     const uint32_t *sources = op_input(op, registers, SOURCE), *clamps = op_input(op, registers, CLAMP);
 
@@ -69,9 +71,42 @@ static ALWAYS_INLINE const Op *shuffle(const Op *op, uint8_t *registers, PtxModi
         from[lane] = source.lane;
         inside[lane] = -(uint32_t)source.is_inside;
     }
+    if (members) {
+        FOR_EACH_LANE (lane) results[lane] = (members[lane] & mask) << (WARP_SIZE - 1 - from[lane] % WARP_SIZE);
+        if (mask & ~lanes_signs(results)) return NULL;
+    }
     lanes_permute32(results, values, from);
-    lanes_store32(op_output(op, registers, RESULT), results, ALL_LANES);
-    *(LaneMask *)op_output(op, registers, FLAG) = lanes_signs(inside);
+    lanes_store32(op_output(op, registers, RESULT), results, mask);
+    lanes_store_predicate(op_output(op, registers, FLAG), lanes_signs(inside), mask);
+    return op + 1;
+}
+
+static ALWAYS_INLINE const Op *any_shuffle(const Op *op, uint8_t *registers, const uint32_t *members, LaneMask mask) {
+    switch (collective_of(op).variant) {
+    case PTX_MOD_UP: return shuffle(op, registers, PTX_MOD_UP, members, mask);
+    case PTX_MOD_DOWN: return shuffle(op, registers, PTX_MOD_DOWN, members, mask);
+    case PTX_MOD_BFLY: return shuffle(op, registers, PTX_MOD_BFLY, members, mask);
+    default: return shuffle(op, registers, PTX_MOD_IDX, members, mask);
+    }
+}
+
+// A shuffle by part of a warp, or by tiles side by side, where no lane has to wait for another.
+static NOINLINE const Op *run_in_tiles(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
+    Collective collective = collective_of(op);
+    const uint32_t *members = op_input(op, registers, MEMBERS);
+    if (collective.operation != PTX_OP_SHFL || !collective.has_mask || warp->op_is_tainted)
+        return run_collective(op, warp, registers, mask);
+    LaneMask keys[WARP_SIZE], *end = keys;
+    for (LaneMask rest = mask; rest; rest &= ~*end++) {
+        Chunk same[CHUNKS];
+        *end = members[__builtin_ctz(rest)];
+        FOR_EACH_CHUNK (i) same[i] = (Chunk)(((const Chunk *)members)[i] == *end);
+        if ((lanes_signs((const uint32_t *)same) & rest) != (*end & warp->live))
+            return run_collective(op, warp, registers, mask);
+    }
+    if (!any_shuffle(op, registers, members, mask)) return run_collective(op, warp, registers, mask);
+    for (const LaneMask *key = keys; warp->block->races && key < end; key++)
+        collective_tell_races(collective, warp->block->races, warp->index, *key);
     return op + 1;
 }
 
@@ -96,17 +131,12 @@ static const Op *run_whole_warp(const Op *op, Warp *warp, uint8_t *registers, La
     bool is_simple = collective.operation == PTX_OP_SHFL || collective.operation == PTX_OP_VOTE ||
                      collective.operation == PTX_OP_BAR || collective.operation == PTX_OP_MMA;
     if (mask != ALL_LANES || chunk_any(others) || warp->op_is_tainted || !is_simple)
-        return run_collective(op, warp, registers, mask);
+        return run_in_tiles(op, warp, registers, mask);
     if (UNLIKELY(key != ALL_LANES)) collective_report_outsiders(op, warp, mask, key);
     if (warp->block->races) collective_tell_races(collective, warp->block->races, warp->index, mask);
     if (collective.operation == PTX_OP_VOTE) return vote(op, registers, collective.variant);
     if (collective.operation == PTX_OP_BAR || collective.operation == PTX_OP_MMA) return op + 1;
-    switch (collective.variant) {
-    case PTX_MOD_UP: return shuffle(op, registers, PTX_MOD_UP);
-    case PTX_MOD_DOWN: return shuffle(op, registers, PTX_MOD_DOWN);
-    case PTX_MOD_BFLY: return shuffle(op, registers, PTX_MOD_BFLY);
-    default: return shuffle(op, registers, PTX_MOD_IDX);
-    }
+    return any_shuffle(op, registers, NULL, ALL_LANES);
 }
 
 const VectorHandlers FOR_ISA(vector_handlers) = {FOR_ISA(memory_handler),
