@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 import pytest
 from harness import PROGRAMS, build, check, warpcheck
 from test_line_coverage import covered, line_of
-from test_reports import HOSTILE, in_browser
+from test_reports import DATA, HOSTILE, in_browser
 
 SOURCE = "costs.cu"
 LINES = (PROGRAMS / SOURCE).read_text().splitlines()
@@ -110,3 +110,9 @@ def test_a_report_keeps_them_and_the_page_draws_them(run, tmp_path):
 def test_its_log_can_be_written_again(tmp_path):
     for _ in range(2):
         assert warpcheck("--efficiency", "--log-file", "log", covered(), "plain", cwd=tmp_path).status == 0
+
+
+def test_a_stored_report_reads_back_whole():
+    path = DATA / "report-measured-1.json"
+    stored, again = json.loads(path.read_text()), check(path, command="report").report
+    assert all(again[key] == stored[key] for key in ["coverage", "efficiency", "findings"])

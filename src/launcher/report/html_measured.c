@@ -190,10 +190,10 @@ static void write_coverage(const MeasuredPage *page) {
                         totals.hit[kind], totals.found[kind], totals.hit[kind], totals.found[kind]);
     }
     text_printf(out, "</table></div>\n");
-    ARRAY_EACH (item, &measured->coverage) {
-        if ((*item)->kind != MEASURE_FUNCTION || (*item)->threads) continue;
-        append_element(out, "<p><b class=warning>never ran:</b> <code>", (*item)->name, "</code> at ");
-        write_link(page, (*item)->file, (*item)->line);
+    size_t cursor = 0;
+    for (const CoverageItem *item; (item = coverage_next_idle(measured, &cursor));) {
+        append_element(out, "<p><b class=warning>never ran:</b> <code>", item->name, "</code> at ");
+        write_link(page, item->file, item->line);
         text_printf(out, "</p>\n");
     }
     text_printf(out, "</section>\n");

@@ -125,3 +125,12 @@ size_t coverage_in_same_file(const Measured *measured, size_t first) {
     while (end < measured->coverage.count && !strcmp(items[end]->file, items[first]->file)) end++;
     return end - first;
 }
+
+const CoverageItem *coverage_next_idle(const Measured *measured, size_t *cursor) {
+    const char *previous = *cursor ? measured->coverage.items[*cursor - 1]->name : "";
+    while (*cursor < measured->coverage.count) {
+        const CoverageItem *item = measured->coverage.items[(*cursor)++];
+        if (item->kind == MEASURE_FUNCTION && !item->threads && strcmp(item->name, previous) != 0) return item;
+    }
+    return NULL;
+}

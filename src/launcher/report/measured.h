@@ -87,4 +87,7 @@ typedef struct CoverageTotals {
 } CoverageTotals;
 
 CoverageTotals coverage_totals(CoverageItem *const *items, size_t count);
+// Visits the functions that never ran, but for instances of a template whose name is that of the one before. Start with
+// *cursor at zero; NULL is the end.
+const CoverageItem *coverage_next_idle(const Measured *measured, size_t *cursor);
 size_t coverage_in_same_file(const Measured *measured, size_t first); // how many items, from that one on

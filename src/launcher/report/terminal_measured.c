@@ -130,11 +130,11 @@ void terminal_coverage(Text *out, const Report *report) {
                 " of %" PRIu64 " branches\n",
                 hit[MEASURE_LINE], found[MEASURE_LINE], hit[MEASURE_FUNCTION], found[MEASURE_FUNCTION],
                 hit[MEASURE_BRANCH], found[MEASURE_BRANCH]);
-    size_t idle = 0;
-    ARRAY_EACH (item, &measured->coverage) {
-        if ((*item)->kind != MEASURE_FUNCTION || (*item)->threads || idle++ >= IDLE_FUNCTIONS_SHOWN) continue;
+    size_t idle = 0, cursor = 0;
+    for (const CoverageItem *item; (item = coverage_next_idle(measured, &cursor));) {
+        if (idle++ >= IDLE_FUNCTIONS_SHOWN) continue;
         text_printf(out, idle == 1 ? "  never ran: " : ", ");
-        append_printable(out, (*item)->name);
+        append_printable(out, item->name);
     }
     if (idle > IDLE_FUNCTIONS_SHOWN) text_printf(out, " and %zu more", idle - IDLE_FUNCTIONS_SHOWN);
     if (idle) text_printf(out, "\n");
