@@ -60,7 +60,7 @@ def test_a_sample_finds_what_the_virtual_device_does(on_gpu, name, kind, mark):
     ("name", "wrong"),
     [
         *((name, 0) for name in ["orders", "chain", "graph", "print", "sentinels", "tags", "nan_in_place"]),
-        *((name, 0) for name in ["late_signal", "late_stream", "host_signal"]),
+        *(pytest.param(name, 0, marks=may_hang) for name in ["late_signal", "late_stream", "host_signal"]),
         ("given_nan", 1),
     ],
 )
