@@ -2,6 +2,8 @@
 
 #include "ir/definitions.h"
 
+#include <string.h>
+
 ArgumentPlace ir_argument_place(const IrRanges *ranges, const IrInstruction *instruction, size_t n) {
     if ((instruction->opcode != IR_LOAD && instruction->opcode != IR_PARAMETER) ||
         ptx_space(instruction->ptx) != PTX_SPACE_PARAM)
@@ -227,7 +229,13 @@ void ir_ranges_free(IrRanges *ranges) {
 bool ir_ranges_follow_launch(const IrRanges *ranges, IrValue value) { return !ranges->values[value].is_free; }
 
 uint64_t ir_ranges_key(const IrRanges *ranges, const IrLaunch *launch) {
-    uint64_t key = hash_bytes(hash_bytes(0, &launch->grid, sizeof(Dim3)), &launch->block, sizeof(Dim3));
-    ARRAY_EACH (place, &ranges->numbers) key = hash_bytes(key, launch->arguments + place->offset, place->size);
+    Dim3 grid = launch->grid, block = launch->block;
+    uint64_t key = hash_mix(hash_mix((uint64_t)grid.x << 32 | grid.y, (uint64_t)grid.z << 32 | block.x),
+                            (uint64_t)block.y << 32 | block.z);
+    ARRAY_EACH (place, &ranges->numbers) {
+        uint64_t number = 0;
+        memcpy(&number, launch->arguments + place->offset, place->size);
+        key = hash_mix(key, number);
+    }
     return key;
 }

@@ -102,6 +102,15 @@ static void check_shape(const LaunchCall *call) {
         check_launch_config(call->kernel.function ?: &unknown, &call->config, resources, device_profile());
 }
 
+// The same variables, passed from the same place, have the same types.
+static bool was_checked_before(const LaunchCall *call) {
+    static uint64_t keys[1 << 10];
+    const PtxFunction *function = call->kernel.function;
+    uint64_t key = hash_mix((uintptr_t)call->kernel.name, call_stack());
+    for (size_t i = 0; i < function->parameter_count; i++) key = hash_mix(key, (uintptr_t)call->pointers[i]);
+    return __atomic_exchange_n(&keys[key % COUNT_OF(keys)], key, __ATOMIC_RELAXED) == key;
+}
+
 static void check_types(const LaunchCall *call) {
     _Alignas(16) uint8_t arguments[LARGEST_PARAMETERS];
     UNUSED CUresult reported = gather_arguments(call->kernel.function, call->pointers, NULL, arguments);
@@ -119,7 +128,7 @@ static CUresult end(const LaunchCall *call, CUresult result) {
     if (!call->kernel.is_torchs) monitor_expect_requests();
     if (!result && !call->kernel.is_torchs) count_launch(call->is_checked);
     if (call->serial && !call->kernel.is_torchs) launches_set_stack(call->serial, call_stack());
-    if (call->checks_types_later) check_types(call);
+    if (call->checks_types_later && !was_checked_before(call)) check_types(call);
     if (call->marking) context_state_mark(call->marking, call->stream, call->serial, PROGRESS_ENDED);
     if (call->is_sampled) sample_after_launch(result ? NULL : call->stream);
     bool is_of_interest = result ? !is_kernel_failure(result) : settings()->strict && call->kernel.function;

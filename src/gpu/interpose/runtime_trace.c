@@ -103,10 +103,14 @@ void runtime_trace_begin(void) {
     ApiCall *outer = call_suspend();
     bool is_traced = subscribe && enable && !subscribe(&subscriber, on_call, NULL) &&
                      !enable(1, subscriber, CUPTI_CB_DOMAIN_RUNTIME_API);
-    // Frameworks ask this many times for each launch, and it fails only where other calls do.
+    // Frameworks ask these many times for each launch, and they fail only where other calls do.
+    static const CUpti_CallbackId frequent[] = {CUPTI_RUNTIME_TRACE_CBID_cudaGetDevice_v3020,
+                                                CUPTI_RUNTIME_TRACE_CBID_cudaGetLastError_v3020,
+                                                CUPTI_RUNTIME_TRACE_CBID_cudaPeekAtLastError_v3020};
     __typeof__(&cuptiEnableCallback) choose =
         is_traced ? (__typeof__(choose))dlsym(library, "cuptiEnableCallback") : NULL;
-    if (choose) choose(0, subscriber, CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_RUNTIME_TRACE_CBID_cudaGetDevice_v3020);
+    for (size_t i = 0; choose && i < COUNT_OF(frequent); i++)
+        choose(0, subscriber, CUPTI_CB_DOMAIN_RUNTIME_API, frequent[i]);
     call_resume(outer);
     if (is_traced)
         runtime_note_traced();
