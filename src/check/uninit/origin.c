@@ -7,6 +7,7 @@
 #include "check/known_causes.h"
 #include "check/quirks.h"
 #include "check/uninit/namesakes.h"
+#include "check/uninit/spoiled.h"
 #include "finding/settings.h"
 
 #include <inttypes.h>
@@ -223,6 +224,7 @@ void origin_report(Taint taint, const Use *use) {
     if (use->site && site_line_key(use->site) != site_line_key(origin->site))
         finding_at_site(&finding, ROLE_OTHER_ACCESS, use->site, "the value is used here");
     if (origin->object.allocation) finding_at_allocation(&finding, origin->object.allocation);
+    if (origin->object.allocation) spoiled_explain(&finding, origin->object.allocation, origin->offset);
     if (use->call) {
         Text fetched = {0};
         allocation_describe(&fetched, use->fetched);

@@ -2,6 +2,7 @@
 
 #include "base/map.h"
 #include "check/uninit/defined.h"
+#include "check/uninit/spoiled.h"
 #include "cuda/driver/driver.h"
 
 #include <inttypes.h>
@@ -147,6 +148,7 @@ static void report_never_written(const LibraryWork *run, const LibraryArgument *
                 "'%s' needs %" PRIu64 " bytes; the first that was never written is in element %" PRIu64 "\n",
                 argument->name, box_reach_bytes(&argument->box), (gap - read->origin) / argument->box.element_size);
     run->explain(run, argument, &finding);
+    spoiled_explain(&finding, read->allocation, gap);
     end_finding(&finding, read->allocation,
                 gap == read->origin ? "fill the buffer before the call"
                                     : "only a part was filled; check the size of the copy, and the layout");
@@ -168,7 +170,34 @@ void argument_take_output(LibraryWork *work, const LibraryArgument *argument) {
     if (!argument->writes || !write.allocation) return;
     touch(work, write);
     call_faults_write(&work->faults, &(CallOperand){write.allocation, write.origin, *write.box, argument->real_type});
-    box_each_range(write.box, write.origin, EVERY_BYTE, define_range, write.allocation);
+    if (!argument->is_carried) box_each_range(write.box, write.origin, EVERY_BYTE, define_range, write.allocation);
+}
+
+void argument_spoil(const LibraryWork *work, const LibraryArgument *argument) {
+    Access input = access_of(work, argument, ACCESS_WRITE);
+    if (input.allocation) spoil_input(work->work, input.allocation, input.origin, input.box);
+}
+
+bool argument_has_gap(uint64_t address, uint64_t size) {
+    const Allocation *allocation = allocation_holding(address);
+    return allocation && defined_find_gap(allocation, address - allocation->address, size, &(uint64_t){0});
+}
+
+void argument_carry(uint64_t to, uint64_t from, uint64_t size) {
+    Allocation *source = allocation_holding(from), *target = allocation_holding(to);
+    if (allocation_on_host(target))
+        defined_write(target, to - target->address, size);
+    else if (to != from)
+        defined_copy(target, to - target->address, source, from - source->address, size);
+}
+
+void argument_exchange(uint64_t one, uint64_t other, uint64_t size) {
+    bool is_first = argument_has_gap(one, size);
+    if (is_first == argument_has_gap(other, size)) return;
+    uint64_t from = is_first ? one : other;
+    Allocation *filled = allocation_holding(from);
+    argument_carry(is_first ? other : one, from, size);
+    defined_write(filled, from - filled->address, size);
 }
 
 void argument_excuse(const LibraryArgument *argument) {

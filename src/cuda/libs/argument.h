@@ -10,6 +10,7 @@ typedef struct LibraryArgument {
     Box box;
     bool reads, writes;
     bool only_moves;    // what it reads is not computed with, so need not have been written
+    bool is_carried;    // what it writes does not yet count as written
     char *host_pointer; // see describe_host_pointer; borrowed
     PtxType real_type;  // as in a CallOperand
 } LibraryArgument;
@@ -37,6 +38,7 @@ bool argument_check(const LibraryWork *work, const LibraryArgument *argument);
 // end the work.
 void argument_take_input(LibraryWork *work, const LibraryArgument *argument);
 void argument_take_output(LibraryWork *work, const LibraryArgument *argument);
+void argument_spoil(const LibraryWork *work, const LibraryArgument *argument); // an input, after the arithmetic
 void library_work_end(LibraryWork *work);
 
 // Where the bytes at a device address are.
@@ -44,6 +46,12 @@ static inline uint8_t *device_bytes(uint64_t address) {
     Allocation *allocation = allocation_holding(address);
     return allocation->data + (address - allocation->address);
 }
+
+// Bytes that a routine has moved, or swapped, are as written as they were before.
+void argument_carry(uint64_t to, uint64_t from, uint64_t size);
+void argument_exchange(uint64_t one, uint64_t other, uint64_t size);
+// Whether any of these bytes, which lie in one allocation, was never written.
+bool argument_has_gap(uint64_t address, uint64_t size);
 
 // After a call that was dropped: marks what it was meant to write as written, so that no second finding follows.
 void argument_excuse(const LibraryArgument *argument);

@@ -85,13 +85,24 @@ CUresult library_scalar(LibraryCall *call, LibraryOperand *operand, const char *
     return CUDA_SUCCESS;
 }
 
-void library_check_members_apart(const LibraryCall *call) {
-    for (const LibraryOperand *output = call->operands; output < call->operands + call->operand_count; output++)
-        if (!call->is_empty && output->usage & WRITES && !output->is_array && output->batch > 1 && !output->stride)
-            call_report(KIND_INVALID_ARGUMENT, SEVERITY_ERROR,
-                        "writes all %" PRId64 " results to one place, since the stride of '%s' is 0\n"
-                        "hint: the members of a batch run at once; give each its own result, and sum them afterwards",
-                        output->batch, output->name);
+// Each is the name of a call such as cusparseSpSV_bufferSize, which stands for all that begin as it does.
+static ARRAY(const char *) size_queries;
+
+static bool size_was_asked(void) {
+    ARRAY_EACH (query, &size_queries)
+        if (!strncmp(*query, call_name(), strcspn(*query, "_"))) return true;
+    return false;
+}
+
+void library_note_size_asked(void) {
+    if (!size_was_asked() && !ARRAY_PUSH(&size_queries, call_name()))
+        finding_our_failure("no memory to serve %s", call_name());
+}
+
+void library_check_size_asked(void) {
+    if (!size_was_asked())
+        finding_unchecked("whether the workspace of %s is enough on a card, since the program never asked for its size",
+                          call_name());
 }
 
 static bool is_host_result(const LibraryOperand *operand) { return operand->is_on_host && operand->usage & WRITES; }

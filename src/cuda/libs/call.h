@@ -15,7 +15,9 @@ typedef enum Usage {
     UPDATES = READS | WRITES,
     TIMES_ALPHA = 4 | READS, // not read when alpha is 0
     TIMES_BETA = 8 | READS,
-    MOVES = 16 | READS, // not computed with, so it need not have been written
+    MOVES = 16 | READS,    // not computed with, so it need not have been written
+    CARRIED = 32 | WRITES, // by moves, of which the routine tells argument_carry
+    SPOILS = 64 | READS,   // on a card, it is the routine's workspace too
 } Usage;
 
 typedef struct LibraryOperand {
@@ -45,6 +47,7 @@ typedef struct CallMethods {
     bool (*inspect)(LibraryCall *call, LibraryWork *work);
     void (*finish)(LibraryCall *call); // after `compute`, under the lock
     void (*release)(LibraryCall *call);
+    void (*narrow)(LibraryCall *call); // once the operands are known to be in bounds; it may cut their boxes
     // "the handle's pointer mode is CUBLAS_POINTER_MODE", to which _HOST or _DEVICE is added; "cublasSetPointerMode"
     const char *pointer_mode, *pointer_mode_setter;
 } CallMethods;
@@ -57,6 +60,7 @@ struct LibraryCall {
     size_t operand_count;
     const LibraryOperand *alpha, *beta; // for TIMES_ALPHA and TIMES_BETA; NULL counts as 1
     bool is_empty;                      // it touches only its scalars, and does not compute
+    bool needs_room;                    // it cannot work in place: a result may be only the input that beta scales
     bool waits;                         // the entry point returns only when the call has run
 };
 
@@ -78,12 +82,16 @@ void library_triangle(LibraryOperand *matrix, bool is_upper, bool has_diagonal);
 MUST_CHECK CUresult library_scalar(LibraryCall *call, LibraryOperand *operand, const char *name, const void *address,
                                    const ElementType *type, bool is_on_host, unsigned usage);
 
-// Reports an output that all members of a batch share. On a card each loses the others' work.
-void library_check_members_apart(const LibraryCall *call);
+// Workspaces have other sizes on a card, so only one that the program has asked for is known to be enough there.
+void library_note_size_asked(void);
+void library_check_size_asked(void);
 
 // Queues the call, unless `result` is a failure, and gives the outcome. It takes over the caller's reference, and takes
 // NULL for a call that could not be made.
 MUST_CHECK CUresult library_submit(LibraryCall *call, CUresult result, CUstream stream);
+
+// For `inspect`: reports a pivot that is no row, if the call reads them. A symmetric factor marks a pair by its sign.
+bool library_check_pivots(const LibraryCall *call, const Work *work, const LibraryOperand *operand, bool may_pair);
 
 // For the methods: how the operand is used in this run, and where one member's bytes are, or NULL if it is not used.
 unsigned library_usage(const LibraryCall *call, const LibraryOperand *operand);

@@ -14,7 +14,7 @@ static const LibraryOperand *operand_named(const LibraryCall *call, const char *
     return operand;
 }
 
-static void describe_shape(Text *text, const LibraryOperand *operand) {
+void library_describe_shape(Text *text, const LibraryOperand *operand) {
     if (operand->is_vector || !operand->step_name)
         text_printf(text, "it is %" PRId64 " elements", operand->rows * operand->columns);
     else
@@ -49,7 +49,7 @@ static void explain(const LibraryWork *work, const LibraryArgument *argument, Fi
                     members_of(operand));
         return;
     }
-    if (!operand->is_scalar) describe_shape(&finding->details, operand);
+    if (!operand->is_scalar) library_describe_shape(&finding->details, operand);
     if (operand->hint && finding->kind == KIND_OUT_OF_BOUNDS)
         text_printf(&finding->hint, "%s%s", finding->hint.length ? "; " : "", operand->hint);
     if (finding->hint.length || finding->kind == KIND_INVALID_POINTER) return;
@@ -71,13 +71,13 @@ unsigned library_usage(const LibraryCall *call, const LibraryOperand *operand) {
     return is_dropped ? usage & WRITES : usage;
 }
 
-static uint64_t member_address(const LibraryOperand *operand, int64_t member) {
+uint64_t library_member_address(const LibraryOperand *operand, int64_t member) {
     if (operand->is_array) return ((const uint64_t *)device_bytes(operand->address))[member];
     return operand->address + (uint64_t)member * operand->stride * operand->type->size;
 }
 
 void *library_data(const LibraryCall *call, const LibraryOperand *operand, int64_t member) {
-    return library_usage(call, operand) ? device_bytes(member_address(operand, member)) : NULL;
+    return library_usage(call, operand) ? device_bytes(library_member_address(operand, member)) : NULL;
 }
 
 static LibraryArgument argument_at(const LibraryOperand *operand, uint64_t address, unsigned usage) {
@@ -88,6 +88,7 @@ static LibraryArgument argument_at(const LibraryOperand *operand, uint64_t addre
     argument.reads = usage & READS;
     argument.writes = usage & WRITES;
     argument.only_moves = (usage & MOVES) == MOVES;
+    argument.is_carried = (usage & CARRIED) == CARRIED;
     return argument;
 }
 
@@ -118,11 +119,12 @@ static bool take_pointer_array(LibraryWork *work, const LibraryOperand *operand)
                                                .host_pointer = operand->argument.host_pointer});
 }
 
-typedef enum OperandPass { CHECK, TAKE_INPUT, TAKE_OUTPUT, EXCUSE } OperandPass;
+typedef enum OperandPass { CHECK, TAKE_INPUT, TAKE_OUTPUT, SPOIL, EXCUSE } OperandPass;
 
 static bool apply(LibraryWork *work, const LibraryArgument *argument, OperandPass pass) {
     if (pass == TAKE_INPUT) argument_take_input(work, argument);
     if (pass == TAKE_OUTPUT) argument_take_output(work, argument);
+    if (pass == SPOIL) argument_spoil(work, argument);
     if (pass == EXCUSE) argument_excuse(argument);
     return pass != CHECK || argument_check(work, argument);
 }
@@ -133,14 +135,14 @@ static bool pass_operand(LibraryWork *work, const LibraryOperand *operand, Opera
     if (!usage) return true;
     if (!operand->is_array) {
         LibraryArgument whole =
-            argument_at(operand, member_address(operand, operand->stride < 0 ? members - 1 : 0), usage);
+            argument_at(operand, library_member_address(operand, operand->stride < 0 ? members - 1 : 0), usage);
         box_repeat(&whole.box, members, operand->stride < 0 ? -(uint64_t)operand->stride : (uint64_t)operand->stride);
         return apply(work, &whole, pass);
     }
     for (int64_t member = 0; member < members; member++) {
         char name[48];
         snprintf(name, sizeof name, "%s[%" PRId64 "]", operand->name, member);
-        LibraryArgument argument = argument_at(operand, member_address(operand, member), usage);
+        LibraryArgument argument = argument_at(operand, library_member_address(operand, member), usage);
         argument.name = name;
         if (!apply(work, &argument, pass)) return false;
     }
@@ -170,7 +172,8 @@ static void give_scalar(LibraryWork *work, const LibraryOperand *operand) {
 }
 
 static bool check_and_compute(LibraryCall *call, LibraryWork *work) {
-    if (!pass_all(work, CHECK)) return false;
+    if (!pass_all(work, CHECK) || !library_check_apart(call, work->work)) return false;
+    if (call->methods->narrow) call->methods->narrow(call);
     pass_all(work, TAKE_INPUT);
     if (!call->is_empty && call->methods->inspect && !call->methods->inspect(call, work)) return false;
     pass_all(work, TAKE_OUTPUT);
@@ -178,6 +181,8 @@ static bool check_and_compute(LibraryCall *call, LibraryWork *work) {
     for (const LibraryOperand *operand = call->operands; operand < call->operands + call->operand_count; operand++)
         if (operand->is_scalar) give_scalar(work, operand);
     if (!call->is_empty && call->methods->finish) call->methods->finish(call);
+    for (const LibraryOperand *operand = call->operands; operand < call->operands + call->operand_count; operand++)
+        if (operand->usage == SPOILS) pass_operand(work, operand, SPOIL);
     return true;
 }
 

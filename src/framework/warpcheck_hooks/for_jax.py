@@ -12,6 +12,7 @@ ON_VIRTUAL_DEVICE = [
     "xla_gpu_autotune_level=0",  # timing one kernel against another says nothing on a processor
     "xla_gpu_enable_triton_gemm=false",  # cuBLAS is quicker here, and exact
     "xla_gpu_enable_pdl=false",  # XLA's early launches draw a warning that the user cannot act on
+    "xla_disable_hlo_passes=conv-rewriter",  # XLA then writes a kernel for a convolution, and needs no cuDNN
 ]
 
 

@@ -52,7 +52,7 @@ static void pointers() {
     float **in = device<float *>(2), **out = device<float *>(2);
     cudaMemcpy(in, members, sizeof members, cudaMemcpyHostToDevice);
     cudaMemcpy(out, outputs, sizeof outputs, cudaMemcpyHostToDevice);
-    cublasSgemmBatched(h, N, N, 4, 4, 4, &one, in, 4, out, 4, &zero, out, 4, 2); // out-of-bounds: 'Aarray[1]' needs 64 bytes
+    cublasSgemmBatched(h, N, N, 4, 4, 4, &one, in, 4, in, 4, &zero, out, 4, 2); // out-of-bounds: 'Aarray[1]' needs 64 bytes
     cublasSgemmBatched(h, N, N, 2, 2, 2, &one, in, 2, in, 2, &zero, wrong ? outputs : out, 2, 2); // invalid-pointer: array of 2 pointers
 
     cublasHandle_t other;

@@ -6,6 +6,7 @@
 #include "model/cards.h"
 #include "ptx/cubin.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
@@ -48,9 +49,9 @@ CUresult code_fail_no_ptx(const ModuleCode *code, const char *what) {
     return result;
 }
 
-static CUresult add_module(ModuleCode *code, PtxModule *module, const PtxError *error) {
+static CUresult add_module(ModuleCode *code, PtxModule *module, const PtxError *error, const Profile *profile) {
     if (!module) return refuse(code, error, CUDA_ERROR_INVALID_PTX);
-    CUresult result = check_module(module, device_profile());
+    CUresult result = check_module(module, profile);
     if (!result && !ARRAY_PUSH(&code->modules, module)) result = CUDA_ERROR_OUT_OF_MEMORY;
     if (result) ptx_module_free(module);
     return result;
@@ -65,7 +66,7 @@ static CUresult add_linked(ModuleCode *code, const char *cursor) {
         result = check_string(text, "image");
         if (result) return result;
         PtxError error = {0};
-        result = add_module(code, ptx_parse(name, text, strlen(text), &error), &error);
+        result = add_module(code, ptx_parse(name, text, strlen(text), &error), &error, device_profile());
         if (result) return result;
         cursor = text + strlen(text) + 1;
     }
@@ -143,6 +144,13 @@ static void read_registers(ModuleCode *code, const Image *image, unsigned unit) 
     text_free(&cubin);
 }
 
+// JAX's own kernels come as machine code for many cards, but as PTX only for the latest.
+static bool is_jax_plugin(const Image *image) {
+    Dl_info file;
+    return dladdr(image->fatbin, &file) &&
+           (strstr(file.dli_fname, "/jax_cuda") || strstr(file.dli_fname, "/jax_plugins/"));
+}
+
 static CUresult add_unit(ModuleCode *code, const Image *image, unsigned unit, const char *name) {
     unsigned architecture = device_profile()->architecture;
     // Bare PTX is parsed whatever its target, so that check_module can word what is wrong.
@@ -152,12 +160,18 @@ static CUresult add_unit(ModuleCode *code, const Image *image, unsigned unit, co
         PtxModule *module = image_entry_parse(entry, name, &error);
         if (!unit) read_registers(code, image, unit); // later units are not linked yet
         if (entry->options_length) text_printf(&code->options, " %.*s", (int)entry->options_length, entry->options);
-        return add_module(code, module, &error);
+        return add_module(code, module, &error, device_profile());
     }
     bool runs_on_hardware = image_choose(image, unit, IMAGE_ENTRY_MACHINE_CODE, architecture) ||
                             image_choose(image, unit, IMAGE_ENTRY_OTHER, 0);
     // The linker has seen to it that what a program needs of its later units is there.
     if (!runs_on_hardware && unit == 0) return call_fail_no_code_fits(image, unit, device_profile());
+    entry = is_jax_plugin(image) ? image_choose(image, unit, IMAGE_ENTRY_PTX, 0) : NULL;
+    if (entry) { // it keeps its architecture, by which CUB's host code chooses how to launch it
+        PtxError error = {0};
+        return add_module(code, image_entry_parse(entry, name, &error), &error,
+                          profile_of_architecture(entry->architecture));
+    }
     if (!unit) code->profile_with_ptx = profile_with_ptx(image, device_profile());
     code->lacks_ptx = true;
     return CUDA_SUCCESS;

@@ -109,6 +109,7 @@ void blas_compute_geam(Member *member);
 void blas_compute_dgmm(Member *member);
 void blas_compute_trmm(Member *member);
 void blas_compute_getrf(Member *member);
+void blas_compute_geqrf(Member *member);
 void blas_compute_getrs(Member *member);
 void blas_compute_getri(Member *member);
 void blas_compute_matinv(Member *member);

@@ -19,7 +19,7 @@ static const Parameter vocabulary[] = {
     {"B", POINTER, AT_B}, {"Barray", POINTERS, AT_B}, {"ldb", STEP, AT_B}, {"strideB", STRIDE, AT_B},
     {"Btype", TYPE, AT_B},
     {"C", POINTER, AT_C}, {"Carray", POINTERS, AT_C}, {"ldc", STEP, AT_C}, {"strideC", STRIDE, AT_C},
-    {"Ctype", TYPE, AT_C},
+    {"Ctype", TYPE, AT_C}, {"TauArray", POINTERS, AT_C},
     {"x", POINTER, AT_X}, {"xarray", POINTERS, AT_X}, {"incx", STEP, AT_X}, {"stridex", STRIDE, AT_X},
     {"xType", TYPE, AT_X},
     {"y", POINTER, AT_Y}, {"yarray", POINTERS, AT_Y}, {"incy", STEP, AT_Y}, {"stridey", STRIDE, AT_Y},
@@ -234,20 +234,6 @@ static CUresult check_in_place(const BlasCall *call, Slot slot, BlasValue operat
                       input->name);
 }
 
-// NVIDIA's library lets this pass, and its blocks overwrite what others have yet to read.
-static void check_product_apart(const BlasCall *call) {
-    if (call->base.is_empty || call->operands[AT_ALPHA].value == 0 || call->routine->flags & MAY_BE_IN_PLACE) return;
-    for (const LibraryOperand *output = call->operands; output < call->operands + AT_ALPHA; output++)
-        for (const LibraryOperand *input = call->operands;
-             output->usage == (TIMES_BETA | WRITES) && input < call->operands + AT_ALPHA; input++)
-            if (input->usage == TIMES_ALPHA && input->address && input->address == output->address &&
-                !input->is_array && input->rows && input->columns)
-                call_report(KIND_INVALID_ARGUMENT, SEVERITY_ERROR,
-                            "writes '%s' over its input '%s'\nhint: a product cannot be computed in place; give the "
-                            "result a buffer of its own",
-                            output->name, input->name);
-}
-
 static CUresult check_bytes_aligned(const BlasCall *call) {
     for (const LibraryOperand *input = &call->operands[AT_A]; input <= &call->operands[AT_B]; input++)
         if (call->operands[AT_C].type->id == CUDA_R_32I && input->usage && !call->base.is_empty &&
@@ -316,8 +302,8 @@ static CUresult read_call(BlasCall *call, const RoutineForm *form, va_list argum
 static CUresult check_call(BlasCall *call, const RoutineForm *form) {
     const Routine *routine = call->routine;
     CUresult result = settle_types(call, form->type) ?: check_values(call) ?: take_scalars(call);
-    if (!result) check_product_apart(call);
-    if (!result) library_check_members_apart(&call->base);
+    for (Slot slot = 0; slot < AT_ALPHA; slot++)
+        call->base.needs_room |= call->operands[slot].usage == (TIMES_BETA | WRITES);
     return result ?: find_function(call, routine->blas ?: routine->name, &call->function)
                ?: find_function(call, routine->second_blas, &call->second_function);
 }

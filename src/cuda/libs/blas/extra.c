@@ -144,6 +144,15 @@ void blas_compute_getrf(Member *member) {
     *(int *)member->data[AT_INFO] = first_zero_pivot(member);
 }
 
+void blas_compute_geqrf(Member *member) {
+    int m = member->call->values[M], n = member->call->values[N], step = member->call->operands[AT_A].step, info;
+    void *work = calloc(n + 1, member->call->arithmetic->size);
+    void *arguments[MAX_BLAS_ARGUMENTS] = {&m, &n, member->data[AT_A], &step, member->data[AT_C], work, &info};
+    if (work) BLAS_INVOKE(void, member->call->function, arguments);
+    member->lacks_memory |= !work;
+    free(work);
+}
+
 static void solve(Member *member, Slot slot) {
     const BlasCall *call = member->call;
     int n = call->values[N], columns = call->operands[slot].columns, info;
@@ -152,8 +161,7 @@ static void solve(Member *member, Slot slot) {
     int *pivots = malloc(n * sizeof *pivots);
     member->lacks_memory |= !pivots;
     if (!pivots) return;
-    // OpenBLAS would follow a wild pivot out of the matrix.
-    for (int i = 0; i < n; i++) pivots[i] = given && given[i] >= 1 && given[i] <= n ? given[i] : i + 1;
+    for (int i = 0; i < n; i++) pivots[i] = given ? given[i] : i + 1;
     char trans = "NTC"[call->values[TRANS_A]];
     void *arguments[MAX_BLAS_ARGUMENTS] = {
         &trans, &n, &columns, member->data[AT_A], &a_step, pivots, member->data[slot], &step, &info};

@@ -1,8 +1,6 @@
 // Computes each member of a call of cuBLAS.
 #include "cuda/libs/blas/blas.h"
 
-#include "check/uninit/defined.h"
-
 static Number call_for_result(const BlasCall *call, void *const *arguments) {
     if (call->routine->flags & INDEX_RESULT) return BLAS_INVOKE(int, call->function, arguments);
     switch ((call->is_real[AT_RESULT] ? element_real_type(call->arithmetic) : call->arithmetic)->id) {
@@ -95,17 +93,31 @@ static bool compute(LibraryCall *base) {
     return !member.lacks_memory;
 }
 
-// A copy of consecutive elements carries along which of them were never written.
-static void carry_definedness(LibraryCall *base) {
-    const BlasCall *call = (BlasCall *)base;
-    const LibraryOperand *from = &call->operands[AT_X], *to = &call->operands[AT_Y];
-    if (from->usage != MOVES || from->step != 1 || to->step != 1) return;
-    Allocation *source = allocation_holding(from->address), *target = allocation_holding(to->address);
-    if (!allocation_on_host(target) && source != target)
-        defined_copy(target, to->address - target->address, source, from->address - source->address,
-                     (uint64_t)call->values[N] * call->arithmetic->size);
+// With a negative increment, a vector starts at its end.
+static uint64_t element_address(const LibraryOperand *vector, int64_t i) {
+    return vector->address + (vector->step < 0 ? i + 1 - vector->columns : i) * vector->step * vector->type->size;
 }
 
-const CallMethods blas_methods = {compute, .finish = carry_definedness,
+static bool has_gap(const LibraryOperand *vector) {
+    return argument_has_gap(vector->address, box_reach_bytes(&vector->argument.box));
+}
+
+// `copy` and `swap` carry along which elements were never written.
+static void carry_definedness(LibraryCall *base) {
+    const LibraryOperand *x = &base->operands[AT_X], *y = &base->operands[AT_Y];
+    if ((x->usage & MOVES) != MOVES) return;
+    bool swaps = x->usage & WRITES;
+    if (!swaps && x->step == 1 && y->step == 1)
+        argument_carry(y->address, x->address, x->columns * x->type->size);
+    else if (has_gap(x) || (swaps && has_gap(y)))
+        for (int64_t i = 0; i < x->columns; i++)
+            (swaps ? argument_exchange : argument_carry)(element_address(y, i), element_address(x, i), x->type->size);
+}
+
+static bool inspect_pivots(LibraryCall *base, LibraryWork *work) {
+    return library_check_pivots(base, work->work, &base->operands[AT_PIVOTS], false);
+}
+
+const CallMethods blas_methods = {compute, inspect_pivots, .finish = carry_definedness,
                                   .pointer_mode = "the handle's pointer mode is CUBLAS_POINTER_MODE",
                                   .pointer_mode_setter = "cublasSetPointerMode"};

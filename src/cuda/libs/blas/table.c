@@ -62,7 +62,7 @@ static void reduce(BlasCall *call) { two_vectors(call, READS, READS); }
 static void change(BlasCall *call) { two_vectors(call, UPDATES, UPDATES); }
 static void axpy(BlasCall *call) { two_vectors(call, TIMES_ALPHA, UPDATES); }
 static void copy(BlasCall *call) { two_vectors(call, MOVES, WRITES); }
-static void swap(BlasCall *call) { two_vectors(call, MOVES | WRITES, MOVES | WRITES); }
+static void swap(BlasCall *call) { two_vectors(call, MOVES | CARRIED, MOVES | CARRIED); }
 
 static void gemv(BlasCall *call) {
     bool is_plain = call->values[TRANS_A] == CUBLAS_OP_N;
@@ -159,6 +159,11 @@ static void getri(BlasCall *call) {
     matrix(call, AT_C, call->values[N], call->values[N], WRITES);
 }
 
+static void geqrf(BlasCall *call) {
+    matrix(call, AT_A, call->values[M], call->values[N], UPDATES);
+    matrix(call, AT_C, (int64_t)min_u64(call->values[M], call->values[N]), 1, WRITES);
+}
+
 #define XY "x incx y incy"
 #define GEMV "trans m n alpha A lda x incx beta y incy"
 #define GEMV_BATCHED "trans m n alpha Aarray lda xarray incx beta yarray incy batchCount"
@@ -253,6 +258,7 @@ const Routine blas_routines[] = {
 
     {"?geam", "transa transb m n alpha A lda beta B ldb C ldc", geam, MAY_BE_IN_PLACE, "", blas_compute_geam},
     {"?dgmm", "side m n A lda x incx C ldc", dgmm, ANY_INCREMENT, "", blas_compute_dgmm},
+    {"?geqrfBatched", "m n Aarray lda TauArray info batchCount", geqrf, STATUS_RESULT, "?geqr2", blas_compute_geqrf},
     {"?getrfBatched", "n Aarray lda PivotArray infoArray batchCount", getrf, 0, "?getrf", blas_compute_getrf},
     {"?getrsBatched", "trans n nrhs Aarray lda PivotArray Barray ldb info batchCount", getrs, STATUS_RESULT, "?getrs",
      blas_compute_getrs},

@@ -42,6 +42,10 @@ typedef struct FftExecution {
     uint64_t work_area; // 0 if it is the plan's own
     int direction;
     HostStack planned_at;
+    cufftHandle plan;
 } FftExecution;
+
+// Notes that the work runs the plan, and gives the serial of the last that did, or 0.
+uint64_t fft_note_run(cufftHandle handle, const Work *work);
 
 MUST_CHECK CUresult fft_submit(const FftExecution *execution, CUstream stream);

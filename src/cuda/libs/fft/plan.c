@@ -21,7 +21,7 @@ typedef struct FftPlan {
     HostStack planned_at;
     CUstream stream;
     bool lacks_own_area;
-    uint64_t work_area;
+    uint64_t work_area, last_run;
 } FftPlan;
 
 static const ObjectType plan_type = {"cuFFT plan", FAILED_HANDLE};
@@ -31,6 +31,13 @@ static cufftResult status_of(CUresult result) { return library_status(&cufft_lib
 static CUresult find_plan(cufftHandle handle, FftPlan **plan) {
     *plan = object_find(&plan_type, object_numbered(handle));
     return *plan ? CUDA_SUCCESS : FAILED_HANDLE;
+}
+
+uint64_t fft_note_run(cufftHandle handle, const Work *work) {
+    FftPlan *plan = object_peek(&plan_type, object_numbered(handle));
+    uint64_t last = plan ? plan->last_run : 0;
+    if (plan) plan->last_run = work->serial;
+    return last;
 }
 
 static CUresult find_made_plan(cufftHandle handle, FftPlan **plan) {
@@ -282,7 +289,7 @@ static CUresult execute(cufftType type, cufftHandle handle, uint64_t input, uint
     CUresult result = find_made_plan(handle, &plan);
     bool is_dropped = result || is_of_another_type(plan, type);
     if (!is_dropped) {
-        FftExecution execution = {plan->transform, input, output, plan->work_area, direction, plan->planned_at};
+        FftExecution execution = {plan->transform, input, output, plan->work_area, direction, plan->planned_at, handle};
         result = check_execution(plan, &execution) ?: fft_submit(&execution, plan->stream);
     }
     if (result || is_dropped) argument_excuse(&(LibraryArgument){.address = output, .writes = true});

@@ -149,6 +149,22 @@ static void compute(void *argument) {
     if (!plan) finding_our_failure("no memory to serve %s", run->work->call);
 }
 
+// A small plan may need no work area on a card, so this is only likely to be a bug.
+static void check_own_area(const FftExecution *execution, const Work *work) {
+    uint64_t last = execution->work_area ? 0 : fft_note_run(execution->plan, work);
+    Work other;
+    if (!last || last == work->serial || work_is_before(last, work) || !work_recall(last, &other)) return;
+    Finding finding = {KIND_STREAM_RACE, SEVERITY_WARNING, execution->planned_at};
+    if (!check_enabled(CHECK_RACE) || finding_repeat(finding.kind, finding.key, 1)) return;
+    text_printf(&finding.message, "%s on %s uses its plan's work area while %s on %s may still be using it", work->call,
+                work->stream_name, other.call, other.stream_name);
+    text_printf(&finding.hint, "make a plan for each stream, or give each run its own area with cufftSetWorkArea");
+    finding_at_host(&finding, ROLE_CALL, work->stack, "%s", "");
+    finding_at_host(&finding, ROLE_OTHER_ACCESS, other.stack, "the other run");
+    finding_at_host(&finding, ROLE_ORIGIN, execution->planned_at, "planned here");
+    finding_send(&finding);
+}
+
 static CUresult run_transform(Operation *operation, const Work *work) {
     const FftCall *call = (FftCall *)operation;
     const FftExecution *execution = &call->execution;
@@ -168,8 +184,10 @@ static CUresult run_transform(Operation *operation, const Work *work) {
     argument_take_input(&run, &input);
     argument_take_output(&run, &output);
     argument_take_output(&run, &area);
+    check_own_area(execution, work);
     device_compute(compute, &(FftRun){call, &input, &output, work});
     library_work_end(&run);
+    if (execution->transform.type->to_real && input.address != output.address) argument_spoil(&run, &input);
     return CUDA_SUCCESS;
 }
 

@@ -3,9 +3,13 @@
 
 #include <string.h>
 
-static void make_algorithm(cublasLtMatmulAlgo_t *algo) {
+static void make_algorithm(cublasLtMatmulAlgo_t *algo, const LtPreference *preference) {
+    enum { WIDEST_LOAD = 16 };
+    LtAlgorithm made = {lt_mark(LT_ALGORITHM), .splits = 1};
+    for (LtPart part = 0; part < PART_COUNT; part++)
+        made.alignments[part] = min_u64(preference->alignments[part], WIDEST_LOAD);
     memset(algo, 0, sizeof *algo);
-    memcpy(algo, &(LtAlgorithm){lt_mark(LT_ALGORITHM), .splits = 1}, sizeof(LtAlgorithm));
+    memcpy(algo, &made, sizeof made);
 }
 
 static CUresult check_product(cublasLtHandle_t handle, cublasLtMatmulDesc_t matmul,
@@ -26,14 +30,15 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtM
                                               cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t d,
                                               cublasLtMatmulPreference_t preference, int requested,
                                               cublasLtMatmulHeuristicResult_t answers[], int *count) {
+    LtPreference wanted;
     CUresult result = check_room(requested, answers, sizeof *answers, count)
-                          ?: lt_read(LT_PREFERENCE, preference, "preference", &(LtPreference){0})
+                          ?: lt_read(LT_PREFERENCE, preference, "preference", &wanted)
                           ?: check_product(handle, matmul, (cublasLtMatrixLayout_t[]){a, b, c, d});
     if (result) return lt_status(result);
     for (int i = 0; i < requested; i++)
         answers[i] = (cublasLtMatmulHeuristicResult_t){
             .state = i ? CUBLAS_STATUS_NOT_INITIALIZED : CUBLAS_STATUS_SUCCESS, .wavesCount = 1};
-    make_algorithm(&answers->algo);
+    make_algorithm(&answers->algo, &wanted);
     *count = 1;
     return CUBLAS_STATUS_SUCCESS;
 }
@@ -52,15 +57,18 @@ cublasStatus_t cublasLtMatmulAlgoGetIds(cublasLtHandle_t handle, TYPES, int requ
 cublasStatus_t cublasLtMatmulAlgoInit(cublasLtHandle_t handle, TYPES, int id, cublasLtMatmulAlgo_t *algo) {
     CUresult result = CHECK_OUT(algo) ?: lt_check_handle(handle);
     if (result) return lt_status(result);
-    make_algorithm(algo);
+    make_algorithm(algo, &(LtPreference){0});
     return cublasLtMatmulAlgoConfigSetAttribute(algo, CUBLASLT_ALGO_CONFIG_ID, &id, sizeof id);
 }
 
 cublasStatus_t cublasLtMatmulAlgoCheck(cublasLtHandle_t handle, cublasLtMatmulDesc_t matmul, cublasLtMatrixLayout_t a,
                                        cublasLtMatrixLayout_t b, cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t d,
                                        const cublasLtMatmulAlgo_t *algo, cublasLtMatmulHeuristicResult_t *answer) {
-    CUresult result = CHECK_OUT(answer) ?: lt_read(LT_ALGORITHM, algo, "algo", &(LtAlgorithm){0})
+    LtAlgorithm asked;
+    CUresult result = CHECK_OUT(answer) ?: lt_read(LT_ALGORITHM, algo, "algo", &asked)
                       ?: check_product(handle, matmul, (cublasLtMatrixLayout_t[]){a, b, c, d});
+    // A tuner tries every shape of cluster, and would time our one algorithm for each.
+    if (!result && !asked.id && asked.cluster_shape) result = call_fail_quietly(CUDA_ERROR_NOT_SUPPORTED);
     if (!result) answer->workspaceSize = 0, answer->state = CUBLAS_STATUS_SUCCESS, answer->wavesCount = 1;
     return lt_status(result);
 }

@@ -40,6 +40,7 @@ typedef struct LtPreference {
 typedef struct LtAlgorithm {
     uint32_t mark, id, tile, splits, reduction, swizzle, option, stages;
     uint16_t inner_shape, cluster_shape;
+    uint8_t alignments[4]; // of A, B, C and D, as the heuristic was promised, up to 16 bytes; or zeros
 } LtAlgorithm;
 
 typedef enum LtKind { LT_LAYOUT, LT_MATMUL, LT_TRANSFORM, LT_PREFERENCE, LT_ALGORITHM, LT_KIND_COUNT } LtKind;

@@ -73,6 +73,11 @@ static CUresult check_fp8(const LtProduct *product, Severity severity) {
     if (!is_fp8(a->type)) return CUDA_SUCCESS;
     if (!profile_has(profile, FEATURE_FP8))
         return REFUSE(CUDA_ERROR_NOT_SUPPORTED, "%s has no %s", profile->name, feature_name(FEATURE_FP8));
+    const int32_t *modes = product->matmul.scale_modes;
+    if (profile->architecture < 100 && (modes[SCALE_A] == CUBLASLT_MATMUL_MATRIX_SCALE_VEC32_UE8M0 ||
+                                        modes[SCALE_B] == CUBLASLT_MATMUL_MATRIX_SCALE_VEC32_UE8M0))
+        return REFUSE(CUDA_ERROR_NOT_SUPPORTED,
+                      "%s has no scales for blocks of 32 elements\nhint: they came with sm_100", profile->name);
     bool is_tn = (product->matmul.trans_a != CUBLAS_OP_N) != (a->layout.order == CUBLASLT_ORDER_ROW) &&
                  (product->matmul.trans_b != CUBLAS_OP_N) == (b->layout.order == CUBLASLT_ORDER_ROW);
     if (!is_tn && profile->architecture < 100)
@@ -263,20 +268,29 @@ static CUresult describe_scales(LtCall *call) {
 
 static CUresult check_apart(const LtCall *call) {
     const LibraryOperand *c = &call->operands[PART_C], *d = &call->operands[PART_D];
-    for (const LibraryOperand *input = call->operands; input < c; input++)
-        if (input->address && input->address == d->address && !call->base.is_empty && call->product.k)
-            call_report(
-                KIND_INVALID_ARGUMENT, SEVERITY_ERROR,
-                "writes 'D' over its input '%s'\nhint: a product cannot be computed in place; give the result a "
-                "buffer of its own",
-                input->name);
-    library_check_members_apart(&call->base);
     const LibraryOperand *beta = &call->operands[LT_BETA];
     bool reads_c = beta->usage && (!beta->is_on_host || beta->value != 0);
     if (!reads_c || c->address != d->address || (c->step == d->step && c->type == d->type && c->by_rows == d->by_rows))
         return CUDA_SUCCESS;
     return FAIL_VALUE(
         "'C' and 'D' are one buffer, but their layouts differ\nhint: use one layout for both, or two buffers");
+}
+
+// Kernels for tensor cores load as widely as the layouts, and what the heuristic was told, allow. Programs often tell
+// it C's alignment for D, so the lesser counts for both.
+static void check_alignment(const LtCall *call, const LtAlgorithm *algorithm) {
+    const uint8_t *promised = algorithm->alignments;
+    for (LtPart part = 0; call->operands[PART_A].type->size < sizeof(float) && part < PART_COUNT; part++) {
+        const LibraryOperand *matrix = &call->operands[part];
+        uint64_t alignment = part < PART_C ? promised[part] : min_u64(promised[PART_C], promised[PART_D]);
+        uint64_t layout = (matrix->rows | matrix->step | matrix->stride) * matrix->type->size;
+        if (!alignment || matrix->is_array || layout % alignment || !(matrix->address % alignment)) continue;
+        call_report(KIND_MISALIGNED_ACCESS, SEVERITY_WARNING,
+                    "is given '%s', which is not aligned to %" PRIu64 " bytes, as its algorithm was chosen for\n"
+                    "hint: tell the heuristic the alignment, with CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_%s_BYTES",
+                    matrix->name, alignment, matrix->name);
+        return;
+    }
 }
 
 static CUresult find_gemm(LtCall *call) {
@@ -302,7 +316,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t comp
     CUresult result = lt_check_handle(handle)
                           ?: lt_read_product(computeDesc, (cublasLtMatrixLayout_t[]){Adesc, Bdesc, Cdesc, Ddesc},
                                              SEVERITY_ERROR, product);
-    if (!result && algo) result = lt_read(LT_ALGORITHM, algo, "algo", &(LtAlgorithm){0});
+    LtAlgorithm algorithm = {0};
+    if (!result && algo) result = lt_read(LT_ALGORITHM, algo, "algo", &algorithm);
     if (result) return lt_status(library_submit(&call->base, result, stream));
 
     const void *addresses[] = {A, B, C, D};
@@ -315,8 +330,10 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t comp
     if (workspace) library_workspace(&call->operands[LT_WORKSPACE], "workspace", workspace, workspace_size);
     call->base.alpha = &call->operands[LT_ALPHA];
     call->base.beta = &call->operands[LT_BETA];
+    call->base.needs_room = true;
     call->base.is_empty = !product->m || !product->n;
     result = describe_factor(call, LT_ALPHA, alpha) ?: describe_factor(call, LT_BETA, beta) ?: describe_epilogue(call)
              ?: describe_scales(call) ?: check_apart(call) ?: find_gemm(call);
+    if (!result) check_alignment(call, &algorithm);
     return lt_status(library_submit(&call->base, result, stream));
 }

@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { TEXT_SIZE = 96 };
+enum { TEXT_SIZE = 96, MEMORY_VERSION = 2 << 24 | sizeof(NvmlMemory2) };
 
 static unsigned starts;
 static const char slots[MAX_DEVICES]; // a device's handle is its address here
@@ -144,6 +144,9 @@ int nvmlDeviceGetPciInfo_v3(void *device, NvmlPci *pci) {
 int nvmlDeviceGetMemoryInfo_v2(void *device, NvmlMemory2 *memory) {
     int slot;
     CUresult result = find_slot(device, &slot) ?: CHECK_OUT(memory);
+    if (!result && memory->version != MEMORY_VERSION)
+        result = FAIL_ARGUMENT(FAILED_TYPE, "the structure's version is %#x\nhint: set it to nvmlMemory_v2 first",
+                               memory->version);
     if (result) return status_of(result);
     *memory = (NvmlMemory2){memory->version, chosen()->memory, memory_reserved(chosen())};
     for (int ordinal = 0; ordinal < visible_device_count(); ordinal++)
@@ -153,7 +156,7 @@ int nvmlDeviceGetMemoryInfo_v2(void *device, NvmlMemory2 *memory) {
 }
 
 int nvmlDeviceGetMemoryInfo(void *device, NvmlMemory *memory) {
-    NvmlMemory2 whole = {0};
+    NvmlMemory2 whole = {MEMORY_VERSION};
     int status = status_of(CHECK_OUT(memory)) ?: nvmlDeviceGetMemoryInfo_v2(device, &whole);
     if (!status) *memory = (NvmlMemory){whole.total, whole.free, whole.total - whole.free};
     return status;
@@ -177,7 +180,7 @@ typedef enum NvmlAnswer {
     CAPABILITY,
     CLOCK,
     TWO_ZEROS,
-
+    TWO_ANSWERS, // zeros, through a pointer each
 } NvmlAnswer;
 
 static const struct NvmlQuery {
@@ -204,6 +207,16 @@ static const struct NvmlQuery {
     {"PerformanceState", CONSTANT},
     {"PersistenceMode", CONSTANT, 1},
     {"DisplayActive", CONSTANT},
+    {"DisplayMode", CONSTANT},
+    {"PowerState", CONSTANT},
+    {"PowerManagementDefaultLimit", CONSTANT, 700000},
+    {"Brand", CONSTANT, 14}, // NVML_BRAND_NVIDIA
+    {"MultiGpuBoard", CONSTANT},
+    {"EncoderUtilization", TWO_ANSWERS},
+    {"DecoderUtilization", TWO_ANSWERS},
+    {"PcieThroughput", CONSTANT, .has_selector = true},
+    {"ApplicationsClock", CLOCK, .has_selector = true},
+    {"MPSComputeRunningProcesses", CONSTANT},
     {"ComputeRunningProcesses", CONSTANT},
     {"GraphicsRunningProcesses", CONSTANT},
     {"CurrPcieLinkGeneration", CONSTANT, 5},
@@ -233,6 +246,7 @@ static CUresult answer(const struct NvmlQuery *query, va_list arguments) {
     case CLOCK:
         return store_number(out, (selector == MEMORY_CLOCK ? chosen()->memory_clock_khz : chosen()->clock_khz) / 1000);
     case TWO_ZEROS: return store_number(out, 0) ?: store_number(out + 1, 0);
+    case TWO_ANSWERS: return store_number(out, 0) ?: store_number(va_arg(arguments, void *), 0);
     default: return call_fail_quietly(CUDA_ERROR_NOT_SUPPORTED);
     }
 }
@@ -254,6 +268,7 @@ static const LibraryStatus statuses[] = {
     {CUDA_ERROR_NOT_SUPPORTED, 3, "NVML_ERROR_NOT_SUPPORTED", "Not Supported"},
     {CUDA_ERROR_NOT_FOUND, 6, "NVML_ERROR_NOT_FOUND", "Not Found"},
     {FAILED_SIZE, 7, "NVML_ERROR_INSUFFICIENT_SIZE", "Insufficient Size"},
+    {FAILED_TYPE, 25, "NVML_ERROR_ARGUMENT_VERSION_MISMATCH", "Argument Version Mismatch"},
     {FAILED_OTHERWISE, 999, "NVML_ERROR_UNKNOWN", "Unknown Error"},
 };
 

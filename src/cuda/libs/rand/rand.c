@@ -71,16 +71,19 @@ curandStatus_t curandDestroyGenerator(curandGenerator_t handle) {
     return CURAND_STATUS_SUCCESS;
 }
 
-curandStatus_t curandSetStream(curandGenerator_t handle, cudaStream_t stream) {
-    return status_of(handle_set_stream(&generator_type, handle, stream));
-}
-
 // A setting must not reach the numbers that were asked for before it.
 static Generator *settled(curandGenerator_t handle) {
     Generator *generator = object_find(&generator_type, handle);
     if (!generator || !generator->queued || !context_current()) return generator;
     context_settle(context_current());
     return object_find(&generator_type, handle);
+}
+
+// Numbers follow the order of the calls, in whichever order two streams run them.
+curandStatus_t curandSetStream(curandGenerator_t handle, cudaStream_t stream) {
+    const Generator *generator = object_peek(&generator_type, handle);
+    if (generator && generator->base.stream != stream) settled(handle);
+    return status_of(handle_set_stream(&generator_type, handle, stream));
 }
 
 #define SET(function, ...) \

@@ -129,6 +129,7 @@ static CUresult store_sizes(const SolverCall *call, void *size, va_list argument
     if (result) return result;
     memcpy(size, &wanted, call->is_wide ? sizeof wanted : sizeof(int));
     memcpy(host_size, &none, sizeof none);
+    library_note_size_asked();
     return CUDA_SUCCESS;
 }
 
@@ -204,6 +205,7 @@ static CUresult describe_workspace(SolverCall *call) {
                     "is told of a workspace of size %zu, which is too small for this matrix\nhint: ask %s_bufferSize, "
                     "with the same dimensions",
                     given, call_name());
+    library_check_size_asked();
     library_workspace(work, "work", (void *)work->address,
                       max_u64(given, least) * (call->is_wide ? 1 : call->type->size));
     if (!call->is_wide) work->hint = "lwork counts elements; allocate lwork times the size of one";
@@ -233,6 +235,7 @@ static CUresult prepare(SolverCall *call) {
         result = complete_operand(call, &call->operands[slot]);
     result = result ?: describe_workspace(call);
     if (result) return result;
+    call->base.needs_room = true;
     call->base.is_empty = !call->values[SOLVER_BATCH];
     char name[LONGEST_SOLVER_NAME + 1];
     spell(call->routine->lapack, call->type, name);

@@ -1,7 +1,10 @@
 // The routines of cuSOLVER that LAPACK has in another form.
 #include "cuda/libs/solver/solver.h"
 
+#include <ctype.h>
+#include <dlfcn.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 static Number get(const SolverMember *member, SolverSlot slot, int64_t row, int64_t column) {
@@ -12,19 +15,27 @@ static void put(const SolverMember *member, SolverSlot slot, int64_t row, int64_
     element_store(member->call->type, member->data[slot], column * member->steps[slot] + row, value);
 }
 
+static void *place_of(const SolverMember *member, int64_t row, int64_t column) {
+    return (char *)member->data[SOLVER_A] + (column * member->steps[SOLVER_A] + row) * member->call->type->size;
+}
+
 // With no pivots, it eliminates in the order of the rows.
 bool solver_compute_getrf(SolverMember *member) {
     if (member->data[SOLVER_PIVOTS]) return solver_call_lapack(member);
-    int m = member->values[SOLVER_M], n = member->values[SOLVER_N];
+    const ElementType *type = member->call->type;
+    char name[sizeof "?geru_"];
+    snprintf(name, sizeof name, "%cger%s_", tolower(type->letter), type->is_complex ? "u" : "");
+    void (*add_outer_product)(int *, int *, void *, void *, int *, void *, int *, void *, int *) =
+        dlsym(openblas.handle, name);
+    int m = member->values[SOLVER_M], n = member->values[SOLVER_N], one = 1, *step = &member->steps[SOLVER_A];
+    Number minus_one;
+    element_store(type, &minus_one, 0, -1);
     for (int k = 0; k < m && k < n; k++) {
         Number pivot = get(member, SOLVER_A, k, k);
         if (pivot == 0 && !member->info) member->info = k + 1;
         for (int i = k + 1; pivot != 0 && i < m; i++) put(member, SOLVER_A, i, k, get(member, SOLVER_A, i, k) / pivot);
-        for (int j = k + 1; j < n; j++) {
-            Number above = get(member, SOLVER_A, k, j);
-            for (int i = k + 1; i < m; i++)
-                put(member, SOLVER_A, i, j, get(member, SOLVER_A, i, j) - get(member, SOLVER_A, i, k) * above);
-        }
+        add_outer_product(&(int){m - k - 1}, &(int){n - k - 1}, &minus_one, place_of(member, k + 1, k), &one,
+                          place_of(member, k, k + 1), step, place_of(member, k + 1, k + 1), step);
     }
     return true;
 }
@@ -76,7 +87,7 @@ static void give_svd(SolverMember *member, const SolverMember *whole, int count)
     for (int64_t j = 0; member->data[SOLVER_V] && j < v->columns; j++)
         for (int64_t i = 0; i < v->rows; i++) put(member, SOLVER_V, i, j, conj(get(whole, SOLVER_V, j, i)));
     if (call->residuals) call->residuals[member->index] = dropped;
-    member->info = whole->info < 0 ? count + 1 : whole->info; // LAPACK refuses a NaN, where Jacobi's method never ends
+    member->info = whole->info;
 }
 
 // Decomposes a copy of A. LAPACK gives all the vectors, and V transposed.

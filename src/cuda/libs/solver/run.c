@@ -1,8 +1,8 @@
 // Has LAPACK compute each member of a call of cuSOLVER.
 #include "cuda/libs/solver/solver.h"
 
-#include <inttypes.h>
 #include <limits.h>
+#include <math.h>
 #include <string.h>
 
 // More than any routine takes, with the lengths that Fortran passes after the rest, one for each letter.
@@ -65,6 +65,48 @@ bool solver_call_lapack(SolverMember *member) {
     return has_memory;
 }
 
+typedef struct SolverElements {
+    const ElementType *type;
+    void *data;
+} SolverElements;
+
+static bool is_finite_run(void *context, uint64_t offset, uint64_t count) {
+    const SolverElements *elements = context;
+    for (uint64_t i = offset; i < offset + count; i++) {
+        Number value = element_load(elements->type, elements->data, i);
+        if (!isfinite(creal(value)) || !isfinite(cimag(value))) return false;
+    }
+    return true;
+}
+
+static bool fill_with_nans(void *context, uint64_t offset, uint64_t count) {
+    const SolverElements *elements = context;
+    for (uint64_t i = offset; i < offset + count; i++)
+        element_store(elements->type, elements->data, i, CMPLX(NAN, NAN));
+    return true;
+}
+
+static bool visit_slot(const SolverMember *member, SolverSlot slot, unsigned usage, RunVisitor *visit) {
+    const LibraryOperand *operand = &member->call->operands[slot];
+    return !(operand->usage & usage) || !member->data[slot] ||
+           box_each_run(&operand->argument.box, visit, &(SolverElements){operand->type, member->data[slot]});
+}
+
+// No iteration for eigenvalues or singular values ends on a NaN or an infinity. LAPACK would print a complaint, or
+// give finite values.
+static bool fails_to_converge(SolverMember *member) {
+    SolverCall *call = member->call;
+    bool iterates = member->data[SOLVER_W] && !call->operands[SOLVER_TAU].usage;
+    if (!iterates ||
+        (visit_slot(member, SOLVER_A, READS, is_finite_run) && visit_slot(member, SOLVER_B, READS, is_finite_run)))
+        return false;
+    static const SolverSlot results[] = {SOLVER_U, SOLVER_V, SOLVER_W, SOLVER_ALL_OF_A};
+    for (size_t i = 0; i < COUNT_OF(results); i++) visit_slot(member, results[i], WRITES, fill_with_nans);
+    if (call->residuals) call->residuals[member->index] = NAN;
+    member->info = strstr(call->routine->parameters, "jInfo") ? (int)call->operands[SOLVER_W].columns + 1 : 1;
+    return true;
+}
+
 static bool compute_member(SolverCall *call, int index, int *pivots) {
     SolverMember member = {call, index};
     memcpy(member.values, call->values, sizeof member.values);
@@ -79,7 +121,7 @@ static bool compute_member(SolverCall *call, int index, int *pivots) {
     void *stored = member.data[SOLVER_PIVOTS];
     if (stored) member.data[SOLVER_PIVOTS] = pivots;
     if (stored && given->usage & READS) element_convert(ints, pivots, given->type, stored, given->columns);
-    if (!(call->routine->compute ?: solver_call_lapack)(&member)) return false;
+    if (!fails_to_converge(&member) && !(call->routine->compute ?: solver_call_lapack)(&member)) return false;
     if (stored && given->usage & WRITES) element_convert(given->type, stored, ints, pivots, given->columns);
     element_store(ints, member.data[SOLVER_INFO], 0, member.info);
     return true;
@@ -94,28 +136,9 @@ static bool compute(LibraryCall *base) {
     return has_memory;
 }
 
-// LAPACK would follow a wrong pivot out of the matrix, as a card does. A symmetric factor marks a pair by its sign.
 static bool inspect_pivots(LibraryCall *base, LibraryWork *work) {
-    const SolverCall *call = (SolverCall *)base;
-    const LibraryOperand *operand = &call->operands[SOLVER_PIVOTS];
-    const void *pivots = operand->usage & READS ? library_data(base, operand, 0) : NULL;
-    bool may_pair = call->values[SOLVER_UPLO], is_open = false;
-    for (int64_t i = 0; pivots && i < operand->columns; i++) {
-        double pivot = creal(element_load(operand->type, pivots, i)), row = may_pair && pivot < 0 ? -pivot : pivot;
-        bool is_paired = is_open ? pivot < 0 : pivot > 0 || i + 1 < operand->columns;
-        is_open = !is_open && pivot < 0;
-        if (row >= 1 && row <= (double)operand->columns && is_paired) continue;
-        Finding finding = {KIND_INVALID_ARGUMENT, SEVERITY_ERROR};
-        text_printf(&finding.message, "%s is given the pivot %.0f at ipiv[%" PRId64 "], but the rows are 1 to %" PRId64,
-                    work->work->call, pivot, i, operand->columns);
-        text_printf(
-            &finding.hint,
-            "pass the pivots that the factorisation wrote; they count from 1, and the X forms keep them in 64 bits");
-        finding_at_host(&finding, ROLE_CALL, work->work->stack, "%s", "");
-        finding_send(&finding);
-        return false;
-    }
-    return true;
+    return library_check_pivots(base, work->work, &base->operands[SOLVER_PIVOTS],
+                                ((SolverCall *)base)->values[SOLVER_UPLO]);
 }
 
 const CallMethods solver_methods = {compute, inspect_pivots};

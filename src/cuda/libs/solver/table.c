@@ -151,6 +151,12 @@ static CUresult svd(SolverCall *call, bool has_rank) {
 }
 
 static CUresult whole_svd(SolverCall *call) { return svd(call, false); }
+static CUresult small_svd(SolverCall *call) {
+    enum { LARGEST = 32 };
+    if (VALUE(M) <= LARGEST && VALUE(N) <= LARGEST) return whole_svd(call);
+    return FAIL_VALUE("A is %d by %d, but this routine takes at most %d by %d\nhint: use gesvdaStridedBatched",
+                      VALUE(M), VALUE(N), LARGEST, LARGEST);
+}
 static CUresult truncated_svd(SolverCall *call) { return svd(call, true); }
 
 // A real W holds the real parts, and then the imaginary ones.
@@ -218,7 +224,7 @@ const SolverRoutine solver_routines[] = {
     {"?gesvd", "jobu jobvt m n A lda S U ldu VT ldvt work lwork _ info", GESVD, .query = "m n size"},
     {"Xgesvd", "params jobu jobvt m n type A lda _ S type U ldu type VT ldvt type" X_WORK, GESVD},
     {"?gesvdj", "jobz econ m n A lda S U ldu V ldv" WORK " gesvdjInfo", whole_svd, GESDD},
-    {"?gesvdjBatched", "jobz m n A lda S U ldu V ldv" WORK " gesvdjInfo batchSize", whole_svd, GESDD},
+    {"?gesvdjBatched", "jobz m n A lda S U ldu V ldv" WORK " gesvdjInfo batchSize", small_svd, GESDD},
     {"Xgesvdp", "params jobz econ m n type A lda _ S type U ldu type V ldv type" X_WORK " residuals", whole_svd, GESDD},
     {"?gesvdaStridedBatched", "jobz rank m n A lda strideA S strideS U ldu strideU V ldv strideV" WORK " residuals batchSize",
      truncated_svd, GESDD},

@@ -1,4 +1,4 @@
-// The tridiagonal and pentadiagonal solvers. One elimination, with pivoting, serves them all.
+// The tridiagonal and pentadiagonal solvers. One elimination serves them all, and pivots where a card does.
 #include "cuda/libs/sparse/sparse.h"
 
 #include <string.h>
@@ -10,13 +10,14 @@ typedef struct BandRoutine {
     const char *name;
     BandLayout layout;
     int side, last_algorithm;
+    int first_pivoting; // the algorithms before it divide by whatever they meet
 } BandRoutine;
 
 static const BandRoutine routines[] = {
     {"gtsv2", BAND_SIDES, 1},
-    {"gtsv2_nopivot", BAND_SIDES, 1},
-    {"gtsv2StridedBatch", BAND_STRIDED, 1},
-    {"gtsvInterleavedBatch", BAND_INTERLEAVED, 1, 2},
+    {"gtsv2_nopivot", BAND_SIDES, 1, 0, 1},
+    {"gtsv2StridedBatch", BAND_STRIDED, 1, 0, 1},
+    {"gtsvInterleavedBatch", BAND_INTERLEAVED, 1, 2, 1},
     {"gpsvInterleavedBatch", BAND_INTERLEAVED, 2},
 };
 
@@ -34,7 +35,7 @@ static bool solve(SparseCall *call) {
         for (int d = 0; d <= 2 * routine->side; d++)
             diagonals[d] = (char *)library_data(&call->base, call->others[d], 0) + offset;
         one.data = (char *)x.data + offset;
-        sparse_loops(call)->solve_banded(routine->side, diagonals, x.row_step, one, room);
+        sparse_loops(call)->solve_banded(routine->side, call->pivots, diagonals, x.row_step, one, room);
     }
     return true;
 }
@@ -60,11 +61,14 @@ static CUresult call_solver(const BandRoutine *routine, bool asks_size, const El
                       ?: sparse_check_range(layout == BAND_SIDES ? "n" : "batchCount", count, 0, INT32_MAX)
              ?: sparse_check_range(step_name, step, by_rows ? 0 : m, INT32_MAX);
     if (!result) {
+        call->pivots = algo >= routine->first_pivoting;
+        call->base.needs_room = true;
         int inner = by_rows ? count : m, outer = by_rows ? m : count;
         for (int d = 0; d <= 2 * routine->side; d++)
             call->others[d] =
                 library_matrix(sparse_operand(call), names[MAX_BAND - routine->side + d], diagonals[d], type, inner,
-                               layout == BAND_SIDES ? 1 : outer, layout == BAND_SIDES ? NULL : step_name, step, READS);
+                               layout == BAND_SIDES ? 1 : outer, layout == BAND_SIDES ? NULL : step_name, step,
+                               by_rows && (call->pivots || d > routine->side) ? SPOILS : READS);
         *call->dense = (DenseMatrix){{0}, m, count, step, x, type, by_rows};
         call->dense->operand = library_matrix(sparse_operand(call), layout == BAND_SIDES ? "B" : "x", x, type, inner,
                                               outer, step_name, step, UPDATES);

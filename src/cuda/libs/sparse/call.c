@@ -53,6 +53,7 @@ CUresult sparse_begin(SparseCall **call, cusparseHandle_t handle, bool (*compute
                                         sparse_inspect,
                                         sparse_inspect_afterwards,
                                         release,
+                                        sparse_narrow,
                                         .pointer_mode = "the handle's pointer mode is CUSPARSE_POINTER_MODE",
                                         .pointer_mode_setter = "cusparseSetPointerMode"};
     *call = LIBRARY_CALL(SparseCall, &methods);
@@ -67,11 +68,14 @@ CUresult sparse_begin(SparseCall **call, cusparseHandle_t handle, bool (*compute
 }
 
 CUresult sparse_submit(SparseCall *call, CUresult result) {
+    const LibraryOperand *workspace = call ? call->workspace : NULL;
+    if (!result && workspace && workspace->columns && !call->is_told_size) library_check_size_asked();
     return call ? library_submit(&call->base, result, call->stream) : result;
 }
 
 CUresult sparse_answer(SparseCall *call, CUresult result, size_t *bufferSize) {
     if (!call) return result;
+    if (call->workspace) library_note_size_asked();
     result = result ?: GIVE(bufferSize, call->workspace ? (size_t)call->workspace->columns : 0);
     operation_release(&call->base.operation);
     return result;

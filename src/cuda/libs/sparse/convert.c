@@ -102,7 +102,7 @@ static CUresult begin_expansion(SparseCall **made, cusparseHandle_t handle, cons
                                 unsigned alg, const void *buffer) {
     CUresult result = sparse_begin(made, handle, expand);
     SparseCall *call = *made;
-    result = result ?: sparse_take(call, call->sparse, &sparse_matrix_type, matA, NAMES("matA"), READS, MOVES)
+    result = result ?: sparse_take(call, call->sparse, &sparse_matrix_type, matA, NAMES("matA"), READS, READS)
              ?: dense_take(call, call->dense, &dense_matrix_type, matB, "matB", WRITES) ?: check_pair(call, 0, alg);
     if (!result) sparse_workspace(call, "externalBuffer", buffer, sparse_partition_bytes(call->sparse));
     return result;
@@ -243,10 +243,11 @@ static bool transpose(SparseCall *call) {
 static void describe_transpose(SparseCall *call, bool has_values, const void *buffer) {
     sparse_describe(call, &call->sparse[0],
                     (SparseNames){"csrRowPtr and csrColInd", "csrRowPtr", "csrColInd", "csrVal"}, READS,
-                    has_values ? MOVES : 0);
+                    has_values ? READS : 0);
     sparse_describe(call, &call->sparse[1], (SparseNames){"csc", "cscColPtr", "cscRowInd", "cscVal"}, WRITES,
                     has_values ? WRITES : 0);
     sparse_workspace(call, "buffer", buffer, call->sparse->count * sizeof(int32_t));
+    call->base.needs_room = true;
 }
 
 TRANSPOSE(_bufferSize, size_t, sparse_answer(call, result, last))

@@ -2,7 +2,6 @@
 #include "cuda/libs/sparse/sparse.h"
 
 #include "base/map.h"
-#include "check/uninit/defined.h"
 
 static const char *const base_hints[] = {
     "the matrix counts from 1: describe it with CUSPARSE_INDEX_BASE_ONE, or subtract 1 from its offsets and indices",
@@ -154,27 +153,64 @@ bool sparse_inspect_sorted(const SparseCall *call, const SparseMatrix *matrix) {
     return true;
 }
 
-// Whether any of these elements of the indexed vector was never written.
-static bool is_unwritten(const SparseCall *call, int64_t first, int64_t count) {
-    const LibraryOperand *operand = call->indexed->operand;
-    const Allocation *allocation = library_usage(&call->base, operand) ? allocation_holding(operand->address) : NULL;
-    uint64_t size = operand->type->size, gap;
-    return allocation && allocation->definedness &&
-           defined_find_gap(allocation, operand->address - allocation->address + first * size, count * size, &gap);
+static Box stretch_of(const LibraryOperand *vector, int64_t first, int64_t last) {
+    Box box = {vector->type->size, vector->columns, .is_cut = true, {first}, {last + 1}};
+    box_repeat(&box, 1, 1);
+    return box;
 }
 
-// Elements that no index names need not have been written.
-static void inspect_indexed(SparseCall *call, LibraryWork *work) {
-    const LibraryOperand *operand = call->indexed->operand;
+// Other streams may use what lies before a sparse vector's first index, or after its last.
+void sparse_narrow(LibraryCall *base) {
+    SparseCall *call = (SparseCall *)base;
+    const SparseMatrix *x = call->sparse;
+    LibraryOperand *y = x->object.type == &sparse_vector_type ? call->dense->operand : NULL;
+    const void *indices = y && (y->usage & TIMES_BETA) != TIMES_BETA ? sparse_part(call, x, INDICES, 0) : NULL;
+    if (!indices) return;
+    int64_t least = INT64_MAX, most = INT64_MIN;
+    for (int64_t at = 0; at < x->count; at++) {
+        int64_t index = index_at(indices, is_wide(x), at);
+        least = index < least ? index : least;
+        most = index > most ? index : most;
+    }
+    bool is_within = least >= x->base && most - x->base < y->columns;
+    y->argument.box = is_within ? stretch_of(y, least - x->base, most - x->base) : stretch_of(y, 0, y->columns - 1);
+}
+
+static bool is_unwritten(const SparseCall *call, const LibraryOperand *operand, int64_t first, int64_t count) {
+    return operand && library_usage(&call->base, operand) &&
+           argument_has_gap(operand->address + first * operand->type->size, count * operand->type->size);
+}
+
+static bool has_unwritten(const SparseCall *call, const LibraryOperand *operand) {
+    return operand && is_unwritten(call, operand, 0, operand->columns);
+}
+
+// Reports the first never-written element that an entry uses, in the indexed vector or among padded values.
+static void inspect_used(SparseCall *call, LibraryWork *work, const LibraryOperand *operand) {
     SparseEntries entries;
     if (!sparse_entries(call, call->sparse, 0, &entries)) {
         finding_our_failure("no memory to serve %s", call->base.operation.call);
         return;
     }
-    for (const SparseEntry *entry = entries.items; entry < entries.items + entries.count; entry++)
-        if (is_unwritten(call, call->op_a ? entry->row : entry->column, 1)) {
-            argument_take_input(
-                work, &(LibraryArgument){operand->name, operand->address, operand->argument.box, .reads = true});
+    for (const SparseEntry *entry = entries.items; entry < entries.items + entries.count; entry++) {
+        int64_t at = operand == call->sparse->operands[VALUES] ? entry->place : call->op_a ? entry->row : entry->column;
+        if (!is_unwritten(call, operand, at, 1)) continue;
+        argument_take_input(
+            work, &(LibraryArgument){operand->name, operand->address, stretch_of(operand, at, at), .reads = true});
+        return;
+    }
+}
+
+// A card multiplies by a block of padding as by any other.
+static void inspect_padding(const SparseCall *call, const SparseMatrix *matrix) {
+    const void *indices = input_part(call, matrix, INDICES, 0), *values = input_part(call, matrix, VALUES, 0);
+    int64_t side = matrix->block_rows, length = values ? matrix->count / sparse_line_count(matrix) : 0;
+    for (int64_t at = 0; values && at < matrix->count; at++)
+        for (int64_t i = 0; index_at(indices, is_wide(matrix), at) < 0 && i < side * side; i++) {
+            int64_t row = at / length * side + i / side;
+            if (element_load(matrix->type, values, (row * length + at % length) * side + i % side) == 0) continue;
+            sparse_report(call, matrix, SEVERITY_WARNING, "a card adds it to the product: fill the padding with zeros",
+                          "whose block %" PRId64 " is padding, but is not all zeros", at);
             return;
         }
 }
@@ -192,13 +228,17 @@ void sparse_inspect_afterwards(LibraryCall *base) {
     SparseCall *call = (SparseCall *)base;
     if (call->met_bad_index) inspect_matrices(call, true);
     call->met_bad_index = false;
+    if (call->finish) call->finish(call);
 }
 
 bool sparse_inspect(LibraryCall *base, LibraryWork *work) {
     SparseCall *call = (SparseCall *)base;
-    bool has_gap = call->indexed && is_unwritten(call, 0, call->indexed->rows);
+    const LibraryOperand *padded = call->sparse->slice ? call->sparse->operands[VALUES] : NULL;
+    bool has_gap = call->indexed && has_unwritten(call, call->indexed->operand);
     if (!inspect_matrices(call, has_gap || !call->checks_indices)) return false;
-    if (has_gap) inspect_indexed(call, work);
+    if (has_gap) inspect_used(call, work, call->indexed->operand);
+    if (has_unwritten(call, padded)) inspect_used(call, work, padded);
+    if (call->sparse->format == FORMAT_BLOCKED_ELL) inspect_padding(call, call->sparse);
     bool is_sound = !call->inspect || call->inspect(call);
     scratch_free(&call->scratch);
     return is_sound;

@@ -56,13 +56,9 @@ static cusparseStatus_t finish(SparseCall *call, CUresult result, ProductStep st
         call->compute = NULL;
         input->operand->usage = output->operand->usage = 0;
         if (call->sparse->operands[VALUES]) call->sparse->operands[VALUES]->usage = 0;
-    } else if (call->compute == multiply && input->values && input->values == output->values && call->sparse->count) {
-        call_report(KIND_INVALID_ARGUMENT, SEVERITY_ERROR,
-                    "writes '%s' over its input '%s'\nhint: give the result a buffer of its own", output->name,
-                    input->name);
     }
     call->checks_indices = call->compute == multiply && 1u << call->sparse->format & UNBLOCKED;
-    library_check_members_apart(&call->base);
+    call->base.needs_room = call->sparse->count;
     return sparse_status(sparse_submit(call, CUDA_SUCCESS));
 }
 

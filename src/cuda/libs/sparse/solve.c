@@ -84,6 +84,9 @@ static bool owns_workspace(SparseCall *call) {
 static bool solve(SparseCall *call) {
     DenseView b, c = dense_in_place(call, &call->dense[1], 0);
     if (!dense_view(call, &call->dense[0], 0, call->op_b, &b)) return false;
+    if (b.data && b.data == c.data && (b.row_step != c.row_step || b.column_step != c.column_step) &&
+        !dense_copy(call, &b, call->arithmetic, false))
+        return false;
     bool is_upper = (call->sparse->fill_mode == CUSPARSE_FILL_MODE_UPPER) == !call->op_a;
     sparse_loops(call)->solve(&call->state->lines, call->state->diagonal, is_upper, b, c, call->alpha->value);
     return true;
@@ -109,6 +112,12 @@ static CUresult use_analysis(SparseCall *call, const SolvePlan *plan) {
                    "descriptor and an analysis of its own");
         call_also_at(ROLE_ORIGIN, plan->analysed_at, "analysed by %s", plan->analysed_by);
         return CUDA_ERROR_INVALID_VALUE;
+    }
+    if (a->fill_mode != plan->matrix.fill_mode || a->diagonal_type != plan->matrix.diagonal_type) {
+        call_report(KIND_INVALID_ARGUMENT, SEVERITY_ERROR,
+                    "is given a matrix whose fill mode or diagonal type is not that of the analysis\nhint: each "
+                    "triangle needs a descriptor and an analysis of its own; set its attributes before that");
+        call_also_at(ROLE_ORIGIN, plan->analysed_at, "analysed by %s", plan->analysed_by);
     }
     call->sparse->fill_mode = plan->matrix.fill_mode;
     call->inspect = owns_workspace;

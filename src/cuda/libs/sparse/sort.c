@@ -43,6 +43,7 @@ static bool sort(SparseCall *call) {
 static size_t workspace_bytes(int nnz) { return nnz * sizeof(int32_t); }
 
 static cusparseStatus_t give_size(cusparseHandle_t handle, int m, int n, int nnz, size_t *pBufferSizeInBytes) {
+    library_note_size_asked();
     return sparse_status(handle_find(&sparse_handle_type, handle, NULL) ?: CHECK_SIZE(m) ?: CHECK_SIZE(n) ?: CHECK_SIZE(nnz) ?: GIVE(pBufferSizeInBytes, workspace_bytes(nnz)));
 }
 

@@ -170,14 +170,17 @@ typedef struct SparseCall {
     LibraryCall base;
     bool (*compute)(struct SparseCall *call); // NULL if it only checks
     bool (*inspect)(struct SparseCall *call); // once the matrices are known to be sound; may be NULL
+    void (*finish)(struct SparseCall *call);  // under the lock, after `compute`; may be NULL
     CUstream stream;
     bool scalars_on_host;
+    bool is_told_size; // of its workspace, so that it can refuse a short one
     SparseMatrix sparse[3];
     DenseMatrix dense[3];
     const DenseMatrix *indexed; // a vector that is read only where op(sparse[0]) has columns
     // To read the indices only once, `compute` checks their range. If it met a bad one, that is reported afterwards.
     bool checks_indices, met_bad_index;
     int op_a, op_b, option;
+    bool pivots;
     const ElementType *compute_type, *arithmetic; // the second is one of the four that loops.c has
     LibraryOperand *alpha, *beta, *workspace, *others[6];
     SparseState *state;
@@ -242,6 +245,7 @@ MUST_CHECK CUresult sparse_check_alike(SparseShape one, SparseShape other);
 void *sparse_part(const SparseCall *call, const SparseMatrix *matrix, SparsePart part, int member); // NULL if unused
 
 bool sparse_inspect(LibraryCall *base, LibraryWork *work);
+void sparse_narrow(LibraryCall *base);
 void sparse_inspect_afterwards(LibraryCall *base);
 // Reports a fault in a matrix's contents, and gives false for an error. The text follows "NAME is given 'matA', ".
 PRINTF_LIKE(5)
@@ -260,6 +264,8 @@ void lines_store(const SparseCall *call, const SparseMatrix *matrix, int member,
 void lines_store_pattern(const SparseCall *call, const SparseMatrix *matrix, const Lines *lines); // CSR or CSC
 // Likewise for op(matrix), in the arithmetic's type.
 MUST_CHECK bool dense_view(SparseCall *call, const DenseMatrix *matrix, int member, int operation, DenseView *view);
+// Turns a view of elements of `type` into one of a copy in the arithmetic's type.
+MUST_CHECK bool dense_copy(SparseCall *call, DenseView *view, const ElementType *type, bool conjugates);
 void dense_store(const SparseCall *call, const DenseMatrix *matrix, int member, const DenseView *view);
 DenseView dense_in_place(const SparseCall *call, const DenseMatrix *matrix, int member);
 
@@ -275,7 +281,7 @@ typedef struct SparseLoops {
     void (*multiply_sparse)(const Lines *a, const Lines *b, const Lines *c, void *row);
     // Solves in place. The 2 `side` + 1 diagonals start with the lowest, and their elements are `step` apart. `room`
     // has 3 `side` + 1 elements for each row.
-    void (*solve_banded)(int side, const void *const diagonals[], int64_t step, DenseView x, void *room);
+    void (*solve_banded)(int side, bool pivots, const void *const diagonals[], int64_t step, DenseView x, void *room);
 } SparseLoops;
 
 const SparseLoops *sparse_loops(const SparseCall *call);

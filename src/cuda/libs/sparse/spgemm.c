@@ -8,6 +8,7 @@ typedef struct SpgemmPlan {
     int64_t rows, columns, products;
     const ElementType *type;
     const void *kept; // the workspace that later steps read
+    bool is_estimated;
 } SpgemmPlan;
 
 static const ObjectType plan_type = {"SpGEMM descriptor", CUDA_ERROR_INVALID_VALUE};
@@ -155,10 +156,11 @@ static CUresult run_and_learn(SparseCall *call, const SpgemmArguments *given, co
     SparseMatrix *c;
     CUresult result = sparse_submit(call, CUDA_SUCCESS) ?: handle_find(&plan_type, given->descriptor, &plan)
              ?: handle_find(&sparse_matrix_type, given->matC, &c);
-    if (!result && work & COUNTS) plan->products = state->total;
+    if (!result && work & COUNTS) plan->products = state->total, plan->is_estimated = true;
     if (!result && work & FINDS_PATTERN) {
         SparseState *old = plan->state;
-        *plan = (SpgemmPlan){plan->object, state, c->rows, c->columns, plan->products, c->type, kept};
+        *plan =
+            (SpgemmPlan){plan->object, state, c->rows, c->columns, plan->products, c->type, kept, plan->is_estimated};
         c->count = state->is_ready ? line_start(&state->lines, c->rows) : 0;
         state = old;
     }
@@ -172,9 +174,15 @@ static cusparseStatus_t take_step(SpgemmArguments given, int work, const SpgemmB
     CUresult result = sparse_begin(&call, given.handle, compute) ?: handle_find(&plan_type, given.descriptor, &plan);
     if (!call) return sparse_status(result);
     call->option = work;
+    call->is_told_size = true;
     result = result ?: describe(call, &given);
     for (size_t i = 0; i < count; i++) result = result ?: take_buffer(call, &buffers[i]);
     if (count && !call->workspace) return sparse_status(sparse_answer(call, result, &(size_t){0}));
+    if (!result && work & FINDS_PATTERN && !plan->is_estimated)
+        call_report(
+            KIND_INVALID_ARGUMENT, SEVERITY_ERROR,
+            "is given a descriptor whose work has not been estimated\nhint: first call the routine that ends in "
+            "_workEstimation twice: for the size of its buffer, and then with that buffer");
     if (!result && work & (COUNTS | FINDS_PATTERN))
         return sparse_status(run_and_learn(call, &given, buffers[count - 1].address));
     if (work & (STORES_PATTERN | STORES_VALUES)) result = result ?: use_pattern(call, plan);

@@ -191,9 +191,9 @@ static ALWAYS_INLINE void TYPED(swap)(Value *one, Value *other) {
     *other = kept;
 }
 
-// Gaussian elimination with row exchanges, which widen the upper band to 2 `side`.
-static ALWAYS_INLINE void TYPED(eliminate)(int side, const void *const diagonals[], int64_t step, DenseView x,
-                                           Value *room) {
+// Gaussian elimination. Row exchanges widen the upper band to 2 `side`.
+static ALWAYS_INLINE void TYPED(eliminate)(int side, bool pivots, const void *const diagonals[], int64_t step,
+                                           DenseView x, Value *room) {
     const DenseView a = {room + side, .row_step = 3 * side, 1};
     int64_t n = x.rows;
     for (int64_t i = 0; i < n; i++)
@@ -201,7 +201,7 @@ static ALWAYS_INLINE void TYPED(eliminate)(int side, const void *const diagonals
             AT(a, i, i + d) = d <= side && i + d >= 0 && i + d < n ? ((const Value *)diagonals[side + d])[i * step] : 0;
     for (int64_t k = 0; k < n; k++) {
         int64_t pivot = k, last = k + side < n ? k + side : n - 1;
-        for (int64_t i = k + 1; i <= last; i++)
+        for (int64_t i = k + 1; pivots && i <= last; i++)
             if (TYPED(magnitude)(AT(a, i, k)) > TYPED(magnitude)(AT(a, pivot, k))) pivot = i;
         for (int d = 0; pivot != k && d <= 2 * side; d++) TYPED(swap)(&AT(a, k, k + d), &AT(a, pivot, k + d));
         for (int64_t j = 0; pivot != k && j < x.columns; j++) TYPED(swap)(&AT(x, k, j), &AT(x, pivot, j));
@@ -220,11 +220,12 @@ static ALWAYS_INLINE void TYPED(eliminate)(int side, const void *const diagonals
         }
 }
 
-static void TYPED(solve_banded)(int side, const void *const diagonals[], int64_t step, DenseView x, void *room) {
+static void TYPED(solve_banded)(int side, bool pivots, const void *const diagonals[], int64_t step, DenseView x,
+                                void *room) {
     if (side == 1)
-        TYPED(eliminate)(1, diagonals, step, x, room);
+        TYPED(eliminate)(1, pivots, diagonals, step, x, room);
     else
-        TYPED(eliminate)(MAX_BAND, diagonals, step, x, room);
+        TYPED(eliminate)(MAX_BAND, pivots, diagonals, step, x, room);
 }
 
 static const SparseLoops TYPED(loops) = {TYPED(multiply), TYPED(sample), TYPED(solve), TYPED(multiply_sparse),

@@ -42,6 +42,20 @@ static ALWAYS_INLINE bool move(const SparseCall *call, bool gathers) {
 static bool gather(SparseCall *call) { return move(call, true); }
 static bool scatter(SparseCall *call) { return move(call, false); }
 
+// Only the indexed elements of y take part, and they keep whether they were written.
+static void carry(SparseCall *call) {
+    const LibraryOperand *x = call->sparse->operands[VALUES], *y = call->dense->operand;
+    VectorPair pair = pair_of(call);
+    size_t size = pair.type->size;
+    bool gathers = call->compute == gather;
+    if (!x || !(argument_has_gap(y->address, y->columns * size) || argument_has_gap(x->address, x->columns * size)))
+        return;
+    for (int64_t at = 0; at < pair.count; at++) {
+        uint64_t own = x->address + at * size, indexed = y->address + line_index(&pair.x, at) * size;
+        argument_carry(gathers ? own : indexed, gathers ? indexed : own, size);
+    }
+}
+
 // x, as a column, times the 1 by 1 matrix that holds 1.
 static bool add(SparseCall *call) {
     Lines x;
@@ -97,6 +111,7 @@ static CUresult begin(SparseCall **made, cusparseHandle_t handle, bool (*compute
                  ?: dense_take(call, y, &dense_vector_type, vecY, "vecY", y_usage);
     if (result) return result;
     call->checks_indices = compute == add || compute == dot;
+    if (compute == gather || compute == scatter) call->finish = carry;
     SparseShape shape = {x->name, x->columns, 1, &x->object};
     cudaDataType scalars = compute_type ? *compute_type : x->type->size < sizeof(float) ? CUDA_R_32F : x->type->id;
     return sparse_check_alike(shape, SHAPE(y, 0)) ?: CHECK_TYPES(call, types, scalars, x->type, y->type);
@@ -110,7 +125,7 @@ cusparseStatus_t cusparseGather(cusparseHandle_t handle, cusparseConstDnVecDescr
 
 cusparseStatus_t cusparseScatter(cusparseHandle_t handle, cusparseConstSpVecDescr_t vecX, cusparseDnVecDescr_t vecY) {
     SparseCall *call;
-    CUresult result = begin(&call, handle, scatter, vecX, MOVES, vecY, WRITES, VECTOR_TYPES " BBS", NULL);
+    CUresult result = begin(&call, handle, scatter, vecX, MOVES, vecY, CARRIED, VECTOR_TYPES " BBS", NULL);
     return sparse_status(sparse_submit(call, result));
 }
 
@@ -125,7 +140,7 @@ cusparseStatus_t cusparseAxpby(cusparseHandle_t handle, const void *alpha, cuspa
 cusparseStatus_t cusparseRot(cusparseHandle_t handle, const void *c_coeff, const void *s_coeff,
                              cusparseSpVecDescr_t vecX, cusparseDnVecDescr_t vecY) {
     SparseCall *call;
-    CUresult result = begin(&call, handle, rotate, vecX, UPDATES, vecY, MOVES | WRITES, VECTOR_TYPES, NULL)
+    CUresult result = begin(&call, handle, rotate, vecX, UPDATES, vecY, MOVES | CARRIED, VECTOR_TYPES, NULL)
                       ?: sparse_scalar(call, &call->alpha, "c_coeff", c_coeff, call->compute_type, READS)
                       ?: sparse_scalar(call, &call->beta, "s_coeff", s_coeff, call->compute_type, READS);
     if (!result) call->indexed = call->dense;

@@ -137,16 +137,19 @@ static void copy_view(const ElementType *to_type, DenseView to, const ElementTyp
                 conjugate_if(conjugates, element_load(from_type, from.data, i * from.row_step + j * from.column_step)));
 }
 
+bool dense_copy(SparseCall *call, DenseView *view, const ElementType *type, bool conjugates) {
+    DenseView own = *view;
+    *view = (DenseView){scratch_take(&call->scratch, own.rows * own.columns, call->arithmetic->size), own.rows,
+                        own.columns, 1, own.rows};
+    if (view->data) copy_view(call->arithmetic, *view, type, own, conjugates);
+    return view->data;
+}
+
 bool dense_view(SparseCall *call, const DenseMatrix *matrix, int member, int operation, DenseView *view) {
     bool conjugates = operation == CUSPARSE_OPERATION_CONJUGATE_TRANSPOSE;
     DenseView own = dense_in_place(call, matrix, member);
-    if (operation) own = (DenseView){own.data, own.columns, own.rows, own.column_step, own.row_step};
-    *view = own;
-    if (matrix->type == call->arithmetic && !conjugates) return true;
-    *view = (DenseView){scratch_take(&call->scratch, own.rows * own.columns, call->arithmetic->size), own.rows,
-                        own.columns, 1, own.rows};
-    if (view->data) copy_view(call->arithmetic, *view, matrix->type, own, conjugates);
-    return view->data;
+    *view = operation ? (DenseView){own.data, own.columns, own.rows, own.column_step, own.row_step} : own;
+    return (matrix->type == call->arithmetic && !conjugates) || dense_copy(call, view, matrix->type, conjugates);
 }
 
 void dense_store(const SparseCall *call, const DenseMatrix *matrix, int member, const DenseView *view) {
