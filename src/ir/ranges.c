@@ -265,6 +265,7 @@ static void leave_block(RangeRun *run, uint32_t block) {
     const IrInstruction *last = ir_last(run->function, block);
     uint32_t next[2], loop = run->plan->blocks[block].loop;
     unsigned count = ir_successors(run->function, block, next), ways = 0;
+    run->failed |= last->opcode == IR_UNSUPPORTED; // a card goes on from there
     bool may_leave_loop = last->opcode == IR_EXIT_IF;
     IrRange *whole = run->state;
     for (unsigned i = 0; i < count && (run->state = copy_of(run, whole)); i++) {

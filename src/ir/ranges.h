@@ -23,7 +23,7 @@ IrRanges *ir_ranges_new(IrProvenance *provenance, const IrUse *uses, size_t coun
 void ir_ranges_free(IrRanges *ranges);
 
 // Gives each use's range in all threads, which is empty if none comes to it. `launch` may be NULL. Gives false if that
-// would take too long, or memory runs out.
+// cannot be told soon, or memory runs out.
 MUST_CHECK bool ir_ranges_find(const IrRanges *ranges, const IrLaunch *launch, IrRange *found);
 
 // Whether a used value follows from the launch alone, or is cut down to something that does.
