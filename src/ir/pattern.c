@@ -16,13 +16,29 @@ static bool is_float(const IrFunction *function, IrValue value) {
     return ptx_type_class(ir_value(function, value)->type) == PTX_CLASS_FLOAT;
 }
 
+static bool is_widening(const IrInstruction *instruction) {
+    return instruction->opcode == IR_CONVERT && instruction->ptx->types[0] == PTX_F64 &&
+           instruction->ptx->types[1] == PTX_F32;
+}
+
+static IrValue without_negation(const IrFunction *function, IrValue value) {
+    const IrInstruction *negation = ir_definition(function, value);
+    return negation && negation->ptx && negation->ptx->operation == PTX_OP_NEG ? ir_input(negation, 0) : value;
+}
+
 // A register that is set again has mostly been scaled, so its first definition tells where it came from.
 static IrValue float_behind(const IrFunction *function, IrValue value) {
     IrValue found = value = ir_through_constant(function, value);
+    bool has_passed_abs = false;
     for (unsigned step = 0; step < LONGEST_CHAIN && ir_value(function, value)->definition_count; step++) {
         const IrInstruction *first = ir_nth_definition(function, value, 0);
         PtxOperation operation = first->ptx ? first->ptx->operation : PTX_OP_UNKNOWN;
-        if (operation == PTX_OP_ABS) return ir_through_constant(function, ir_input(first, 0));
+        if (operation == PTX_OP_ABS && !has_passed_abs) {
+            found = value = ir_through_constant(function, ir_input(first, 0));
+            has_passed_abs = true;
+            continue;
+        }
+        if (is_widening(first)) return ir_input(first, 0);
         if (operation != PTX_OP_MOV && operation != PTX_OP_AND) break;
         // Of two halves, the high one has the exponent.
         IrValue from = operation == PTX_OP_MOV ? first->operands[first->count - 1] : ir_input(first, 0);
@@ -33,14 +49,6 @@ static IrValue float_behind(const IrFunction *function, IrValue value) {
     return found;
 }
 
-static bool capture(const IrFunction *function, IrValue value, unsigned which, IrCaptures *captures) {
-    value = float_behind(function, value);
-    if (!is_float(function, value) && !ir_is_immediate(function, value)) return false;
-    if (captures->is_bound[which]) return captures->values[which] == value;
-    captures->values[which] = value;
-    return captures->is_bound[which] = true;
-}
-
 static bool is_constant_like(const IrFunction *function, IrValue value, const char *pattern) {
     const uint64_t single_exponent = 0x7f800000, double_exponent = 0x7ff0000000000000;
     const IrValueInfo *info = ir_value(function, ir_through_constant(function, value));
@@ -49,6 +57,16 @@ static bool is_constant_like(const IrFunction *function, IrValue value, const ch
     if (*pattern == '!') return (info->bits & exponent) == exponent;
     uint64_t bits = strtoull(pattern + 1, NULL, 16);
     return info->bits == bits || (bits <= UINT32_MAX && info->bits == (uint64_t)(int32_t)bits);
+}
+
+static bool capture(const IrFunction *function, IrValue value, unsigned which, IrCaptures *captures) {
+    value = float_behind(function, value);
+    if (ir_is_immediate(function, value) ? is_constant_like(function, value, "!") : !is_float(function, value))
+        return false;
+    if (captures->is_bound[which])
+        return without_negation(function, captures->values[which]) == without_negation(function, value);
+    captures->values[which] = value;
+    return captures->is_bound[which] = true;
 }
 
 // The `|`, `,`, `)` or end that follows one term.
@@ -68,6 +86,10 @@ static bool inputs_match(const IrFunction *function, const IrInstruction *instru
         do list = end_of_term(list + 1);
         while (*list == '|');
     }
+    // Only its user tells whether a constant is a float.
+    for (unsigned i = 0; i < IR_CAPTURES && ptx_type_class(instruction->ptx->types[0]) != PTX_CLASS_FLOAT; i++)
+        IR_EACH_INPUT (input, instruction)
+            if (tried.is_bound[i] && *input == tried.values[i] && ir_is_immediate(function, *input)) return false;
     *captures = tried;
     return true;
 }

@@ -1,7 +1,9 @@
 // Matches values against patterns, in a function as it is written (translate.h).
 //
 //   _           anything
-//   x, y        a float, even if its sign is dropped or its bits are taken; each stands for one value throughout
+//   x, y        a float, even if it is widened, its sign changed or its bits taken; each stands for one value
+//   throughout,
+//               which is no constant NaN or infinity
 //   #3f800000   a constant with these bits
 //   !           a constant NaN or infinity
 //   add(a,b)    the result of this operation, whose first inputs match; two that commute may be swapped

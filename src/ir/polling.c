@@ -1,15 +1,33 @@
 #include "ir/polling.h"
 
+#include "ir/locals.h"
 #include "ir/slice.h"
 
-// As ir_slice_forwards, but through shuffles and votes too.
-static void mark_results(const IrFunction *function, bool *marks) {
+static bool is_given_local(const IrFunction *function, const IrInstruction *call) {
+    IR_EACH_INPUT (input, call)
+        if (ir_points_to_local(function, *input)) return true;
+    return false;
+}
+
+static bool reaches_local(const IrFunction *function, const IrInstruction *each) {
+    return each->opcode == IR_CALL ? is_given_local(function, each)
+                                   : ir_has(each, IR_ACCESSES) && ir_accesses_local(function, each);
+}
+
+// As ir_slice_forwards, but through shuffles, votes and calls too, and through local memory, which counts as one value.
+static void mark_results(const IrFunction *function, const IrInstruction *source, bool *marks) {
+    bool is_in_local = source->opcode == IR_CALL && is_given_local(function, source);
+    ir_mark(marks, IR_OUTPUTS(source));
     for (bool changed = true; changed;) {
         ir_slice_forwards(function, marks);
         changed = false;
-        ARRAY_EACH (each, &function->instructions)
-            if (each->opcode == IR_COLLECTIVE && ir_any_marked(marks, IR_INPUTS(each)))
+        ARRAY_EACH (each, &function->instructions) {
+            bool is_given = ir_any_marked(marks, IR_INPUTS(each));
+            bool is_local = (is_given || is_in_local) && reaches_local(function, each);
+            if (is_local || (is_given && (each->opcode == IR_COLLECTIVE || each->opcode == IR_CALL)))
                 changed |= ir_mark(marks, IR_OUTPUTS(each));
+            if (is_local && !is_in_local && each->opcode != IR_LOAD) changed = is_in_local = true;
+        }
     }
 }
 
@@ -36,13 +54,24 @@ static bool decides_loop(const IrFunction *function, const IrInstruction *branch
 
 static IrPolling use_by(const IrFunction *function, const IrInstruction *user, const IrInstruction *load) {
     if (ir_has(user, IR_IS_CONDITIONAL)) return decides_loop(function, user, load) ? IR_POLLS : IR_TESTS;
-    if (user->opcode == IR_CALL || user->opcode == IR_RETURN || user->opcode == IR_BARRIER) return IR_POLLS;
-    if (user->opcode != IR_STORE || ptx_has(user->written, PTX_MOD_VOLATILE)) return IR_FETCHES;
+    if (user->opcode == IR_BARRIER) return IR_POLLS;
+    if (user->opcode == IR_CALL) return user->only_computes ? IR_FETCHES : IR_TESTS;
+    if (user->opcode != IR_STORE || ptx_has(user->written, PTX_MOD_VOLATILE) || ir_accesses_local(function, user))
+        return IR_FETCHES;
     PtxSpace space = ptx_space(user->written);
-    if (space == PTX_SPACE_LOCAL || space == PTX_SPACE_PARAM) return IR_POLLS;
     // Without optimisation a store names no space, so only a loop suggests that it hands on a flag.
     bool may_be_shared = space == PTX_SPACE_SHARED || (!space && ir_block_of(function, load)->loop_end);
     return may_be_shared && ptx_space(load->written) != PTX_SPACE_SHARED ? IR_TESTS : IR_FETCHES;
+}
+
+// A branch may choose the result, and a store may be to a variable of the caller's.
+static bool lets_escape(const IrFunction *function, const IrInstruction *user) {
+    if (function->ptx->is_kernel) return false;
+    PtxSpace space = ptx_space(user->written);
+    if (user->opcode == IR_STORE)
+        return (!space || space == PTX_SPACE_LOCAL) && !ptx_has(user->written, PTX_MOD_VOLATILE) &&
+               !ir_points_to_local(function, ir_input(user, 0));
+    return user->opcode == IR_RETURN || user->opcode == IR_BRANCH || (user->opcode == IR_CALL && !user->only_computes);
 }
 
 // Whether it asks which is the greater of the loaded value and another variable.
@@ -67,15 +96,17 @@ static bool keeps_extreme(const IrFunction *function, const IrInstruction *load)
     return false;
 }
 
-IrPolling ir_polling_of(const IrFunction *function, const IrInstruction *load) {
+IrPolling ir_polling_of(const IrFunction *function, const IrInstruction *load, bool *escapes) {
+    *escapes = false;
     bool *marks = calloc(function->values.count, sizeof *marks);
     if (!marks) return IR_POLLS;
-    ir_mark(marks, IR_OUTPUTS(load));
-    mark_results(function, marks);
+    mark_results(function, load, marks);
     IrPolling polling = IR_FETCHES;
-    ARRAY_EACH (each, &function->instructions)
-        if (polling != IR_POLLS && ir_any_marked(marks, IR_INPUTS(each)))
-            polling = max_u64(polling, use_by(function, each, load));
+    ARRAY_EACH (each, &function->instructions) {
+        if (polling == IR_POLLS || !ir_any_marked(marks, IR_INPUTS(each))) continue;
+        polling = max_u64(polling, use_by(function, each, load));
+        *escapes |= lets_escape(function, each);
+    }
     free(marks);
-    return polling == IR_TESTS && keeps_extreme(function, load) ? IR_FETCHES : polling;
+    return polling == IR_TESTS && load->opcode == IR_LOAD && keeps_extreme(function, load) ? IR_FETCHES : polling;
 }

@@ -92,7 +92,7 @@ static const IrInstruction *branch_into(const IrFunction *function, const IrBloc
     return NULL;
 }
 
-// The move stands in an arm of its own, or before a branch that skips the other arm.
+// It stands in an arm of its own, or before a branch that skips the other arm.
 static bool is_special_move(const IrFunction *function, const IrInstruction *choice, IrSpecialCase *found) {
     if (ir_definition(function, found->result)) return false;
     const IrInstruction *branch = ir_last(function, choice->block);
@@ -114,5 +114,6 @@ bool ir_find_special_case(const IrFunction *function, const IrInstruction *choic
     PtxType type = ir_value(function, found->result)->type;
     if (type != PTX_F32 && type != PTX_F64) return false;
     if (choice->opcode == IR_SELECT) return is_special_selection(function, choice, found);
-    return choice->ptx->operation == PTX_OP_MOV && is_special_move(function, choice, found);
+    return (choice->ptx->operation == PTX_OP_MOV || choice->ptx->operation == PTX_OP_ADD) &&
+           is_special_move(function, choice, found);
 }

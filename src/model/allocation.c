@@ -54,6 +54,7 @@ static RecordIndex highest_record;
 static RecordList live, spare, on_host = {BY_HOST};
 static ZoneRecords groups[ZONE_COUNT + 1];
 static uint64_t last_serial;
+static size_t huge;
 static size_t exposed; // live ones whose bytes others may write
 
 static bool is_exposed(Backing backing) { return backing == BACKING_BORROWED || backing == BACKING_MIRROR; }
@@ -128,6 +129,7 @@ static Allocation *enter_locked(const Allocation *wanted, uint8_t *data, Backing
         return NULL;
     record->known = true;
     __atomic_fetch_add(&exposed, is_exposed(backing), __ATOMIC_RELAXED);
+    __atomic_fetch_add(&huge, wanted->size > HUGE_BUFFER, __ATOMIC_RELAXED);
     group_of(address)->known++;
     list_append(&live, list_remove(&spare, record_index));
     if (allocation_on_host(wanted)) list_append(&on_host, record_index);
@@ -195,6 +197,7 @@ void allocation_free(Allocation *allocation) {
         allocation->freed = true;
         allocation->data = NULL;
         __atomic_fetch_sub(&exposed, is_exposed(record->backing), __ATOMIC_RELAXED);
+        __atomic_fetch_sub(&huge, size > HUGE_BUFFER, __ATOMIC_RELAXED);
         if (record->backing == BACKING_MIRROR) space_close(allocation->address, size);
         // It is ordinary host memory again.
         if (allocation->kind == ALLOCATION_REGISTERED) outside_forget(allocation->address, record_index);
@@ -217,6 +220,7 @@ bool allocation_is_mirrored(const Allocation *allocation) {
     return ((const AllocationRecord *)allocation)->backing == BACKING_MIRROR;
 }
 
+bool allocation_any_huge(void) { return __atomic_load_n(&huge, __ATOMIC_RELAXED); }
 bool allocation_any_exposed(void) { return __atomic_load_n(&exposed, __ATOMIC_RELAXED); }
 
 size_t allocation_list_on_host(Allocation **list, size_t most) {

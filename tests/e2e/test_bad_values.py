@@ -1,6 +1,7 @@
 """Bad values, overflows inside one object, and never-written values that are not fetched."""
 
 import re
+from collections import Counter
 
 import pytest
 from harness import DEFAULT_FLAGS, PROGRAMS, build, check
@@ -25,7 +26,8 @@ def run(source, *arguments, options=(), compile="nothing"):
 def only_finding(result, line, words):
     (finding,) = (each for each in result.findings if each["kind"] != "leak")
     assert line in [place.get("line") for place in finding["locations"][:2]], result.stderr
-    assert words in " ".join(result.stderr.split())
+    labels = [place.get("label", "") for place in finding["locations"]]
+    assert words in " ".join(" ".join([finding["message"], finding["details"], *labels]).split()), result.stderr
     return finding
 
 
@@ -51,10 +53,32 @@ def test_mended_and_correct_scenarios_are_silent(source, compile):
     assert (result.kinds, result.stdout.split()[-1]) == ([], "ok"), result.stderr
 
 
-@pytest.mark.parametrize("name", ["power_overflows", "negative_base", "log_of_zero", "atomic_of_masks", "all"])
+UNOPTIMISED = ["power_overflows", "negative_base", "log_of_zero", "atomic_of_masks", "narrowed_to_e4m3"]
+UNOPTIMISED += ["narrowed_to_e5m2", "floats_as_halves", "shared_reused", "partly_rewritten", "stale_sums"]
+
+
+@pytest.mark.parametrize("name", [*UNOPTIMISED, "all"])
 def test_unoptimised_code(name):
     result = check(build("bad_values.cu", "-g -G -arch=sm_90 -std=c++17 -lcublas"), name)
     assert result.kinds == ["arithmetic-fault"] * (name != "all"), result.stderr
+
+
+@pytest.mark.parametrize("flags", ["-lineinfo", "-G"])
+@pytest.mark.parametrize("mode", ["made", "passed", "innocent"])
+def test_maths_library(flags, mode):
+    result = check(build("maths_library.cu", f"{flags} -arch=compute_90 -std=c++17"), mode)
+    fetched, found = Counter(), Counter()
+    for line, count in map(str.split, result.stdout.splitlines()):
+        fetched[int(line)] += int(count)
+    for finding in result.findings:
+        assert finding["kind"] == "arithmetic-fault", result.stderr
+        place = next(each for each in finding["locations"] if each.get("file", "").endswith("maths_library.cu"))
+        found[place["line"]] += finding["count"]
+    assert fetched.total() > 1000
+    if mode == "passed":
+        assert found.total() == fetched.total()
+    else:
+        assert found == (fetched if mode == "made" else Counter())
 
 
 def test_value_that_the_host_reads_before_it_aborts():

@@ -46,10 +46,14 @@ def test_bug_is_named_and_its_twin_is_clean(program, scenario, kind, severity, w
     assert (mended.findings, mended.report["unchecked"], mended.stdout) == ([], [], "ok\n"), mended.stderr
 
 
-@pytest.mark.parametrize("scenario", ["polled_flags", "last_block_sums", "early_exit_flag", "lock_without_fences"])
+FLAGS_ALONE = ["polled_flags", "last_block_sums", "early_exit_flag", "flags_through_calls"]
+WITH_DATA = ["lock_without_fences", "maximum_lacks_a_barrier", "data_through_calls", "data_through_local_array"]
+
+
+@pytest.mark.parametrize("scenario", FLAGS_ALONE + WITH_DATA)
 def test_flags_are_told_from_data_without_optimisation(scenario):
     assert run("volatile_data", scenario, "fixed", flags="-G -arch=sm_90").findings == []
-    assert len(run("volatile_data", scenario, flags="-G -arch=sm_90").findings) == (scenario == "lock_without_fences")
+    assert len(run("volatile_data", scenario, flags="-G -arch=sm_90").findings) == (scenario in WITH_DATA)
 
 
 @pytest.mark.parametrize("scenario", ["first_locker_skips_fence", "counter_reset_by_first_to_arrive", "ticket_assumed"])

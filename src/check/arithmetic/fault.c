@@ -95,6 +95,8 @@ Taint fault_intern(const Birth *birth) {
     return number ? with_class(TAINT_FAULT | TAINT_COMPUTED | number << STEP_BITS, birth->class) : 0;
 }
 
+bool fault_is_example(Taint taint) { return birth_of(taint)->is_example; }
+
 bool fault_spend(Taint taint) {
     const KeptBirth *kept = birth_of(taint);
     if (is_spent(kept->line)) return false;
@@ -142,7 +144,15 @@ static Taint take_step(Taint taint, FaultStep step, const char *words, const All
 }
 
 Taint fault_stored(Taint taint, Site site, const Allocation *allocation) {
-    return take_step(taint, (FaultStep){.site = site}, "it is stored in ", allocation);
+    static _Thread_local struct {
+        Taint from, to;
+        Site site;
+    } last;
+    if (last.from != taint || last.site != site)
+        last.to = take_step(taint, (FaultStep){.site = site}, "it is stored in ", allocation);
+    last.from = taint;
+    last.site = site;
+    return last.to;
 }
 
 Taint fault_turned_nan(Taint taint, Site site) {
@@ -169,6 +179,7 @@ static const char *effect_of(FaultClass class, UseKind use) {
     if (use == USE_ADDRESS) return class > FAULT_INFINITY ? "forms an address" : NULL;
     if (class == FAULT_INDEX) return NULL;
     switch (use) {
+    case USE_BRANCH: return class == FAULT_QUOTIENT ? "decides a branch" : NULL;
     case USE_PRINT: return "is printed";
     case USE_HOST_MEMORY: return "reaches a result in host-visible memory";
     case USE_FETCH: return "reaches a result that the host fetches";

@@ -44,6 +44,8 @@ typedef struct Birth {
 
 // Gives 0 for a value that is not to be followed.
 Taint fault_intern(const Birth *birth);
+// Whether its birth stands for all further ones of its line and class.
+bool fault_is_example(Taint taint);
 
 // Following costs time, and a line has only so much of it. Counts one op, and gives false once that is used up.
 bool fault_spend(Taint taint);

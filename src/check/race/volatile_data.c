@@ -2,11 +2,19 @@
 
 #include "check/sync.h"
 
-enum { WORD = 4, POLLED_LOG = 17, MAX_KEPT = 64, PAIR_BUCKETS = 256, KEPT_FOR_EACH_PAIR = 4 };
+enum { WORD = 4, SHARED_WORDS = 1 << 16, MAX_POLLED = 64, MAX_KEPT = 64, PAIR_BUCKETS = 256, KEPT_FOR_EACH_PAIR = 4 };
+
+// A bit for each word of an allocation.
+typedef struct PolledWords {
+    const Allocation *allocation;
+    uint8_t *bits;
+} PolledWords;
 
 typedef struct VolatileRaces {
-    uint64_t
-        polled[(1 << POLLED_LOG) / 64];  // a bit for each word, by its hash; all blocks share those of shared memory
+    uint8_t polled_shared[SHARED_WORDS / 8]; // all blocks share these
+    PolledWords polled[MAX_POLLED];          // an entry is whole before it is counted, and then stays as it is
+    size_t polled_count;
+    bool has_lost_track;                 // then all of global memory counts as flags
     uint8_t kept_by_sites[PAIR_BUCKETS]; // this and the rest change under the launch's lock
     size_t count;
     bool has_flags;
@@ -18,25 +26,53 @@ void race_track_volatile(RaceLaunch *launch) {
         finding_unchecked("races on volatile data in %s: there was no room to track them", launch->info.kernel);
 }
 
-static uint64_t bit_of(const Allocation *allocation, uint64_t offset) {
-    return ((allocation ? allocation->address : 0) + offset) / WORD * 0x9e3779b97f4a7c15u >> (64 - POLLED_LOG);
+static uint8_t *polled_bits(VolatileRaces *races, const Allocation *allocation) {
+    if (!allocation) return races->polled_shared;
+    for (size_t i = __atomic_load_n(&races->polled_count, __ATOMIC_ACQUIRE); i--;)
+        if (races->polled[i].allocation == allocation) return races->polled[i].bits;
+    return NULL;
+}
+
+static uint8_t *add_polled(RaceLaunch *launch, const Allocation *allocation) {
+    VolatileRaces *races = launch->volatiles;
+    pthread_mutex_lock(&launch->lock);
+    uint8_t *bits = polled_bits(races, allocation);
+    if (!bits && races->polled_count < MAX_POLLED && (bits = calloc(allocation->size / WORD / 8 + 1, 1))) {
+        races->polled[races->polled_count] = (PolledWords){allocation, bits};
+        __atomic_add_fetch(&races->polled_count, 1, __ATOMIC_RELEASE);
+    }
+    pthread_mutex_unlock(&launch->lock);
+    if (!bits && first_time(&races->has_lost_track))
+        finding_unchecked("races on volatile data in %s: it has flags in too many allocations", launch->info.kernel);
+    return bits;
+}
+
+// A widened load may reach past the end.
+static uint64_t word_of(const Allocation *allocation, uint64_t offset) {
+    return allocation ? min_u64(offset, allocation->size) / WORD : offset / WORD % SHARED_WORDS;
+}
+
+static bool has_bit(const uint8_t *bits, uint64_t word) {
+    return __atomic_load_n(&bits[word / 8], __ATOMIC_RELAXED) >> word % 8 & 1;
 }
 
 bool volatile_is_flag(const RaceLaunch *launch, const Allocation *allocation, uint64_t offset) {
-    uint64_t bit = bit_of(allocation, offset);
-    return __atomic_load_n(&launch->volatiles->polled[bit / 64], __ATOMIC_RELAXED) >> bit % 64 & 1;
+    const uint8_t *bits = polled_bits(launch->volatiles, allocation);
+    return bits ? has_bit(bits, word_of(allocation, offset))
+                : __atomic_load_n(&launch->volatiles->has_lost_track, __ATOMIC_RELAXED);
 }
 
 void race_note_poll(RaceBlock *block, const Access *access) {
     RaceLaunch *launch = block->launch;
     if (!launch->volatiles) return;
     first_time(&launch->volatiles->has_flags);
+    uint8_t *bits = polled_bits(launch->volatiles, access->allocation) ?: add_polled(launch, access->allocation);
+    if (!bits) return;
     FOR_EACH_BIT (lane, access->shape == SHAPE_UNIFORM ? access->mask & -access->mask : access->mask) {
         uint64_t start = access_offset(access, lane);
         for (uint64_t offset = start; offset < start + access->size; offset += WORD) {
-            if (volatile_is_flag(launch, access->allocation, offset)) continue;
-            uint64_t bit = bit_of(access->allocation, offset);
-            __atomic_fetch_or(&launch->volatiles->polled[bit / 64], (uint64_t)1 << bit % 64, __ATOMIC_RELAXED);
+            uint64_t word = word_of(access->allocation, offset);
+            if (!has_bit(bits, word)) __atomic_fetch_or(&bits[word / 8], 1u << word % 8, __ATOMIC_RELAXED);
         }
     }
 }
@@ -60,6 +96,7 @@ void volatile_end(RaceLaunch *launch) {
         if (!races->has_flags) race->attempt = ATTEMPT_NONE;
         if (!volatile_is_flag(launch, race->allocation, race->offset)) report_now(launch, race);
     }
+    for (size_t i = 0; races && i < races->polled_count; i++) free(races->polled[i].bits);
     free(races);
     launch->volatiles = NULL;
 }

@@ -39,8 +39,10 @@ Definedness *defined_make_shadow(Allocation *allocation) {
     return other;
 }
 
-void defined_note_ones(const Allocation *allocation) {
-    if (allocation->definedness) allocation->definedness->was_filled_with_ones = true;
+void defined_note_fill(const Allocation *allocation, uint32_t value, unsigned element_size) {
+    if (!allocation->definedness || !byte_may_lead_nonfinite(value >> (element_size - 1) * 8)) return;
+    uint32_t mask = UINT32_MAX >> (sizeof value - element_size) * 8;
+    allocation->definedness->written.fill = UINT32_MAX / mask * (value & mask);
 }
 
 void defined_release(Allocation *allocation) {
@@ -52,7 +54,7 @@ void defined_release(Allocation *allocation) {
 
 void defined_write(Allocation *allocation, uint64_t offset, uint64_t size) {
     Definedness *shadow = allocation->definedness;
-    if (shadow) shadow->writer = 0;
+    if (shadow && size == shadow->size) shadow->written = (PastWrites){0};
     if (!shadow || shadow->whole) return;
     if (size < shadow->size) {
         definedness_set_range(shadow, offset, size);
@@ -100,10 +102,7 @@ static bool is_blank(const Definedness *shadow, uint64_t offset, uint64_t size) 
     return !words[0] && memcmp(words, words + 1, (offset + size - 1) / WORD_BYTES - offset / WORD_BYTES) == 0;
 }
 
-void defined_copy(Allocation *to, uint64_t to_offset, const Allocation *from, uint64_t from_offset, uint64_t size) {
-    if (from->definedness && from->definedness->has_faults) defined_make_shadow(to);
-    if (!to->definedness) return;
-    to->definedness->writer = 0;
+static void copy_bits(Allocation *to, uint64_t to_offset, const Allocation *from, uint64_t from_offset, uint64_t size) {
     if (!from->definedness || definedness_test_range(from->definedness, from_offset, size)) {
         defined_write(to, to_offset, size);
         return;
@@ -116,6 +115,13 @@ void defined_copy(Allocation *to, uint64_t to_offset, const Allocation *from, ui
                  !is_blank(to->definedness, to_offset + done, run))
             copy_run(to->definedness, to_offset + done, from->definedness, from_offset + done, run);
     }
+}
+
+void defined_copy(Allocation *to, uint64_t to_offset, const Allocation *from, uint64_t from_offset, uint64_t size) {
+    if (from->definedness && from->definedness->has_faults) defined_make_shadow(to);
+    if (!to->definedness) return;
+    copy_bits(to, to_offset, from, from_offset, size);
+    if (from->definedness) past_writes_inherit(&to->definedness->written, from->definedness->written);
 }
 
 // The first byte from `offset` on that is not wholly defined, or `end`.
@@ -168,7 +174,7 @@ static void report_computed(const Allocation *allocation, uint64_t offset, uint6
 static void fetch(const Allocation *allocation, Range bytes, bool with_faults, const char *call, HostStack stack) {
     Definedness *shadow = allocation->definedness;
     if (!shadow || !shadow->has_computed) return;
-    shadow->was_fetched = true;
+    shadow->fetched += bytes.high - bytes.low;
     report_computed(allocation, bytes.low, bytes.high - bytes.low, with_faults,
                     (Use){USE_FETCH, .call = call, .stack = stack, .fetched = allocation});
 }
@@ -181,9 +187,17 @@ void defined_operate(const Allocation *allocation, uint64_t offset, uint64_t siz
     fetch(allocation, (Range){offset, offset + size}, false, call, stack);
 }
 
+// A host that fetches most of the good results has dropped the rest on purpose, as spare rows or padding.
+static bool was_mostly_fetched(const Definedness *shadow) {
+    uint64_t good = 0;
+    for (uint64_t word = 0; shadow->fetched && word < shadow->size / WORD_BYTES; word++)
+        good += shadow->words[word] == WORD_DEFINED;
+    return shadow->fetched > good * WORD_BYTES / 2;
+}
+
 void defined_check_unfetched(const Allocation *allocation) {
     const Definedness *shadow = allocation->definedness;
-    if (shadow && shadow->has_computed && !shadow->was_fetched)
+    if (shadow && shadow->has_computed && !was_mostly_fetched(shadow))
         report_computed(allocation, 0, allocation->size, false, (Use){USE_UNFETCHED, .fetched = allocation});
 }
 

@@ -12,8 +12,8 @@ void defined_release(Allocation *allocation);
 // there can be none.
 struct Definedness *defined_make_shadow(Allocation *allocation);
 
-// A fill may have put NaNs in it on purpose, as one that sets every bit does.
-void defined_note_ones(const Allocation *allocation);
+// After a fill, whose elements may be NaNs on purpose.
+void defined_note_fill(const Allocation *allocation, uint32_t value, unsigned element_size);
 
 // The allocation is about to be freed, or the run ends. Warns of results in it that were computed from never-written
 // values, unless the host has fetched what it wanted of it.

@@ -106,6 +106,17 @@ static bool make_detailed(Definedness *shadow) {
 void definedness_put(Definedness *shadow, uint64_t offset, size_t size, const uint8_t *undefined, Taint taint) {
     bool detailed = make_detailed(shadow);
     for (uint64_t at = offset; at < offset + size; at++) {
+        uint32_t word = 0;
+        if (detailed && !(at % WORD_BYTES) && offset + size - at >= WORD_BYTES)
+            memcpy(&word, undefined + (at - offset), WORD_BYTES);
+        // No other worker writes a part of this word, unless it races.
+        if (word == UINT32_MAX) {
+            memset(shadow->bits + at, 0, WORD_BYTES);
+            shadow->taints[at / WORD_BYTES] = taint;
+            __atomic_store_n(&shadow->words[at / WORD_BYTES], 0, __ATOMIC_RELEASE);
+            at += WORD_BYTES - 1;
+            continue;
+        }
         if (!detailed || !undefined[at - offset]) {
             definedness_set(shadow, at, 1);
             continue;

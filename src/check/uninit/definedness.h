@@ -11,6 +11,31 @@
 
 enum { WORD_BYTES = 4, WORD_DEFINED = 0x0f };
 
+typedef struct TypedWrite {
+    Site site; // 0 for none
+    PtxType type;
+    uint64_t from;
+} TypedWrite;
+
+// What may have left bytes that look like a NaN; see engine/checks/writers.h.
+typedef struct PastWrites {
+    TypedWrite by_kernels[2]; // the latest, and the latest of another type
+    uint32_t fill;            // the word of the latest fill with NaNs, or 0
+} PastWrites;
+
+static inline void past_writes_add(PastWrites *past, TypedWrite write) {
+    if (!write.site) return;
+    if (past->by_kernels[0].type != write.type) past->by_kernels[1] = past->by_kernels[0];
+    past->by_kernels[0] = write;
+}
+
+// For a copy.
+static inline void past_writes_inherit(PastWrites *past, PastWrites source) {
+    for (size_t i = COUNT_OF(source.by_kernels); i--;)
+        past_writes_add(past, (TypedWrite){source.by_kernels[i].site, source.by_kernels[i].type});
+    if (source.fill) past->fill = source.fill;
+}
+
 typedef struct Definedness {
     uint8_t *words, *bits;
     Taint *taints;
@@ -23,13 +48,8 @@ typedef struct Definedness {
     bool has_computed;   // some undefined bits have been through arithmetic
     bool has_faults;     // some are a bad value's
     bool has_new_faults; // belongs to check/arithmetic/host_reads.h
-    bool was_fetched;    // the host has fetched some of it
-    bool was_filled_with_ones;
-
-    // The latest write, if it was a kernel's and all of one type; see check/arithmetic/writers.h.
-    Site writer;
-    PtxType written_as;
-    uint64_t written_from;
+    uint64_t fetched;    // how many bytes the host has fetched while it had computed ones
+    PastWrites written;
 } Definedness;
 
 MUST_CHECK bool definedness_init(Definedness *shadow, uint64_t size);

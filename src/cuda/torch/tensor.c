@@ -161,7 +161,7 @@ static void touch(const TensorBox *tensor, const Work *work, AccessKind kind, Ca
     bool is_gone = kind == ACCESS_READ && is_updated(tensor);
     CallOperand operand = {walk.allocation, origin, tensor->box, is_gone ? PTX_NONE : tensor->real_type};
     (kind == ACCESS_READ ? call_faults_read : call_faults_write)(faults, &operand);
-    if (kind == ACCESS_WRITE ? !shadow->whole || shadow->writer : shadow->has_computed)
+    if (kind == ACCESS_WRITE ? !shadow->whole || shadow->written.by_kernels->site : shadow->has_computed)
         box_each_range(&tensor->box, origin, EVERY_BYTE, kind == ACCESS_WRITE ? define_range : fetch_range, &walk);
 }
 

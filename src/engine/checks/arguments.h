@@ -8,10 +8,11 @@
 bool access_find_arguments(const Code *code, const Op *op, IrArguments *arguments);
 // The same for one in any function, as it has been called this time.
 bool frame_find_arguments(const Frame *frame, const Op *op, IrArguments *arguments);
+// And for one in the first function of a chain of calls.
+bool chain_find_arguments(const IrActivation *chain, const Op *op, IrArguments *arguments);
 
-// A 32-bit index does not reach all of a larger buffer.
-#define HUGE_BUFFER ((uint64_t)1 << 31)
-bool launch_has_huge_argument(const Launch *launch);
+// Whether an argument or a variable points into a huge buffer, or to a table that does.
+bool request_reaches_huge(const LaunchRequest *request);
 
 // The only one of them that points into an allocation, or 0.
 uint64_t launch_pointer_among(const Launch *launch, const IrArguments *arguments);

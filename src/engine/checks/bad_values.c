@@ -8,6 +8,8 @@
 #include "engine/state/warp.h"
 #include "engine/traits.h"
 
+#include <math.h>
+
 Taint bad_value_intern(Warp *warp, const Op *op, unsigned lane, Birth birth) {
     const Launch *launch = warp_launch(warp);
     if (!launch->checks_definedness) return 0;
@@ -20,11 +22,26 @@ Taint bad_value_intern(Warp *warp, const Op *op, unsigned lane, Birth birth) {
     return fault_intern(&birth);
 }
 
+Taint bad_value_loaded(Warp *warp, const Op *op, unsigned lane, LoadedNan nan, TypedWrite writer) {
+    if (!writer.site) return 0;
+    return bad_value_intern(warp, op, lane,
+                            (Birth){FAULT_NAN, .type = nan.type, 1, {nan.bits}, NAN, writer.site, writer.type});
+}
+
 Undefined bad_value_chosen(Taint taint, uint64_t value) {
     enum { E4M3_NAN = 0x7f, E5M2_INFINITY = 0x7c };
     uint8_t magnitude = value & INT8_MAX;
     if (!taint_is_nonfinite(taint)) return (Undefined){UINT64_MAX, taint};
     return (Undefined){magnitude == E4M3_NAN || magnitude == E5M2_INFINITY ? UINT8_MAX : 0, taint};
+}
+
+// Routines take the greater of two floats by their bits. The operand may have been overwritten, so the result is
+// judged.
+static bool passes_on_bits(const Op *op, uint64_t value) {
+    PtxOperation operation = op->info->instruction->operation;
+    unsigned bits = ptx_type_bits(op->info->types[0]);
+    return (operation == PTX_OP_MIN || operation == PTX_OP_MAX) && bits >= 32 &&
+           finiteness_of(float_layout_of(bits == 32 ? PTX_F32 : PTX_F64), value);
 }
 
 static Undefined settle_nonfinite(Warp *warp, const Op *op, unsigned output, const PendingTaint *pending) {
@@ -37,6 +54,7 @@ static Undefined settle_nonfinite(Warp *warp, const Op *op, unsigned output, con
         return __builtin_popcountll(undefined.bits) < FEWEST_BITS ? (Undefined){0} : undefined;
     const FloatLayout *layout = float_layout_of(op->info->types[output]);
     uint64_t value = operand_read(op, warp->registers, output, pending->lane), kept = 0;
+    if (!layout->count && passes_on_bits(op, value)) return undefined;
     for (unsigned part = 0; part < layout->count; part++) {
         Finiteness finiteness = finiteness_of(layout, float_element(layout, value, part));
         if (finiteness == IS_FINITE || !float_element(layout, undefined.bits, part)) continue;
@@ -81,6 +99,7 @@ void bad_values_settle(Warp *warp, const Op *op, size_t first) {
 }
 
 bool bad_value_use(Warp *warp, const Op *op, unsigned lane, Taint taint, UseKind kind) {
+    if (kind == USE_BRANCH) fault_report(taint, &(Use){kind, warp_site(warp, op), .count = 1});
     if (kind != USE_ADDRESS || taint_is_nonfinite(taint) || !ir_has(op->info->ir, IR_ACCESSES)) return false;
     AddressMode mode = traits_of(op).mode;
     uint64_t address = lane_address(op, warp->registers, op_row(op, warp->registers, op->info->outputs), mode, lane);

@@ -3,7 +3,7 @@
 
 #include "check/arithmetic/fault.h"
 #include "check/arithmetic/nonfinite.h"
-#include "engine/state/state.h"
+#include "engine/checks/writers.h"
 
 typedef uint64_t RowPart __attribute__((vector_size(16), may_alias));
 
@@ -22,6 +22,9 @@ static ALWAYS_INLINE bool row_has_nonfinite(const void *row, const FloatLayout *
 
 // Fills in where and by whom the value is made, and gives its taint, or 0.
 Taint bad_value_intern(Warp *warp, const Op *op, unsigned lane, Birth birth);
+
+// The same for a NaN whose bytes were written as another type, if there is such a writer.
+Taint bad_value_loaded(Warp *warp, const Op *op, unsigned lane, LoadedNan nan, TypedWrite writer);
 
 // After an op that computes: drops those of its pending taints, from this one on, whose values are bad no longer.
 void bad_values_settle(Warp *warp, const Op *op, size_t first);

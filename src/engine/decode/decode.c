@@ -108,9 +108,9 @@ static bool decode(Builder *builder) {
     if (!lower_body(builder) || !choose_watches(builder) || (!is_debugged && !simplify(builder)) ||
         !plan_measures(builder) || !ir_order_blocks(function, engine_options()->seed, is_debugged))
         return false;
-    find_signals(builder);
     if (!is_debugged) gather_batches(function);
     if (!insert_probes(builder) || !ir_find_liveness(function)) return false;
+    find_signals(builder);
     dump_if_asked(function);
     return allocate_rows(builder) && assemble_ops(builder) && install_watches(builder);
 }

@@ -269,6 +269,25 @@ Kernel *kernel_optimised(Kernel *kernel) {
     return kernel->optimised;
 }
 
+// The twin is listed beside the kernel, and so is freed with the program.
+Kernel *kernel_for_huge_buffers(Kernel *kernel) {
+    bool has_hoisted = false;
+    ARRAY_EACH (each, &kernel->entry->ir.preamble) has_hoisted |= info_of(each)->watch == WATCH_INDEX;
+    if (!has_hoisted) return kernel;
+    Program *program = kernel->program;
+    uintptr_t key = (uintptr_t)kernel->function + 1;
+    pthread_mutex_lock(&program->lock);
+    Kernel *twin = map_get(&program->kernels, key);
+    if (!twin && (twin = create_kernel(program, kernel->function, kernel->is_debugged, &(PtxError){0})) &&
+        !map_put(&program->kernels, key, twin)) {
+        kernel_free(twin);
+        twin = NULL;
+    }
+    pthread_mutex_unlock(&program->lock);
+    if (!twin) finding_unchecked("some indices of %s that may wrap: out of memory", kernel->name);
+    return twin ?: kernel;
+}
+
 void kernel_free(Kernel *kernel) {
     if (kernel->optimised) kernel_free(kernel->optimised);
     if (compiler_hooks) compiler_hooks->forget(kernel);

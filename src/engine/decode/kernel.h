@@ -7,4 +7,6 @@
 const Code *kernel_code(Kernel *kernel, const PtxFunction *function, PtxError *error);
 // Gives a debugged kernel's twin, which is decoded on first use; NULL if it cannot be.
 Kernel *kernel_optimised(Kernel *kernel);
+// A kernel that was decoded before any huge buffer existed watches no product of its arguments. Gives one that does.
+Kernel *kernel_for_huge_buffers(Kernel *kernel);
 void kernel_free(Kernel *kernel);

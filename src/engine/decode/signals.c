@@ -10,7 +10,9 @@ void find_signals(Builder *builder) {
         signals |= each->opcode == IR_ATOMIC && each->outputs && ir_value(function, each->operands[0])->use_count;
         if (each->opcode != IR_LOAD || !ptx_has(each->written, PTX_MOD_VOLATILE)) continue;
         PackedTraits packed = {info_of(each)->traits};
-        packed.traits.polling = ir_polling_of(function, each);
+        bool escapes;
+        IrPolling polling = ir_polling_of(function, each, &escapes);
+        packed.traits.polling = escapes && polling != IR_POLLS ? IR_ESCAPES : polling;
         info_of(each)->traits = packed.bits;
         signals |= packed.traits.polling == IR_POLLS;
     }

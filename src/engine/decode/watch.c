@@ -1,13 +1,12 @@
 // Chooses the ops that are watched for bad values.
 #include "engine/instructions/watch.h"
 #include "check/arithmetic/nonfinite.h"
-#include "engine/checks/arguments.h"
-#include "engine/checks/writers.h"
 #include "engine/decode/decode.h"
 #include "engine/instructions/async_matrix/narrow_mma.h"
 #include "engine/instructions/matrix/fragment.h"
 #include "engine/options.h"
 #include "ir/definitions.h"
+#include "model/backing.h"
 
 enum { MAX_DEPTH = 16 };
 
@@ -122,16 +121,9 @@ static void watch_widened(const IndexSearch *search, const IrInstruction *instru
         watch_index(search, ir_input(instruction, i), WATCH_INDEX, type_is_signed(info->types[1]), 0);
 }
 
-static bool has_seen_huge;
-
-static void note_size(Allocation *allocation, UNUSED void *unused) {
-    if (allocation->size > HUGE_BUFFER) __atomic_store_n(&has_seen_huge, true, __ATOMIC_RELAXED);
-}
-
 bool choose_watches(Builder *builder) {
     IrFunction *function = &builder->code->ir;
     if (!engine_checks(CHECK_ARITHMETIC)) return true;
-    if (builder->function->is_kernel) allocation_each(note_size, NULL);
     IndexSearch search = {function, ARENA_NEW(&builder->scratch, uint8_t, function->values.count)};
     if (!search.watches || !ir_find_definitions(function)) return false;
     ARRAY_EACH (instruction, &function->instructions)
@@ -144,7 +136,7 @@ bool choose_watches(Builder *builder) {
 // The preamble gives no taints. An index is worth keeping out of it only where a buffer is large enough for it to wrap.
 bool watch_allows_hoisting(const IrInstruction *instruction) {
     Watch watch = info_of(instruction)->watch;
-    return !watch || (watch == WATCH_INDEX && !__atomic_load_n(&has_seen_huge, __ATOMIC_RELAXED));
+    return !watch || (watch == WATCH_INDEX && !allocation_any_huge());
 }
 
 bool install_watches(Builder *builder) {
@@ -163,5 +155,5 @@ bool install_watches(Builder *builder) {
         if (opcode_of(op) == IR_COMPARE && op > code->ops && opcode_of(op - 1) == IR_AND) op[-1].run = op[-1].info->run;
         if (info->watch != WATCH_INDEX) op->run = info->run;
     }
-    return writers_find(code, builder->arena);
+    return true;
 }

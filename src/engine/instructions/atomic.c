@@ -283,6 +283,7 @@ void atomic_reduce(Transfer *transfer, Reduction reduction, const uint8_t *opera
         memcpy(&operand, operands + at, size);
         do old = load_sized(bytes, size);
         while (!replace_sized(bytes, size, old, combine(update, old, operand, 0), false));
+        if (sums_floats(update)) atomic_sums_watch_one(transfer, update.type, at / size, old, operand);
     }
 }
 

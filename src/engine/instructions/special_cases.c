@@ -19,6 +19,7 @@
 
 // The op's operands. It leaves the result as it is.
 enum { OUTPUT, RESULT, GUARD, FIRST_ARGUMENT };
+enum { MAX_ARGUMENTS = 4 };
 
 typedef struct RoutineCheck {
     const char *words;
@@ -37,8 +38,10 @@ static Undefined judge_result(const Op *op, Warp *warp, unsigned lane, Undefined
         const FloatLayout *its = float_layout_of(op->info->types[at]);
         uint64_t bits = operand_read(op, warp->registers, at, lane);
         Undefined argument = taint_get(warp, op, at, lane);
-        if (argument.bits) return own.bits ? own : (Undefined){UINT64_MAX, argument.taint | TAINT_COMPUTED};
-        birth.operands[birth.operand_count++] = its->count ? float_decode(its->element, bits) : (int32_t)bits;
+        if (argument.bits && (check->is_whole || taint_is_fault(argument.taint)))
+            return own.bits ? own : (Undefined){UINT64_MAX, argument.taint | TAINT_COMPUTED};
+        if (birth.operand_count < FAULT_OPERANDS)
+            birth.operands[birth.operand_count++] = its->count ? float_decode(its->element, bits) : (int32_t)bits;
         if (its->count) given = max_u64(given, float_is_mask(its, bits) ? IS_INFINITE : finiteness_of(its, bits));
     }
     Taint taint = made > given ? bad_value_intern(warp, op, lane, birth) : 0;
@@ -91,15 +94,18 @@ static void lower_inlined(Builder *builder, const IrSpecialCase *found) {
     lower_check(builder, (RoutineCheck){found->words, found->is_guarded && found->negated}, terms, count);
 }
 
+static bool is_whole_routine(const PtxFunction *function) {
+    const PtxBody *body = function->module->has_debug_info ? ptx_body(function, &(PtxError){0}) : NULL;
+    return body && body->instruction_count && !body->instructions[body->instruction_count - 1].source;
+}
+
 // NULL for any other function. Even with optimisation, pow calls its inner part.
 static const char *routine_called_by(const PtxInstruction *call) {
     if (call->operation != PTX_OP_CALL || call->operands[1].kind != PTX_OPERAND_FUNCTION) return NULL;
     const PtxFunction *callee = call->operands[1].function->definition;
     if (!callee || !callee->has_body) return NULL;
-    if (!callee->module->has_debug_info) return strstr(callee->name, "__internal_accurate_pow") ? "pow" : NULL;
-    const PtxBody *body = ptx_body(callee, &(PtxError){0});
-    return body && body->instruction_count && !body->instructions[body->instruction_count - 1].source ? callee->name
-                                                                                                      : NULL;
+    if (strstr(callee->name, "__internal_accurate_pow")) return "pow";
+    return is_whole_routine(callee) ? callee->name : NULL;
 }
 
 static bool moves_parameter(const PtxInstruction *instruction, PtxOperation operation) {
@@ -109,14 +115,14 @@ static bool moves_parameter(const PtxInstruction *instruction, PtxOperation oper
 
 // A call stands between the stores of its arguments and the load of its result.
 static void lower_called(Builder *builder, const PtxInstruction *load) {
-    static const char *const lists[FAULT_OPERANDS] = {"$x", "$x, $y", "$x, $y, $z"};
+    static const char *const lists[MAX_ARGUMENTS] = {"$x", "$x, $y", "$x, $y, $z", "$x, $y, $z, ..."};
     const PtxInstruction *start = builder->body->instructions, *call = load - 1, *first = call;
     PtxType type = load->types[0];
     if ((type != PTX_F32 && type != PTX_F64) || load->operands->kind != PTX_OPERAND_REGISTER) return;
     const char *name = routine_called_by(call);
     if (!name) return;
     while (first > start && moves_parameter(first - 1, PTX_OP_ST)) first--;
-    Term terms[FIRST_ARGUMENT + FAULT_OPERANDS] = {
+    Term terms[FIRST_ARGUMENT + MAX_ARGUMENTS] = {
         [RESULT] = {load->operands->index, type}, [GUARD] = lower_constant(builder, PTX_PRED, true)};
     size_t count = FIRST_ARGUMENT;
     bool takes_float = false;
@@ -137,7 +143,8 @@ static void lower_called(Builder *builder, const PtxInstruction *load) {
 void special_cases_prepare(Builder *builder) {
     const PtxBody *body = builder->body;
     IrFunction *written = &builder->as_written;
-    if (!engine_checks(CHECK_ARITHMETIC) || !ir_may_have_special_cases(body)) return;
+    if (!engine_checks(CHECK_ARITHMETIC) || is_whole_routine(builder->function) || !ir_may_have_special_cases(body))
+        return;
     builder->special_cases = ARENA_NEW(&builder->scratch, const IrSpecialCase *, body->instruction_count);
     builder->ir.failed |=
         !builder->special_cases || (!written->body && !ir_translate(written, builder->function, body));

@@ -7,7 +7,6 @@
 #include "engine/checks/taint.h"
 #include "engine/checks/writers.h"
 #include "engine/instructions/alu/float_format.h"
-#include "engine/instructions/matrix/fragment.h"
 #include "engine/rows.h"
 
 #include <math.h>
@@ -66,51 +65,50 @@ static ALWAYS_INLINE FloatOperands operands_of(const Overwritten *kept, const Op
     return found;
 }
 
-static NOINLINE Taint intern_float(Warp *warp, const Op *op, unsigned lane, uint64_t result, Birth birth) {
+static NOINLINE Taint intern_float(Warp *warp, const Op *op, unsigned lane, uint64_t result,
+                                   const FloatOperands *operands) {
     const FloatLayout *layout = float_layout_of(op->info->types[0]);
-    birth.class = finiteness_of(layout, result) == IS_NAN ? FAULT_NAN : FAULT_INFINITY;
-    birth.result = float_decode(layout->element, result);
-    if (!birth.type) birth.type = layout->element;
+    Birth birth = {finiteness_of(layout, result) == IS_NAN ? FAULT_NAN : FAULT_INFINITY, .type = layout->element,
+                   operands->count, .result = float_decode(layout->element, result)};
+    for (unsigned i = 0; i < operands->count; i++)
+        birth.operands[i] = float_decode(operands->layout->element, operands->bits[i]);
     return bad_value_intern(warp, op, lane, birth);
 }
 
-static Taint judge_loaded(Warp *warp, const Op *op, unsigned lane, uint64_t result, const FloatOperands *operands) {
-    const FloatLayout *layout = operands->layout;
-    for (unsigned i = 0; i < operands->count; i++) {
-        if (finiteness_of(layout, operands->bits[i]) != IS_NAN || nan_is_usual(layout, operands->bits[i])) continue;
-        TypedStore writer = writer_of_operand(warp, op, operands->places[i], layout->element);
-        if (writer.site)
-            return intern_float(
-                warp, op, lane, result,
-                (Birth){
-                    .type = layout->element, 1, {operands->bits[i]}, .writer = writer.site, .written_as = writer.type});
+static Taint judge_loaded(Warp *warp, const Op *op, unsigned lane, const FloatOperands *operands) {
+    Taint taint = 0;
+    for (unsigned i = 0; i < operands->count && !taint; i++) {
+        LoadedNan nan = {operands->bits[i], operands->layout->element};
+        if (finiteness_of(operands->layout, nan.bits) == IS_NAN)
+            taint = bad_value_loaded(warp, op, lane, nan, writer_of_operand(warp, op, operands->places[i], nan));
     }
-    return 0;
+    return taint;
 }
 
-// Most often it only passes on a mask or a fill, so that is found out first.
+// Most often it only passes on a mask or a fill, so that is found out first. Once a line has made too many values to
+// keep apart, one example of each finiteness serves all the lanes.
 static ALWAYS_INLINE Taint judge_element(Warp *warp, const Op *op, const Overwritten *kept, unsigned lane,
-                                         unsigned part, uint64_t result) {
+                                         unsigned part, uint64_t result, Taint *examples) {
     Finiteness finiteness = finiteness_of(float_layout_of(op->info->types[0]), result);
     FloatOperands operands = operands_of(kept, op, warp->registers, lane, part);
-    if (operands.worst == IS_NAN) return judge_loaded(warp, op, lane, result, &operands);
-    if (finiteness <= operands.worst || (finiteness == IS_INFINITE && operands.has_mask) ||
-        is_made_of_constants(warp, op))
-        return 0;
-    Birth birth = {.operand_count = operands.count};
-    for (unsigned i = 0; i < operands.count; i++)
-        birth.operands[i] = float_decode(operands.layout->element, operands.bits[i]);
-    return intern_float(warp, op, lane, result, birth);
+    if (operands.worst == IS_NAN) return judge_loaded(warp, op, lane, &operands);
+    if (finiteness <= operands.worst || (finiteness == IS_INFINITE && operands.has_mask)) return 0;
+    if (examples[finiteness]) return examples[finiteness];
+    Taint taint = is_made_of_constants(warp, op) ? 0 : intern_float(warp, op, lane, result, &operands);
+    if (taint && fault_is_example(taint)) examples[finiteness] = taint;
+    return taint;
 }
 
 static NOINLINE void judge_floats(const Op *op, Warp *warp, const Overwritten *kept, LaneMask mask) {
     const FloatLayout *layout = float_layout_of(op->info->types[0]);
+    Taint examples[IS_NAN + 1] = {0};
     FOR_EACH_BIT (lane, untainted_lanes(warp, op, mask)) {
         uint64_t value = operand_read(op, warp->registers, 0, lane);
         Undefined made = {0};
         for (unsigned part = 0; part < layout->count; part++) {
             uint64_t result = float_element(layout, value, part);
-            Taint taint = finiteness_of(layout, result) ? judge_element(warp, op, kept, lane, part, result) : 0;
+            Taint taint =
+                finiteness_of(layout, result) ? judge_element(warp, op, kept, lane, part, result, examples) : 0;
             if (taint) made = (Undefined){made.bits | float_element_mask(layout) << part * layout->bits, taint};
         }
         if (made.bits) taint_set(warp, op, 0, lane, made);
@@ -123,7 +121,9 @@ static ALWAYS_INLINE void run_as(const FloatLayout *layout, const Op *op, Warp *
     Overwritten kept;
     keep_overwritten(&kept, op, registers, is_wide);
     op->info->unwatched(op, warp, registers, mask);
-    if (UNLIKELY(row_has_nonfinite(op_output(op, registers, 0), layout, is_wide))) judge_floats(op, warp, &kept, mask);
+    // checks/taint.c tries some conversions on rows of its own.
+    if (UNLIKELY(row_has_nonfinite(op_output(op, registers, 0), layout, is_wide)) && registers == warp->registers)
+        judge_floats(op, warp, &kept, mask);
 }
 
 static const Op *run_float(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
@@ -151,68 +151,6 @@ static const Op *run_fp8_limit(const Op *op, Warp *warp, uint8_t *registers, Lan
         if (taint) taint_set(warp, op, 0, lane, (Undefined){1, taint});
     }
     return op + 1;
-}
-
-// A fragment's registers are full of elements.
-static FloatLayout layout_in_fragment(PtxType type) {
-    FloatLayout layout = *float_layout_of(type);
-    if (layout.count && layout.bits < 32) layout.count = 32 / layout.bits;
-    return layout;
-}
-
-static Finiteness worst_in(const void *row, const FloatLayout *layout, unsigned lane) {
-    Finiteness worst = IS_FINITE;
-    uint64_t value = row_read(row, layout->bits == 64 ? ROW_64 : ROW_32, lane);
-    for (unsigned part = 0; part < layout->count; part++)
-        worst = max_u64(worst, finiteness_of(layout, float_element(layout, value, part)));
-    return worst;
-}
-
-// A sum is taken to be made here only if it is worse than every element of every operand.
-static NOINLINE void judge_product(const Op *op, Warp *warp, const Overwritten *kept, LaneMask mask) {
-    MatrixMode mode = matrix_mode_of(op);
-    const OpInfo *info = op->info;
-    if (untainted_lanes(warp, op, mask) != mask) return;
-    Finiteness worst = IS_FINITE;
-    for (unsigned which = MATRIX_A, at = info->outputs; which <= MATRIX_C; which++) {
-        FloatLayout layout = layout_in_fragment(mode.types[which]);
-        for (unsigned end = at + fragment_of(mode, which).operands; at < end; at++) {
-            const void *row = op_row(op, warp->registers, at);
-            for (unsigned i = 0; i < info->outputs; i++) row = info->operands[i] == info->operands[at] ? &kept[i] : row;
-            FOR_EACH_LANE (lane) worst = max_u64(worst, worst_in(row, &layout, lane));
-        }
-    }
-    FloatLayout layout = layout_in_fragment(mode.types[MATRIX_D]);
-    for (unsigned i = 0; i < info->outputs; i++) {
-        FOR_EACH_BIT (lane, mask) {
-            Undefined made = {0};
-            for (unsigned part = 0; part < layout.count; part++) {
-                uint64_t sum = float_element(&layout, operand_read(op, warp->registers, i, lane), part);
-                if (finiteness_of(&layout, sum) <= worst) continue;
-                Birth birth = {finiteness_of(&layout, sum) == IS_NAN ? FAULT_NAN : FAULT_INFINITY,
-                               .type = layout.element, .result = float_decode(layout.element, sum)};
-                made.taint = bad_value_intern(warp, op, lane, birth);
-                made.bits |= made.taint ? float_element_mask(&layout) << part * layout.bits : 0;
-            }
-            if (made.taint) taint_set(warp, op, i, lane, made);
-        }
-    }
-}
-
-static const Op *run_product(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
-    const OpInfo *info = op->info;
-    FloatLayout layout = layout_in_fragment(matrix_mode_of(op).types[MATRIX_D]);
-    bool is_wide = layout.bits == 64, is_found = false;
-    Overwritten kept[MAX_REGISTERS];
-    for (unsigned i = 0; i < info->outputs; i++)
-        for (unsigned half = 0; half <= is_wide; half++)
-            memcpy(kept[i].row + (size_t)half * ROW_BYTES,
-                   (uint8_t *)op_row(op, registers, i) + (size_t)half * ROW_BYTES, ROW_BYTES);
-    const Op *next = info->unwatched(op, warp, registers, mask);
-    for (unsigned i = 0; layout.count && i < info->outputs; i++)
-        is_found |= row_has_nonfinite(op_row(op, registers, i), &layout, is_wide);
-    if (UNLIKELY(is_found)) judge_product(op, warp, kept, mask);
-    return next;
 }
 
 static long double integer_operand(const Op *op, uint8_t *registers, unsigned operand, unsigned lane) {
@@ -298,7 +236,7 @@ static const Op *run_index(const Op *op, Warp *warp, uint8_t *registers, LaneMas
 
 Handler *watch_handler(Watch watch) {
     static Handler *const handlers[] = {
-        [WATCH_FLOAT] = run_float,      [WATCH_FP8] = run_fp8_limit, [WATCH_PRODUCT] = run_product,
+        [WATCH_FLOAT] = run_float,      [WATCH_FP8] = run_fp8_limit, [WATCH_PRODUCT] = watch_product,
         [WATCH_DIVISOR] = run_division, [WATCH_SCALING] = run_index, [WATCH_INDEX] = run_index};
     return handlers[watch];
 }

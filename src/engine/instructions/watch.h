@@ -4,6 +4,7 @@
 #include "engine/op.h"
 
 Handler *watch_handler(Watch watch);
+Handler watch_product;
 
 // The bits of the largest doubles that round to a finite fp8.
 #define FP8_E4M3_LIMIT 0x407d000000000000

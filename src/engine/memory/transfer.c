@@ -6,13 +6,13 @@
 #include "check/sync.h"
 #include "check/uninit/defined.h"
 #include "engine/checks/faults.h"
+#include "engine/checks/polls.h"
 #include "engine/memory/bad_range.h"
 #include "engine/memory/pool.h"
 #include "engine/memory/region.h"
 #include "engine/state/hooks.h"
 #include "engine/state/warp.h"
 #include "engine/traits.h"
-#include "ir/polling.h"
 
 #include <string.h>
 
@@ -188,19 +188,10 @@ void transfer_put_undefined(Transfer *transfer, unsigned lane, const uint8_t *un
     if (shadow && taint_is_fault(taint) && access->allocation) host_reads_expect(access->allocation);
 }
 
-// Lanes that each test a word of their own, once, are comparing data.
-static bool is_poll(const Op *op, const Access *access) {
-    IrPolling polling = opcode_of(op) == IR_LOAD ? traits_of(op).polling : IR_POLLS;
-    if (polling != IR_TESTS) return polling == IR_POLLS;
-    FOR_EACH_BIT (lane, access->mask)
-        if (access_offset(access, lane) != access_offset(access, __builtin_ctz(access->mask))) return false;
-    return true;
-}
-
 void access_observe(Warp *warp, const Op *op, const Access *access, bool is_contended) {
     if (!is_contended) return;
     if (warp->block->races) race_observe(warp->block->races, access);
-    if (warp->block->races && access->order == ORDER_VOLATILE && is_poll(op, access))
+    if (warp->block->races && access->order == ORDER_VOLATILE && access_is_poll(warp, op, access))
         race_note_poll(warp->block->races, access);
     uint64_t offset = access_offset(access, __builtin_ctz(access->mask)), value = 0;
     memcpy(&value, access->data + offset, min_u64(access->size, sizeof value));

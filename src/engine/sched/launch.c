@@ -7,6 +7,7 @@
 #include "engine/checks/faults.h"
 #include "engine/checks/writers.h"
 #include "engine/decode/instruction_set.h"
+#include "engine/decode/kernel.h"
 #include "engine/instructions/builtins/builtins.h"
 #include "engine/measure/measures.h"
 #include "engine/options.h"
@@ -93,7 +94,8 @@ static bool add_workspace(Launch *launch) {
 static Launch *begin(const LaunchRequest *request, uint64_t serial, uint64_t seed, bool is_trial) {
     Launch *launch = aligned_alloc(_Alignof(Launch), sizeof *launch);
     if (!launch) return NULL;
-    Kernel *kernel = request->kernel;
+    bool reaches_huge = engine_checks(CHECK_ARITHMETIC) && request_reaches_huge(request);
+    Kernel *kernel = reaches_huge ? kernel_for_huge_buffers(request->kernel) : request->kernel;
     Dim3 grid = request->config.grid, cluster = request->config.cluster.x ? request->config.cluster : (Dim3){1, 1, 1};
     *launch = (Launch){*request,
                        kernel,
@@ -126,7 +128,7 @@ static Launch *begin(const LaunchRequest *request, uint64_t serial, uint64_t see
     }
     bool selected = sample || (!is_trial && is_selected(kernel));
     launch->checks_definedness = selected && (engine_checks(CHECK_UNINIT) || engine_checks(CHECK_ARITHMETIC));
-    launch->watches_indices = selected && engine_checks(CHECK_ARITHMETIC) && launch_has_huge_argument(launch);
+    launch->watches_indices = selected && reaches_huge;
     launch->race_info =
         (RaceLaunchInfo){.work = request->work,
                          .kernel = kernel->name,

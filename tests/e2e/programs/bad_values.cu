@@ -205,6 +205,35 @@ SCENARIO(sums_in_half) {
     out.fetch();
 }
 
+__global__ void biased(const __half *x, const __half *bias, __half *out) {
+    fragment<matrix_a, 16, 16, 16, __half, row_major> a;
+    fragment<matrix_b, 16, 16, 16, __half, col_major> b;
+    fragment<accumulator, 16, 16, 16, __half> c;
+    load_matrix_sync(a, x, 16), load_matrix_sync(b, x, 16), load_matrix_sync(c, bias, 16, mem_row_major);
+    mma_sync(c, a, b, c); // <-- sums_beside_masks: a product of matrices
+    store_matrix_sync(out, c, 16, mem_row_major);
+}
+SCENARIO(sums_beside_masks) {
+    Buffer<__half> x(256, fixed ? 10.f : 100.f, -INFINITY), bias(256, 0.f, fixed ? NAN : -INFINITY), out(256);
+    biased<<<1, 32>>>(x, bias, out);
+    out.fetch(fixed ? 256 : 8);
+}
+
+__global__ void addTile(float *sums, float term) {
+    __shared__ alignas(16) float tile[4];
+    for (float &each : tile) each = term;
+    unsigned from = __cvta_generic_to_shared(tile);
+    asm volatile("fence.proxy.async;" ::: "memory");
+#define ADD "cp.reduce.async.bulk.global.shared::cta.bulk_group.add.f32 [%0], [%1], 16;"
+    asm volatile(ADD ::"l"(sums), "r"(from) : "memory"); // <-- bulk_sum: 3e+38 + 2e+38 gives inf
+    asm volatile("cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;" ::: "memory");
+}
+SCENARIO(bulk_sum) {
+    Buffer<float> sums(4, -INFINITY, 3e38f);
+    addTile<<<1, 1>>>(sums, fixed ? 1 : 2e38f);
+    sums.fetch();
+}
+
 __global__ void reciprocals(__half *x) {
     x[I] = __float2half(1 / __half2float(x[I])); // <-- through_tensor_cores: it is stored in
 }
@@ -434,6 +463,35 @@ SCENARIO(shared_reused) {
     out.fetch();
 }
 
+__global__ void halve(float *out, int count) {
+    if (I < count) out[I] = I * 0.5f;
+}
+__global__ void offsets(int *out) {
+    out[I] = 9 - (int)I; // <-- partly_rewritten: written as integers
+}
+SCENARIO(partly_rewritten) {
+    Buffer<float> workspace(n), copy(n), out(n);
+    offsets<<<1, n>>>((int *)workspace.data);
+    halve<<<1, n>>>(workspace, fixed ? n : n / 2);
+    cudaMemcpy(copy, workspace, n * sizeof(float), cudaMemcpyDeviceToDevice);
+    twice<<<1, n>>>(copy.data, out.data);
+    out.fetch();
+}
+
+__device__ __noinline__ void setLink(int *link, int to) {
+    *link = to - 70; // <-- stale_sums: read as f32
+}
+__global__ void relink(int *links) { setLink(links + I, I); }
+__global__ void bump(float *sums) { atomicAdd(&sums[I], 1); }
+SCENARIO(stale_sums) {
+    Buffer<float> workspace(n);
+    cudaMemset(workspace, 0xff, n * sizeof(float));
+    relink<<<1, n>>>((int *)workspace.data);
+    cudaMemset(workspace, 0, fixed ? n * sizeof(float) : n);
+    bump<<<1, n>>>(workspace);
+    workspace.fetch();
+}
+
 // Divisions by zero
 
 template <typename T> static void divide(void (*kernel)(const T *, T *)) {
@@ -471,6 +529,11 @@ SCENARIO(quotient_of_arguments) {
     out.fetch();
 }
 
+__global__ void everyNth(const int *periods, int *out) {
+    if (I % periods[I] == 1) out[I] = 1; // <-- quotient_in_test: decides a branch
+}
+SCENARIO(quotient_in_test) { divide(everyNth); }
+
 // Wrapped indices
 
 static void on_huge(void (*kernel)(char *, unsigned, unsigned), unsigned wrapping, unsigned other) {
@@ -494,12 +557,21 @@ __global__ void byShift(char *out, unsigned page, unsigned) {
 SCENARIO(shift_wraps) { on_huge(byShift, 4095, 0); }
 
 __global__ void byArguments(char *out, unsigned layer, unsigned size) {
-    char *mine = out + (int)layer * (int)size; // <-- arguments_wrap: 4100 * 1048576
+    char *mine = out + (int)layer * (int)size; // <-- arguments_wrap: gives 4194304
     mine[I] = 1;
 }
 SCENARIO(arguments_wrap) {
+    byArguments<<<2, 32>>>(Buffer<char>(2 * n), 1, n);
     Buffer<char> huge((size_t)5 << 30);
     byArguments<<<2, 32>>>(huge, fixed ? 2000 : 4100, 1 << 20);
+}
+
+__global__ void byTable(char *const *planes, unsigned row, unsigned width) {
+    planes[0][(row + blockIdx.x) * width + threadIdx.x] = 1; // <-- wraps_behind_table: 65536 * 65536
+}
+SCENARIO(wraps_behind_table) {
+    Buffer<char> huge((size_t)5 << 30);
+    byTable<<<2, 32>>>(Buffer<char *>(1, huge.data), fixed ? 9 : 65535, 65536);
 }
 
 __global__ void resample(const float *x, float *out, unsigned from, unsigned to) {

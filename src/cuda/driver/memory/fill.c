@@ -2,7 +2,6 @@
 #include "cuda/driver/memory/copy.h"
 
 #include "base/pages.h"
-#include "check/arithmetic/fault.h"
 #include "check/uninit/defined.h"
 #include "cuda/driver/memory/graph_buffer.h"
 
@@ -31,7 +30,6 @@ static CUresult run_fill(Operation *operation, const Work *work) {
     Allocation *allocation = extent.width ? region_allocation(fill->to, extent, work, "writes to") : NULL;
     if (!allocation) return CUDA_SUCCESS;
     region_touch(fill->to, extent, allocation, work, true);
-    if (byte_may_lead_nonfinite(fill->value >> (fill->element_size - 1) * 8)) defined_note_ones(allocation);
     for (uint64_t z = 0; z < extent.depth; z++) {
         for (uint64_t y = 0; y < extent.height; y++) {
             uint64_t offset = fill->to.address - allocation->address + z * fill->to.slice_pitch + y * fill->to.pitch;
@@ -40,6 +38,7 @@ static CUresult run_fill(Operation *operation, const Work *work) {
             defined_write(allocation, offset, extent.width);
         }
     }
+    defined_note_fill(allocation, fill->value, fill->element_size);
     return CUDA_SUCCESS;
 }
 

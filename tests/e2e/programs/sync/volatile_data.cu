@@ -87,6 +87,59 @@ KERNEL clears(volatile int *data, int *) {
 }
 SCENARIO(sum_is_cleared_late) { run(EITHER(clears), 1, 64); }
 
+// bug: data-race warning: put __syncthreads() between the two
+__device__ __noinline__ int value_at(volatile int *word) { return *word; } // <-- here
+__device__ __noinline__ int mixed(int a, int b) { return a * 3 + b; }
+KERNEL mirrors(volatile int *data, int *flags) {
+    data[threadIdx.x] = threadIdx.x * 5;
+    if (Fixed) __syncthreads();
+    flags[threadIdx.x] = mixed(value_at(data + 63 - threadIdx.x), 2);
+}
+SCENARIO(data_through_calls) { run(EITHER(mirrors), 1, 64); }
+
+// bug: data-race warning: put __syncthreads() between the two
+KERNEL windows(volatile int *data, int *flags) {
+    int window[8];
+    data[threadIdx.x] = threadIdx.x * 5; // <-- here
+    if (Fixed) __syncthreads();
+    for (int i = 0; i < 8; i++) window[i] = data[(threadIdx.x + 8 * i) % 64];
+    flags[threadIdx.x] = window[flags[threadIdx.x] + threadIdx.x % 8];
+}
+SCENARIO(data_through_local_array) { run(EITHER(windows), 1, 64); }
+
+// bug: data-race warning: volatile read of
+KERNEL takes_tickets(volatile int *data, int *counters) {
+    for (int i = threadIdx.x; i < 1 << 20; i += 2 * blockDim.x)
+        if (atomicAdd(counters + i + blockIdx.x * blockDim.x, 1)) __trap();
+    if (!threadIdx.x) Fixed ? atomicAdd((int *)data, 1) : *data += blockIdx.x + 1; // <-- here
+}
+SCENARIO(data_beside_many_flags) {
+    Zeroed<int> data(1), counters(1 << 20);
+    EITHER(takes_tickets)<<<2, 256>>>(data, counters);
+    cudaDeviceSynchronize();
+}
+
+// correct: each lane's flag reaches its loop by way of a result, a test, a reference or a local array.
+__device__ __noinline__ bool is_set(volatile int *word) {
+    if (value_at(word)) return true;
+    return false;
+}
+__device__ __noinline__ void read_into(volatile int *word, int &value) { value = *word; }
+__global__ void polls_indirectly(volatile int *data, int *flags) {
+    volatile int *mine = flags + threadIdx.x;
+    int second = ((int *)data)[0];
+    if (blockIdx.x) {
+        for (int i = 0; i < 4; i++) mine[32 * i] = 1;
+        return;
+    }
+    while (!mixed(value_at(mine), 0)) {}
+    while (!is_set(mine + 32)) {}
+    int seen[2] = {};
+    while (!seen[0]) read_into(mine + 64, seen[0]);
+    while (!seen[1]) seen[second] = mine[96];
+}
+SCENARIO(flags_through_calls) { run(polls_indirectly, 2, 32); }
+
 // correct: each lane polls a word of its own, which holds the data too, and one thread polls for its block.
 __global__ void polls(volatile int *data, int *flags) {
     volatile int *words = flags;
