@@ -54,10 +54,10 @@ static void inspect(SampleRun *run) {
         if (!shadow || !(suspect || tracing->has_gap)) continue;
         tracing->reads = 0;
         mirror_each_chunk(mirror, find_birth, tracing);
-        bool is_typed = suspect && shadow->writer;
-        tracing->writes_floats |= is_typed && float_layout_of(shadow->written_as)->count;
-        tracing->is_integer |=
-            is_typed && suspect == tracing->suspects && !tracing->result.makers.count && shadow->written_as == PTX_S32;
+        bool is_typed = suspect && shadow->written.by_kernels->site;
+        tracing->writes_floats |= is_typed && float_layout_of(shadow->written.by_kernels->type)->count;
+        tracing->is_integer |= is_typed && suspect == tracing->suspects && !tracing->result.makers.count &&
+                               shadow->written.by_kernels->type == PTX_S32;
     }
     ARRAY_EACH (each, &run->view.opened) {
         const Mirror *mirror = *each;
