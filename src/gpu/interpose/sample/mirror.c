@@ -22,6 +22,17 @@ pthread_mutex_t mirror_lock = PTHREAD_MUTEX_INITIALIZER;
 static Ranges mirrors;
 static _Thread_local MirrorView *view;
 
+static Allocation *find(uint64_t address);
+
+// What serves the engine must itself see the originals: it calls the driver, and takes the locks of their records.
+void mirrors_show(bool to_engine) {
+    static Sandbox sandbox = {.find = find};
+    if (to_engine)
+        sandbox_enter(&sandbox);
+    else
+        sandbox_leave();
+}
+
 bool mirror_original(uint64_t address, Allocation *found) {
     if (!(address >> LOWEST_POINTER_BITS)) return false;
     if (pool_blocks_record(address, found)) return true;
@@ -144,7 +155,10 @@ static bool fetch_at_fault(const HostFault *fault) {
         }
         uint64_t chunk = min_u64(offset, copy->size - 1) / (*each)->chunk_size;
         if ((*each)->is_fetched[chunk]) return false;
+        bool was_shown = sandbox_holds_caller();
+        mirrors_show(false);
         fetch(*each, chunk);
+        mirrors_show(was_shown);
         return true;
     }
     return false;
@@ -197,8 +211,11 @@ static Mirror *add_foreign(uint64_t address) {
 }
 
 static Allocation *find(uint64_t address) {
+    mirrors_show(false);
     Mirror *mirror = mirror_at(address, true) ?: add_foreign(address);
-    return mirror && (mirror->is_fetched || open_mirror(mirror)) ? &mirror->allocation : NULL;
+    bool is_open = mirror && (mirror->is_fetched || open_mirror(mirror));
+    mirrors_show(true);
+    return is_open ? &mirror->allocation : NULL;
 }
 
 void mirror_each_chunk(Mirror *mirror, void (*visit)(Mirror *mirror, Range bytes, void *context), void *context) {
@@ -218,10 +235,7 @@ static void *run_body(UNUSED void *unused) {
     view = run->view;
     view->has_failed = driver.cuCtxPushCurrent(run->context);
     if (view->has_failed) return NULL;
-    Sandbox sandbox = {.find = find};
-    sandbox_enter(&sandbox);
     run->body(run->argument);
-    sandbox_leave();
     ARRAY_EACH (mirror, &view->opened) close_mirror(*mirror);
     ARRAY_FREE(&view->opened);
     driver.cuCtxPopCurrent(&(CUcontext){0});

@@ -45,9 +45,11 @@ typedef struct MirrorView {
     ARRAY(Mirror *) opened;
 } MirrorView;
 
-// Runs `body` on a thread of its own, in the caller's context, and for which allocation_at gives mirrors. It waits for
-// that, and then drops their bytes. Gives false if there can be no such thread.
+// Runs `body` on a thread of its own, in the caller's context. It waits for that, and then drops the mirrors' bytes.
+// Gives false if there can be no such thread.
 bool mirrors_run(MirrorView *view, void (*body)(void *argument), void *argument);
 
+// In `body`: has allocation_at give mirrors, or no longer.
+void mirrors_show(bool to_engine);
 // In `body`: visits the chunks that were fetched.
 void mirror_each_chunk(Mirror *mirror, void (*visit)(Mirror *mirror, Range bytes, void *context), void *context);

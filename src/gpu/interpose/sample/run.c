@@ -43,7 +43,9 @@ static void perform(void *argument) {
     request.parameters = arguments.bytes;
     finding_divert(&run->findings);
     run->start = thread_processor_nanoseconds();
+    mirrors_show(true);
     sample_run(request, &run->engine);
+    mirrors_show(false);
     finding_divert(NULL);
     text_free(&arguments);
     run->inspect(run);
