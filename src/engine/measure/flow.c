@@ -1,5 +1,6 @@
 #include "engine/measure/flow.h"
 
+#include "base/array.h"
 #include "engine/measure/lines.h"
 
 #include <string.h>
@@ -62,6 +63,47 @@ static void link_block(FlowGraph *graph, uint32_t index, const PtxInstruction *l
     block->last_way = graph->way_count - 1;
 }
 
+// Marks the blocks that lanes reach from a way with no further choice. `stops` may be NULL.
+static void follow_way(const FlowGraph *graph, uint32_t way, LaneMask lanes, const LaneMask *stops, LaneMask *reached) {
+    for (uint32_t at = graph->targets[way]; at != NO_BLOCK; at = graph->blocks[at].next) {
+        lanes &= ~(reached[at] | (stops ? stops[at] : 0));
+        if (!lanes) return;
+        reached[at] |= lanes;
+    }
+}
+
+static LaneMask reaching(const BlockSet *set, const LaneMask *reached) {
+    LaneMask lanes = 0;
+    for (uint32_t i = 0; i < set->count; i++) lanes |= reached[set->blocks[i]];
+    return lanes;
+}
+
+// It sends one lane down each of 32 ways at a time, and sees where they come.
+static bool find_set_ways(Arena *arena, FlowGraph *graph) {
+    ARRAY(uint32_t) *lists = calloc(graph->set_count + 1, sizeof *lists), all = {0};
+    LaneMask *reached = calloc(graph->block_count, sizeof *reached);
+    bool has_room = lists && reached;
+    for (uint32_t first = 0; has_room && first < graph->way_count; first += WARP_SIZE) {
+        memset(reached, 0, graph->block_count * sizeof *reached);
+        for (uint32_t way = first; way < min_u64(first + WARP_SIZE, graph->way_count); way++)
+            follow_way(graph, way, 1u << (way - first), NULL, reached);
+        for (uint32_t set = 0; set < graph->set_count; set++)
+            FOR_EACH_BIT (lane, reaching(&graph->sets[set], reached)) has_room &= ARRAY_PUSH(&lists[set], first + lane);
+    }
+    for (uint32_t set = 0; lists && set < graph->set_count; set++) {
+        ARRAY_EACH (way, &lists[set]) has_room &= ARRAY_PUSH(&all, *way);
+        if (!lists[set].count) has_room &= ARRAY_PUSH(&all, WAY_NEVER);
+        if (has_room && all.count) all.items[all.count - 1] |= LAST_OF_SET;
+        ARRAY_FREE(&lists[set]);
+    }
+    if (has_room && all.count)
+        has_room = (graph->set_ways = arena_copy(arena, all.items, all.count * sizeof *all.items));
+    ARRAY_FREE(&all);
+    free(reached);
+    free(lists);
+    return has_room;
+}
+
 const FlowGraph *flow_graph_make(Arena *arena, const PtxFunction *function, const PtxBody *body) {
     FlowGraph *graph = ARENA_NEW(arena, FlowGraph, 1);
     if (!graph) return NULL;
@@ -71,11 +113,11 @@ const FlowGraph *flow_graph_make(Arena *arena, const PtxFunction *function, cons
     graph->blocks = ARENA_NEW(arena, FlowBlock, graph->block_count);
     graph->targets = ARENA_NEW(arena, uint32_t, graph->way_count); // which was an upper bound
     if (!graph->blocks || !graph->targets) return NULL;
-    graph->targets[WAY_UNUSED] = graph->blocks[graph->block_count - 1].next = NO_BLOCK;
+    graph->targets[WAY_UNUSED] = graph->targets[WAY_NEVER] = graph->blocks[graph->block_count - 1].next = NO_BLOCK;
     graph->way_count = FIRST_WAY;
     for (size_t i = 0; i < body->instruction_count; i++)
         if (graph->block_of[i] != graph->block_of[i + 1]) link_block(graph, graph->block_of[i], &body->instructions[i]);
-    return lines_describe(arena, function, graph) ? graph : NULL;
+    return lines_describe(arena, function, graph) && find_set_ways(arena, graph) ? graph : NULL;
 }
 
 uint32_t flow_block_of(const FlowGraph *graph, const PtxInstruction *instruction) {
@@ -93,35 +135,27 @@ void flow_stop(const FlowGraph *graph, const LaneMask *ways, uint32_t block, Lan
     stops[block] |= lanes;
 }
 
-// No test here depends on the lanes, but for that of a jump backwards, so the processor can predict them.
-static ALWAYS_INLINE void spread(const FlowGraph *graph, const LaneMask *stops, LaneMask *reached) {
-    for (bool goes_back = true; goes_back;) {
-        goes_back = false;
-        for (uint32_t at = 0; at < graph->block_count; at++) {
-            uint32_t next = graph->blocks[at].next;
-            if (stops) reached[at] &= ~stops[at];
-            if (next == NO_BLOCK) continue;
-            LaneMask lanes = reached[at] & ~(stops ? stops[next] : 0);
-            if (next <= at) goes_back |= (lanes & ~reached[next]) != 0;
-            reached[next] |= lanes;
-        }
+void flow_count(const FlowGraph *graph, const LaneMask *ways, uint64_t warps, uint64_t *counts) {
+    for (uint32_t way = 0, count = graph->way_count; way < count; way++)
+        *counts++ += warps * __builtin_popcount(ways[way]);
+    const uint32_t *way = graph->set_ways;
+    for (const uint64_t *end = counts + graph->set_count; counts < end; counts++) {
+        LaneMask lanes = 0;
+        do lanes |= ways[*way & ~LAST_OF_SET];
+        while (!(*way++ & LAST_OF_SET));
+        *counts += warps * __builtin_popcount(lanes);
     }
 }
 
-void flow_count(const FlowGraph *graph, const LaneMask *ways, const LaneMask *stops, LaneMask *reached, uint64_t warps,
-                uint64_t *counts) {
-    memset(reached, 0, graph->block_count * sizeof *reached);
-    for (uint32_t way = 0, count = graph->way_count; way < count; way++) {
-        *counts++ += warps * __builtin_popcount(ways[way]);
-        if (graph->targets[way] != NO_BLOCK) reached[graph->targets[way]] |= ways[way];
+bool flow_count_stopped(const FlowGraph *graph, const LaneMask *ways, const LaneMask *stops, uint64_t *counts) {
+    LaneMask *reached = calloc(graph->block_count, sizeof *reached);
+    if (!reached) return false;
+    for (uint32_t way = 0; way < graph->way_count; way++) {
+        *counts++ += __builtin_popcount(ways[way]);
+        follow_way(graph, way, ways[way], stops, reached);
     }
-    if (stops)
-        spread(graph, stops, reached);
-    else
-        spread(graph, NULL, reached);
-    for (const BlockSet *set = graph->sets; set < graph->sets + graph->set_count; set++) {
-        LaneMask lanes = 0;
-        for (uint32_t i = 0; i < set->count; i++) lanes |= reached[set->blocks[i]];
-        *counts++ += warps * __builtin_popcount(lanes);
-    }
+    for (uint32_t set = 0; set < graph->set_count; set++)
+        *counts++ += __builtin_popcount(reaching(&graph->sets[set], reached));
+    free(reached);
+    return true;
 }

@@ -9,9 +9,11 @@
 #include "ptx/syntax.h"
 
 #define NO_BLOCK UINT32_MAX
+#define LAST_OF_SET (1u << 31)
 
-// The first way is the function's entry, and the second is for branches that the PTX does not have.
-enum { WAY_IN, WAY_UNUSED, FIRST_WAY };
+// The first ways are the function's entry, one for branches that the PTX does not have, and one that leads to dead
+// code.
+enum { WAY_IN, WAY_UNUSED, WAY_NEVER, FIRST_WAY };
 // The ways of a branch, from its first. A table's follow.
 enum { WAY_IF_GUARD_HOLDS, WAY_IF_GUARD_FAILS, FIRST_TABLE_WAY };
 
@@ -33,7 +35,8 @@ typedef struct FlowGraph {
     FlowBlock *blocks;
     uint32_t *targets; // the block that each way leads to, or NO_BLOCK
     BlockSet *sets;
-    uint64_t *counters; // the launcher's, or NULL: one for each way, and then one for each set
+    const uint32_t *set_ways; // for each set, the ways that lead to it, with LAST_OF_SET in the last
+    uint64_t *counters;       // the launcher's, or NULL: one for each way, and then one for each set
 } FlowGraph;
 
 // Makes the graph, and describes the function's lines and branches to the launcher. NULL when memory runs out.
@@ -45,7 +48,8 @@ uint32_t flow_block_of(const FlowGraph *graph, const PtxInstruction *instruction
 // Notes that these lanes have stopped for good in front of a block. `stops` has a mask for each.
 void flow_stop(const FlowGraph *graph, const LaneMask *ways, uint32_t block, LaneMask lanes, LaneMask *stops);
 
-// Adds to `counts` the threads of so many warps that took these ways. `stops` may be NULL, and `reached` is room for a
-// mask for each block.
-void flow_count(const FlowGraph *graph, const LaneMask *ways, const LaneMask *stops, LaneMask *reached, uint64_t warps,
-                uint64_t *counts);
+// Adds to `counts` the threads of so many warps that took these ways, and ended.
+void flow_count(const FlowGraph *graph, const LaneMask *ways, uint64_t warps, uint64_t *counts);
+// The same for one that has not ended. Gives false when memory runs out.
+MUST_CHECK bool flow_count_stopped(const FlowGraph *graph, const LaneMask *ways, const LaneMask *stops,
+                                   uint64_t *counts);

@@ -16,7 +16,7 @@ static size_t size_of_counts(const Cluster *cluster, const CodeMeasures *measure
     const FlowGraph *flow = measures->flow;
     if (!flow) return measures->counts_bytes;
     return measures->counts_bytes + (warps_in(cluster) + flow->way_count + flow->set_count) * sizeof(uint64_t) +
-           (flow->block_count + 2 * warps_in(cluster) * flow->way_count) * sizeof(LaneMask);
+           2 * warps_in(cluster) * flow->way_count * sizeof(LaneMask);
 }
 
 static CodeCounts *add_counts(Cluster *cluster, const Code *code) {
@@ -29,7 +29,6 @@ static CodeCounts *add_counts(Cluster *cluster, const Code *code) {
         counts->repeats = counts->threads + flow->way_count + flow->set_count;
         counts->latest = (LaneMask *)(counts->repeats + warps_in(cluster));
         counts->in_calls = counts->latest + warps_in(cluster) * flow->way_count;
-        counts->reached = counts->in_calls + warps_in(cluster) * flow->way_count;
     }
     return cluster->counts = counts;
 }
@@ -59,8 +58,7 @@ static LaneMask *ways_of_warp(const CodeCounts *counts, const Warp *warp) {
 static void count_repeats(CodeCounts *counts, size_t place) {
     const FlowGraph *flow = flow_of(counts);
     if (counts->repeats[place])
-        flow_count(flow, counts->latest + place * flow->way_count, NULL, counts->reached, counts->repeats[place],
-                   counts->threads);
+        flow_count(flow, counts->latest + place * flow->way_count, counts->repeats[place], counts->threads);
     counts->repeats[place] = 0;
 }
 
@@ -69,11 +67,12 @@ static void count_warp(CodeCounts *counts, size_t place, LaneMask *ways) {
     size_t count = flow_of(counts)->way_count;
     LaneMask *latest = counts->latest + place * count, differing = 0;
     for (size_t way = 0; way < count; way++) differing |= ways[way] ^ latest[way];
-    if (differing) {
-        count_repeats(counts, place);
-        memcpy(latest, ways, count * sizeof *ways);
+    if (differing) count_repeats(counts, place);
+    for (size_t way = 0; way < count; way++) {
+        latest[way] = ways[way];
+        // A call of memset would cost more than all the rest.
+        ((volatile LaneMask *)ways)[way] = 0;
     }
-    memset(ways, 0, count * sizeof *ways);
     counts->repeats[place]++;
 }
 
@@ -117,7 +116,8 @@ static void count_unfinished_warp(CodeCounts *counts, const Warp *warp) {
         stop_group(counts, warp, each->group, true, stops);
     for (const Frame *frame = warp->frames; stops && frame; frame = frame->next)
         stop_group(counts, warp, (LaneGroup){frame->call, frame->parent, frame->lanes}, true, stops);
-    flow_count(flow_of(counts), ways_of_warp(counts, warp), stops, counts->reached, 1, counts->threads);
+    if (!stops || !flow_count_stopped(flow_of(counts), ways_of_warp(counts, warp), stops, counts->threads))
+        finding_our_failure("no memory to count the lines of an unfinished launch");
     free(stops);
 }
 

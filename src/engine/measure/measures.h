@@ -56,7 +56,7 @@ typedef struct CodeCounts {
     // These are for coverage. A warp most often takes the ways that the one in its place in the last block took, so
     // each place has its `latest` ways, and a number of `repeats` that are yet to be counted.
     uint64_t *threads, *repeats;
-    LaneMask *latest, *reached;
+    LaneMask *latest;
     LaneMask *in_calls; // for each place, the ways of the running warp in calls that have ended
     bool is_published;
 } CodeCounts;

@@ -56,7 +56,7 @@ static SourceRow *row_for(MeasuredPage *page, Map *places, const char *file, uin
     if (!place)
         page->out->failed |= !ARRAY_PUSH(&page->rows, (SourceRow){file, line}) ||
                              !map_put(places, key, (void *)(place = page->rows.count));
-    return page->out->failed ? NULL : &page->rows.items[place - 1];
+    return page->out->failed || !page->rows.items ? NULL : &page->rows.items[place - 1];
 }
 
 static void gather_rows(MeasuredPage *page) {
