@@ -2,6 +2,7 @@
 
 #include "base/map.h"
 #include "check/load_replay.h"
+#include "finding/finding.h"
 #include "ir/demand.h"
 #include "ir/translate.h"
 #include "ptx/ptx.h"
@@ -14,7 +15,7 @@ static const LoadUse surely_used = {ALL_LANES};
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static Map uses;    // by the key of a launch's warp, mixed with a site; with site 0, that the warp has been analysed
-static Map replays; // a ReplayedLoads for a thread, a site and an allocation; PassedValues for a block
+static Map replays; // a ReplayedLoads for a thread, a site and an allocation; PassedValues; LoadUsers
 static size_t replayed_loads;
 static _Thread_local uint64_t latest_used; // its key_of_used
 static Arena arena;
@@ -160,6 +161,79 @@ bool load_is_dropped_by(const LoadingLaunch *launch, Site load, uint64_t block, 
     }
     pthread_mutex_unlock(&lock);
     return is_dropped;
+}
+
+typedef struct LoadUser {
+    Range bytes;
+    uint32_t block, thread;
+} LoadUser;
+
+typedef ARRAY(LoadUser) LoadUsers;
+
+static int by_address(const void *a, const void *b) {
+    const LoadUser *first = a, *second = b;
+    if (first->bytes.low != second->bytes.low) return first->bytes.low < second->bytes.low ? -1 : 1;
+    return first->block != second->block ? (int)(first->block - second->block) : (int)(first->thread - second->thread);
+}
+
+static bool may_order_blocks(const IrFunction *function) {
+    ARRAY_EACH (instruction, &function->instructions)
+        if (instruction->opcode == IR_ATOMIC || instruction->opcode == IR_CALL ||
+            (instruction->opcode == IR_LOAD && !ir_is_weak_load(instruction)))
+            return true;
+    return false;
+}
+
+static bool list_users_locked(const LoadingLaunch *launch, Site load, const Allocation *allocation, LoadUsers *users) {
+    enum { MAX_THREADS = 1 << 16 };
+    uint64_t threads = dim3_volume(launch->config->block), blocks = dim3_volume(launch->config->grid), seen = 0;
+    const IrFunction *function = translate_locked(launch);
+    if (!function || may_order_blocks(function) || dim3_volume(launch->config->cluster) > 1 || blocks > MAX_THREADS / threads)
+        return false;
+    for (uint32_t i = 0; i < blocks * threads; i++) {
+        const ReplayedLoads *loads = replay_locked(launch, load, i / threads, i % threads, allocation);
+        if (!loads || (seen += loads->count) > MAX_KEPT_LOADS) return false;
+        ARRAY_EACH (each, loads)
+            if (each->is_used && (!each->bytes.low || !ARRAY_PUSH(users, (LoadUser){each->bytes, i / threads, i % threads})))
+                return false;
+    }
+    if (users->count) qsort(users->items, users->count, sizeof *users->items, by_address);
+    return true;
+}
+
+static const LoadUser *user_among(const LoadUsers *users, uint64_t address, uint64_t but_block) {
+    enum { WIDEST = 16 };
+    const LoadUser *user = users->items, *end = user + users->count;
+    for (const LoadUser *above = end; user < above;) {
+        const LoadUser *middle = user + (above - user) / 2;
+        if (middle->bytes.low + WIDEST <= address)
+            user = middle + 1;
+        else
+            above = middle;
+    }
+    for (; user < end && user->bytes.low <= address; user++)
+        if (address < user->bytes.high && user->block != but_block) return user;
+    return NULL;
+}
+
+bool load_find_user(const LoadingLaunch *launch, Site load, uint64_t but_block, const Allocation *allocation,
+                    uint64_t offset, uint64_t *block, unsigned *thread) {
+    static LoadUsers unknown;
+    uint64_t key = hash_mix(hash_mix(key_of_used(launch, load), ANY_BLOCK), allocation->serial);
+    pthread_mutex_lock(&lock);
+    LoadUsers *users = map_get(&replays, key), listed = {0};
+    if (!users && !(list_users_locked(launch, load, allocation, &listed) && (users = KEEP_LIST(key, &listed)))) {
+        finding_unchecked("races with reads of an element that many blocks load, and some of them drop");
+        UNUSED bool is_kept = map_put(&replays, key, users = &unknown);
+    }
+    const LoadUser *user = users->count ? user_among(users, allocation->address + offset, but_block) : NULL;
+    if (user) {
+        *block = user->block;
+        *thread = user->thread;
+    }
+    pthread_mutex_unlock(&lock);
+    ARRAY_FREE(&listed);
+    return user;
 }
 
 void load_note_used(const LoadingLaunch *launch, Site load) {

@@ -29,5 +29,10 @@ LoadUse load_use(const LoadingLaunch *launch, Site load, uint64_t block, unsigne
 bool load_is_dropped_by(const LoadingLaunch *launch, Site load, uint64_t block, unsigned warp, LaneMask lanes,
                         const Allocation *allocation, uint64_t offset);
 
+// The records of an element hold few of the threads that read it. This looks through all the others of the launch, but
+// for those of `but_block`, for one that uses this byte. If it cannot, it lists that as not checked.
+bool load_find_user(const LoadingLaunch *launch, Site load, uint64_t but_block, const Allocation *allocation,
+                    uint64_t offset, uint64_t *block, unsigned *thread);
+
 // Notes that a value from this site has raced and was used. Its blocks are then no longer analysed one by one.
 void load_note_used(const LoadingLaunch *launch, Site load);

@@ -29,7 +29,7 @@ def test_findings_are_in_tritons_terms(cache):
     assert "strides [0]" in expanded["details"] and ".contiguous()" in expanded["hint"]
     assert "torch.zeros" in unwritten["hint"]
     assert all("tl.debug_barrier()" in race["hint"] for race in races)
-    assert [race["severity"] for race in races] == ["error"] * 6 + ["warning"]
+    assert [race["severity"] for race in races] == ["error"] * 7 + ["warning"]
     assert result.stderr.count("not checked:") == 1, result.stderr
 
 

@@ -229,8 +229,29 @@ static LaneMask using_lanes(LoadUse use, const Race *race, LaneMask old_lanes, L
     return use.lanes & (use.is_uniform ? ~ordered : old_lanes);
 }
 
+// Once two other blocks fill an element's records with reads that they drop, a third may have been left out. If one
+// uses the value, it becomes the race's earlier side.
+static bool find_unrecorded_reader(const RaceLaunch *launch, const LoadingLaunch *loading, Race *race) {
+    static _Thread_local struct {
+        AgentId writer, reader;
+        uint64_t line;
+    } latest;
+    if (race->later.kind == ACCESS_READ || race->earlier.agent == race->later.agent || !race->allocation) return false;
+    uint64_t line = race->offset / race->size / WARP_SIZE;
+    bool is_second = latest.writer == race->later.agent && latest.line == line && latest.reader != race->earlier.agent;
+    latest.writer = race->later.agent;
+    latest.line = line;
+    if (!is_second) latest.reader = race->earlier.agent;
+    uint64_t block;
+    if (!is_second || !load_find_user(loading, race->earlier.site, race->later.agent - launch->first, race->allocation,
+                                      race->offset, &block, &race->earlier.thread))
+        return false;
+    race->earlier.agent = launch->first + block;
+    return true;
+}
+
 // Whether one side is a plain read by lanes that drop the value.
-static bool is_dropped_read(const RaceLaunch *launch, const Race *race, LaneMask old_lanes, LaneMask ordered) {
+static bool is_dropped_read(const RaceLaunch *launch, Race *race, LaneMask old_lanes, LaneMask ordered) {
     const RaceLaunchInfo *info = &launch->info;
     const RacingAccess *read = race->later.kind == ACCESS_READ ? &race->later : &race->earlier;
     if (read->kind != ACCESS_READ || read->strength != STRENGTH_WEAK || !info->code.entry) return false;
@@ -243,7 +264,7 @@ static bool is_dropped_read(const RaceLaunch *launch, const Race *race, LaneMask
     if (use.is_uniform || block >= launch->blocks || !info->parameters) return false;
     LaneMask lanes = using_lanes(load_use(&loading, read->site, block, warp), race, old_lanes, ordered);
     if (!lanes || load_is_dropped_by(&loading, read->site, block, warp, lanes, race->allocation, race->offset))
-        return true;
+        return !find_unrecorded_reader(launch, &loading, race);
     load_note_used(&loading, read->site);
     return false;
 }

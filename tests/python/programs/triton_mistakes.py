@@ -64,6 +64,14 @@ def bump_wrapped_rows(x, width, limit):
 
 
 @triton.jit
+def bump_and_peek(x, out, roles):
+    i = tl.arange(0, 128)
+    value = tl.load(x + i)  # finds data-race
+    tl.store(out + i, value, mask=tl.load(roles) == tl.program_id(0))
+    tl.store(x + i, value + 1, mask=tl.load(roles + 1) == tl.program_id(0))
+
+
+@triton.jit
 def clear_and_total(x, total, FIXED: tl.constexpr):
     i = tl.arange(0, 16)
     value = tl.load(x + i + 1)  # finds data-race
@@ -118,6 +126,11 @@ def try_wrapped_load_that_one_step_uses():
 
 def try_wrapped_load_that_another_thread_stores():
     bump_wrapped_rows[(1,)](torch.rand(16, 52, device="cuda"), 50, 50 if FIXED else 51)
+
+
+def try_one_reader_among_many_that_drop():
+    roles = torch.tensor([11 if FIXED else 5, 11], device="cuda")
+    bump_and_peek[(12,)](torch.rand(128, device="cuda"), torch.empty(128, device="cuda"), roles)
 
 
 def try_reduction_of_what_another_lane_clears():
