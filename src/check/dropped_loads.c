@@ -140,24 +140,44 @@ static const ReplayedLoads *replay_locked(const LoadingLaunch *launch, Site load
     return kept;
 }
 
-static bool drops_all_at(const ReplayedLoads *loads, uint64_t address) {
+static bool holds(const ReplayedLoad *load, uint64_t address) {
+    return load->bytes.low <= address && address < load->bytes.high;
+}
+
+// The one interval between barriers in which the thread stores to the address, or 0.
+static uint32_t interval_of(const ReplayedLoads *stores, uint64_t address) {
+    uint32_t interval = 0;
+    ARRAY_EACH (store, stores) {
+        if (!holds(store, address)) continue;
+        if (!store->interval || (interval && interval != store->interval)) return 0;
+        interval = store->interval;
+    }
+    return interval;
+}
+
+static bool drops_all_at(const ReplayedLoads *loads, uint64_t address, uint32_t interval) {
     bool is_found = false;
     ARRAY_EACH (load, loads) {
-        if (address < load->bytes.low || address >= load->bytes.high) continue;
+        if (!holds(load, address) || (interval && load->interval && load->interval != interval)) continue;
         if (load->is_used) return false;
         is_found = true;
     }
     return is_found;
 }
 
-bool load_is_dropped_by(const LoadingLaunch *launch, Site load, uint64_t block, unsigned warp, LaneMask lanes,
-                        const Allocation *allocation, uint64_t offset) {
-    if (!allocation || key_of_used(launch, load) == latest_used) return false;
+bool load_is_dropped_by(const LoadingLaunch *launch, const RacingLoad *load) {
+    const Allocation *allocation = load->allocation;
+    if (!allocation || key_of_used(launch, load->site) == latest_used) return false;
+    uint64_t address = allocation->address + load->offset;
     bool is_dropped = true;
     pthread_mutex_lock(&lock);
-    FOR_EACH_BIT (lane, lanes) {
-        const ReplayedLoads *loads = replay_locked(launch, load, block, warp * WARP_SIZE + lane, allocation);
-        if (!(is_dropped = loads && drops_all_at(loads, allocation->address + offset))) break;
+    const ReplayedLoads *stores =
+        load->store ? replay_locked(launch, load->store, load->block, load->storing_thread, allocation) : NULL;
+    uint32_t interval = stores ? interval_of(stores, address) : 0;
+    FOR_EACH_BIT (lane, load->lanes) {
+        const ReplayedLoads *loads =
+            replay_locked(launch, load->site, load->block, load->warp * WARP_SIZE + lane, allocation);
+        if (!(is_dropped = loads && drops_all_at(loads, address, interval))) break;
     }
     pthread_mutex_unlock(&lock);
     return is_dropped;
@@ -188,13 +208,15 @@ static bool list_users_locked(const LoadingLaunch *launch, Site load, const Allo
     enum { MAX_THREADS = 1 << 16 };
     uint64_t threads = dim3_volume(launch->config->block), blocks = dim3_volume(launch->config->grid), seen = 0;
     const IrFunction *function = translate_locked(launch);
-    if (!function || may_order_blocks(function) || dim3_volume(launch->config->cluster) > 1 || blocks > MAX_THREADS / threads)
+    if (!function || may_order_blocks(function) || dim3_volume(launch->config->cluster) > 1 ||
+        blocks > MAX_THREADS / threads)
         return false;
     for (uint32_t i = 0; i < blocks * threads; i++) {
         const ReplayedLoads *loads = replay_locked(launch, load, i / threads, i % threads, allocation);
         if (!loads || (seen += loads->count) > MAX_KEPT_LOADS) return false;
         ARRAY_EACH (each, loads)
-            if (each->is_used && (!each->bytes.low || !ARRAY_PUSH(users, (LoadUser){each->bytes, i / threads, i % threads})))
+            if (each->is_used &&
+                (!each->bytes.low || !ARRAY_PUSH(users, (LoadUser){each->bytes, i / threads, i % threads})))
                 return false;
     }
     if (users->count) qsort(users->items, users->count, sizeof *users->items, by_address);

@@ -24,10 +24,20 @@ typedef struct LoadingLaunch {
 // also follows from its coordinates and the kernel's arguments, but takes a new analysis. Thread-safe.
 LoadUse load_use(const LoadingLaunch *launch, Site load, uint64_t block, unsigned warp);
 
+typedef struct RacingLoad {
+    Site site;
+    uint64_t block;
+    unsigned warp;
+    LaneMask lanes;
+    const Allocation *allocation;
+    uint64_t offset;
+    Site store; // the other side, if it is of the same block, and else 0; loads beyond a barrier from it do not count
+    unsigned storing_thread;
+} RacingLoad;
+
 // Whether these lanes drop all that they load at the site from this byte. The answer also follows from loop counters
 // and from memory, but takes a run through the code for each.
-bool load_is_dropped_by(const LoadingLaunch *launch, Site load, uint64_t block, unsigned warp, LaneMask lanes,
-                        const Allocation *allocation, uint64_t offset);
+bool load_is_dropped_by(const LoadingLaunch *launch, const RacingLoad *load);
 
 // The records of an element hold few of the threads that read it. This looks through all the others of the launch, but
 // for those of `but_block`, for one that uses this byte. If it cannot, it lists that as not checked.

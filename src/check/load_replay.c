@@ -4,10 +4,11 @@
 
 #include <string.h>
 
-enum { MAX_STEPS = 1 << 23, MAX_BUFFERS = 32 };
+enum { MAX_STEPS = 1 << 23, MAX_BUFFERS = 32, MATRIX_SIDE = 8, ROW_BYTES = 16 };
 
 #define ALL_ADDRESSES ((Range){0, UINT64_MAX})
 #define SHUFFLE_PLACES ((uint64_t)1 << 40) // one for each thread, past all shared addresses
+#define ROW_PLACES ((uint64_t)1 << 41)     // likewise, for the row that each gives to ldmatrix
 
 // The loads in question that a value stems from: 0 for none, or else a node's index plus one.
 typedef uint32_t LoadOrigin;
@@ -17,6 +18,7 @@ typedef struct OriginNode {
     LoadOrigin parts[2];
     uint32_t load;
     bool is_used;
+    bool is_pair; // the parts are those of the low and the high half of a 32-bit value
 } OriginNode;
 
 typedef struct ReplayedValue {
@@ -41,6 +43,7 @@ typedef struct ReplayedMemory {
 typedef struct ReplayCourse {
     bool lists_takes;         // of what other threads pass on, in place of the loads at the site
     uint64_t steps;           // of all the threads so far
+    Map *rows;                // ROW_PLACES plus a shared address, by epoch and thread
     uint64_t epoch, meetings; // the count of barriers and shuffles, and a hash of which they were
 } ReplayCourse;
 
@@ -60,8 +63,9 @@ typedef struct LoadReplay {
     ARRAY(OriginNode) nodes;
     ReplayedLoads loads;
     ARRAY(ReplayedGift) gifts; // those that a taker may still find
-    bool is_unsure;            // whether the instruction at hand runs
-    LoadOrigin control;        // of what decides that
+    uint32_t interval;
+    bool is_unsure;     // whether the instruction at hand runs
+    LoadOrigin control; // of what decides that
     bool has_failed;
 } LoadReplay;
 
@@ -72,6 +76,19 @@ static LoadOrigin add_node(LoadReplay *replay, OriginNode node) {
 
 static LoadOrigin unite(LoadReplay *replay, LoadOrigin a, LoadOrigin b) {
     return !a || a == b ? b : !b ? a : add_node(replay, (OriginNode){{a, b}});
+}
+
+static LoadOrigin pair(LoadReplay *replay, LoadOrigin low, LoadOrigin high) {
+    return low == high ? low : add_node(replay, (OriginNode){{low, high}, .is_pair = true});
+}
+
+static LoadOrigin half(const LoadReplay *replay, LoadOrigin whole, unsigned which) {
+    const OriginNode *node = whole && !replay->has_failed ? &replay->nodes.items[whole - 1] : NULL;
+    return node && node->is_pair ? node->parts[which] : whole;
+}
+
+static LoadOrigin mix_halves(LoadReplay *replay, LoadOrigin whole) {
+    return half(replay, whole, 0) == whole ? whole : add_node(replay, (OriginNode){{whole}});
 }
 
 static void use(LoadReplay *replay, LoadOrigin origin) {
@@ -135,8 +152,16 @@ static bool is_in_question(LoadReplay *replay, const IrInstruction *load) {
 
 static LoadOrigin list_load(LoadReplay *replay, Range bytes) {
     LoadOrigin origin = add_node(replay, (OriginNode){.load = replay->loads.count});
-    replay->has_failed |= !ARRAY_PUSH(&replay->loads, (ReplayedLoad){bytes, replay->course->epoch});
+    replay->has_failed |= !ARRAY_PUSH(
+        &replay->loads, (ReplayedLoad){bytes, replay->course->epoch, replay->is_unsure ? 0 : replay->interval});
     return origin;
+}
+
+// Lists each half of a word by itself, since it may hold two elements.
+static LoadOrigin list_element(LoadReplay *replay, uint64_t address, uint64_t size) {
+    if (size != sizeof(uint32_t)) return list_load(replay, (Range){address, address + size});
+    LoadOrigin low = list_load(replay, (Range){address, address + 2});
+    return pair(replay, low, list_load(replay, (Range){address + 2, address + 4}));
 }
 
 static void run_load(LoadReplay *replay, const IrInstruction *load) {
@@ -152,8 +177,10 @@ static void run_load(LoadReplay *replay, const IrInstruction *load) {
         ReplayedValue value = {.origin = of_address};
         value.is_known = is_global && base.is_known && read_unchanged(replay, address, size, &value.bits);
         value.bits = ir_bits_as(value.bits, type);
-        Range bytes = base.is_known ? (Range){address, address + size} : ALL_ADDRESSES;
-        if (is_asked) value.origin = unite(replay, of_address, list_load(replay, bytes));
+        if (is_asked)
+            value.origin =
+                unite(replay, of_address,
+                      base.is_known ? list_element(replay, address, size) : list_load(replay, ALL_ADDRESSES));
         define(replay, *output, value);
         address += size;
     }
@@ -201,6 +228,32 @@ static bool unpack(const LoadReplay *replay, const IrInstruction *move, unsigned
     return whole.is_known && width <= 64;
 }
 
+// Gives false unless the instruction keeps the halves of a word apart.
+static bool follow_halves(LoadReplay *replay, const IrInstruction *instruction, unsigned output, LoadOrigin *origin) {
+    const PtxInstruction *ptx = instruction->ptx;
+    size_t inputs = instruction->count - instruction->outputs;
+    if (!ir_has(instruction, IR_COMPUTES) || !inputs || replay->is_unsure) return false;
+    PtxType type = ptx->types[0];
+    LoadOrigin first = replay->values[ir_input(instruction, 0)].origin, halves[2] = {0};
+    if (ptx->operation == PTX_OP_MOV && type == PTX_B32 && inputs + instruction->outputs == 3) {
+        *origin = inputs == 1 ? half(replay, first, output)
+                              : pair(replay, first, replay->values[ir_input(instruction, 1)].origin);
+    } else if (instruction->opcode == IR_RESIZE && ptx_type_bits(type) == 16) {
+        *origin = half(replay, first, 0);
+    } else if ((type == PTX_F16X2 || type == PTX_BF16X2) &&
+               ptx_operation_family(ptx->operation) == PTX_FAMILY_ARITHMETIC) {
+        for (unsigned i = 0; i < 2; i++)
+            IR_EACH_INPUT (input, instruction)
+                halves[i] = unite(replay, halves[i], half(replay, replay->values[*input].origin, i));
+        *origin = pair(replay, halves[0], halves[1]);
+    } else if ((type == PTX_F16X2 || type == PTX_BF16X2) && ptx->operation == PTX_OP_CVT && inputs == 2) {
+        *origin = pair(replay, replay->values[ir_input(instruction, 1)].origin, first);
+    } else {
+        return false;
+    }
+    return true;
+}
+
 static void run_computation(LoadReplay *replay, const IrInstruction *instruction) {
     LoadOrigin why = 0;
     const ReplayedValue *decider = deciding_input(replay, instruction, &why);
@@ -209,10 +262,13 @@ static void run_computation(LoadReplay *replay, const IrInstruction *instruction
         define(replay, *instruction->operands, (ReplayedValue){decider->bits, origin, decider->is_known});
         return;
     }
-    ReplayedValue value = {.origin = origin_of_inputs(replay, instruction)};
-    if (!ir_has(instruction, IR_IS_REMOVABLE)) use(replay, value.origin);
+    LoadOrigin of_all = origin_of_inputs(replay, instruction);
+    if (!ir_has(instruction, IR_IS_REMOVABLE)) use(replay, of_all);
     note_write(replay, instruction);
     for (unsigned i = 0; i < instruction->outputs; i++) {
+        ReplayedValue value = {0};
+        if (!follow_halves(replay, instruction, i, &value.origin))
+            value.origin = instruction->opcode == IR_MOVE ? of_all : mix_halves(replay, of_all);
         value.is_known = instruction->outputs == 1 ? compute(replay, instruction, &value.bits)
                                                    : unpack(replay, instruction, i, &value.bits);
         define(replay, instruction->operands[i], value);
@@ -264,8 +320,12 @@ static bool run_shared_store(LoadReplay *replay, const IrInstruction *store) {
     if (!replay->of->taken || !base.is_known || replay->is_unsure) return false;
     use(replay, base.origin);
     uint64_t size = ptx_type_bits(store->ptx->types[0]) / 8, address = (uint32_t)(base.bits + store->immediate);
-    for (size_t i = 1; i < store->count; i++, address += size)
-        give(replay, (Range){address, address + size}, replay->values[ir_input(store, i)].origin);
+    for (size_t i = 1; i < store->count; i++, address += size) {
+        LoadOrigin origin = replay->values[ir_input(store, i)].origin;
+        if (size != sizeof(uint32_t)) give(replay, (Range){address, address + size}, origin);
+        for (uint64_t part = 0; size == sizeof(uint32_t) && part < 2; part++)
+            give(replay, (Range){address + 2 * part, address + 2 * part + 2}, half(replay, origin, part));
+    }
     return true;
 }
 
@@ -293,6 +353,42 @@ static void run_shuffle(LoadReplay *replay, const IrInstruction *shuffle) {
     IR_EACH_OUTPUT (output, shuffle) define(replay, *output, (ReplayedValue){.origin = taken});
 }
 
+static bool is_matrix_load(const IrInstruction *instruction) {
+    const PtxInstruction *ptx = instruction->ptx;
+    return ptx && ptx->operation == PTX_OP_LDMATRIX && ptx->shape.m == MATRIX_SIDE && ptx->types[0] == PTX_B16 &&
+           ptx_space(ptx) == PTX_SPACE_SHARED && instruction->count > instruction->outputs;
+}
+
+// Other lanes give the addresses of the rows, so a take names a lane's row until locate_rows has them all.
+static void run_matrix_load(LoadReplay *replay, const IrInstruction *load) {
+    ReplayedValue base = replay->values[ir_input(load, 0)];
+    uint64_t thread = replay->of->thread, lane = thread % WARP_SIZE;
+    use(replay, base.origin);
+    if (replay->course->lists_takes && base.is_known && !replay->is_unsure)
+        replay->has_failed |= !map_put(replay->course->rows, hash_mix(replay->course->epoch, thread),
+                                       (void *)(uintptr_t)(ROW_PLACES + (uint32_t)(base.bits + load->immediate)));
+    for (uint64_t matrix = 0; matrix < load->outputs; matrix++) {
+        LoadOrigin halves[2] = {0};
+        for (uint64_t i = 0; replay->course->lists_takes && i < 2; i++) {
+            uint64_t row = lane / 4, column = lane % 4 * 2 + i;
+            bool is_transposed = ptx_has(load->ptx, PTX_MOD_TRANS);
+            uint64_t giver = thread - lane + matrix * MATRIX_SIDE + (is_transposed ? column : row);
+            halves[i] = list_element(replay, ROW_PLACES + giver * ROW_BYTES + (is_transposed ? row : column) * 2, 2);
+        }
+        define(replay, load->operands[matrix], (ReplayedValue){.origin = pair(replay, halves[0], halves[1])});
+    }
+}
+
+static void locate_rows(PassedValues *taken, const Map *rows) {
+    ARRAY_EACH (take, taken) {
+        if (take->bytes.low < ROW_PLACES) continue;
+        uint64_t place = take->bytes.low - ROW_PLACES;
+        uint64_t row = (uintptr_t)map_get(rows, hash_mix(take->epoch, place / ROW_BYTES));
+        uint64_t address = row - ROW_PLACES + place % ROW_BYTES;
+        take->bytes = row ? (Range){address, address + 2} : ALL_ADDRESSES;
+    }
+}
+
 // Such as a product of matrices, an asynchronous copy, or an atomic.
 static bool may_read_shared_unseen(const IrInstruction *instruction) {
     if (!instruction->ptx || ir_has(instruction, IR_IS_REMOVABLE)) return false;
@@ -300,20 +396,39 @@ static bool may_read_shared_unseen(const IrInstruction *instruction) {
     return instruction->opcode != IR_STORE && instruction->opcode != IR_BARRIER;
 }
 
+static void list_store(LoadReplay *replay, const IrInstruction *store) {
+    ReplayedValue base = replay->values[ir_input(store, 0)];
+    uint64_t address = base.bits + store->immediate,
+             size = (uint64_t)(store->count - 1) * ptx_type_bits(store->ptx->types[0]) / 8;
+    use(replay, list_load(replay, base.is_known ? (Range){address, address + size} : ALL_ADDRESSES));
+}
+
+static void count_barrier(LoadReplay *replay, const PtxInstruction *barrier) {
+    if (ptx_has(barrier, PTX_MOD_WARP)) return;
+    bool is_plain = ptx_has(barrier, PTX_MOD_SYNC) && barrier->operand_count == 1 && !replay->is_unsure;
+    replay->interval = replay->interval && is_plain ? replay->interval + 1 : 0;
+}
+
 static void run_instruction(LoadReplay *replay, const IrInstruction *instruction) {
     ReplayCourse *course = replay->course;
     // What else reads memory at the site, such as an asynchronous copy, is not followed.
-    if (instruction->opcode == IR_EFFECT && instruction->ptx && is_in_question(replay, instruction))
+    if (instruction->opcode == IR_EFFECT && instruction->ptx && !is_matrix_load(instruction) &&
+        is_in_question(replay, instruction))
         replay->has_failed = true;
+    if (instruction->opcode == IR_STORE && may_be_global(instruction) && is_in_question(replay, instruction))
+        list_store(replay, instruction);
+    if (instruction->opcode == IR_BARRIER) count_barrier(replay, instruction->ptx);
     if (ir_is_weak_load(instruction) && instruction->ptx->operation == PTX_OP_LD) {
         run_load(replay, instruction);
+    } else if (is_matrix_load(instruction)) {
+        run_matrix_load(replay, instruction);
     } else if (is_shuffle(instruction)) {
         run_shuffle(replay, instruction);
     } else if (!is_shared_store(instruction) || !run_shared_store(replay, instruction)) {
         if (course->lists_takes && may_read_shared_unseen(instruction)) use(replay, list_load(replay, ALL_ADDRESSES));
         run_computation(replay, instruction);
     }
-    if (instruction->opcode != IR_BARRIER && !is_shuffle(instruction)) return;
+    if (instruction->opcode != IR_BARRIER && !is_shuffle(instruction) && !is_matrix_load(instruction)) return;
     course->epoch++;
     course->meetings = hash_mix(course->meetings, instruction - replay->code);
 }
@@ -401,6 +516,7 @@ static void define_constants(LoadReplay *replay) {
 
 static void run_thread(LoadReplay *replay) {
     define_constants(replay);
+    replay->interval = 1;
     for (uint64_t at = 0; at < replay->of->function->instructions.count && !replay->has_failed;) {
         at = step(replay, at);
         replay->has_failed |= ++replay->course->steps > MAX_STEPS;
@@ -412,7 +528,7 @@ static void run_thread(LoadReplay *replay) {
         if (!node.is_used) continue;
         use(replay, node.parts[0]);
         use(replay, node.parts[1]);
-        if (!node.parts[0]) replay->loads.items[node.load].is_used = true;
+        if (!node.parts[0] && !node.parts[1]) replay->loads.items[node.load].is_used = true;
     }
 }
 
@@ -420,7 +536,7 @@ static void run_thread(LoadReplay *replay) {
 static bool replay_thread(const ReplayedThread *thread, ReplayCourse *course, ReplayedLoads *loads) {
     const IrFunction *function = thread->function;
     for (ReplayedMemory memory = {0};;) {
-        *course = (ReplayCourse){course->lists_takes, course->steps};
+        *course = (ReplayCourse){course->lists_takes, course->steps, course->rows};
         LoadReplay replay = {thread,
                              function->instructions.items,
                              &memory,
@@ -464,7 +580,8 @@ static int by_epoch(const void *a, const void *b) {
 // Epochs mean the same to all threads only if they meet at the same instructions.
 bool replay_takers(const ReplayedThread *any, PassedValues *taken) {
     ReplayedThread thread = {any->function, any->facts, any->block, .raced = any->raced};
-    ReplayCourse course = {.lists_takes = true};
+    Map rows = {0};
+    ReplayCourse course = {.lists_takes = true, .rows = &rows};
     bool is_known = passes_values_within_block(any->function);
     for (uint64_t meetings = 0; is_known && thread.thread < dim3_volume(any->block); thread.thread++) {
         ReplayedLoads takes;
@@ -474,6 +591,8 @@ bool replay_takers(const ReplayedThread *any, PassedValues *taken) {
             is_known &= !take->is_used || ARRAY_PUSH(taken, (PassedValue){take->epoch, take->bytes});
         ARRAY_FREE(&takes);
     }
+    locate_rows(taken, &rows);
+    map_free(&rows);
     if (is_known && taken->count) qsort(taken->items, taken->count, sizeof *taken->items, by_epoch);
     return is_known;
 }

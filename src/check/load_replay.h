@@ -32,6 +32,7 @@ typedef struct ReplayedThread {
 typedef struct ReplayedLoad {
     Range bytes; // all addresses, if it is not known which
     uint64_t epoch;
+    uint32_t interval; // one more than the barriers of the whole block before it; 0 if that is not known
     bool is_used;
 } ReplayedLoad;
 
@@ -41,5 +42,6 @@ typedef ARRAY(ReplayedLoad) ReplayedLoads;
 // way the caller frees the list.
 MUST_CHECK bool replay_takers(const ReplayedThread *any, PassedValues *taken);
 
-// Lists those loads. The list is empty if the thread cannot be followed to its end; the caller frees it.
+// Lists those loads, and any stores at the site as loads that are used. The list is empty if the thread cannot be
+// followed to its end; the caller frees it.
 ReplayedLoads replay_loads(const ReplayedThread *thread);

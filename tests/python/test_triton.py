@@ -28,8 +28,10 @@ def test_findings_are_in_tritons_terms(cache):
     assert overflow["locations"][0]["column"] > 1
     assert "strides [0]" in expanded["details"] and ".contiguous()" in expanded["hint"]
     assert "torch.zeros" in unwritten["hint"]
+    across_blocks = races.pop(5)
+    assert "tl.program_id" in across_blocks["hint"] and "the read, by block (5,0,0)" in result.stderr
     assert all("tl.debug_barrier()" in race["hint"] for race in races)
-    assert [race["severity"] for race in races] == ["error"] * 7 + ["warning"]
+    assert [race["severity"] for race in races] == ["error"] * 6 + ["warning"]
     assert result.stderr.count("not checked:") == 1, result.stderr
 
 

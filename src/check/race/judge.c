@@ -263,8 +263,11 @@ static bool is_dropped_read(const RaceLaunch *launch, Race *race, LaneMask old_l
     // What all blocks read has no record of most of them, so the few that are on record must not excuse it.
     if (use.is_uniform || block >= launch->blocks || !info->parameters) return false;
     LaneMask lanes = using_lanes(load_use(&loading, read->site, block, warp), race, old_lanes, ordered);
-    if (!lanes || load_is_dropped_by(&loading, read->site, block, warp, lanes, race->allocation, race->offset))
-        return !find_unrecorded_reader(launch, &loading, race);
+    const RacingAccess *write = read == &race->later ? &race->earlier : &race->later;
+    RacingLoad load = {
+        read->site,   block, warp, lanes, race->allocation, race->offset, write->agent == read->agent ? write->site : 0,
+        write->thread};
+    if (!lanes || load_is_dropped_by(&loading, &load)) return !find_unrecorded_reader(launch, &loading, race);
     load_note_used(&loading, read->site);
     return false;
 }

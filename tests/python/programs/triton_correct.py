@@ -63,6 +63,16 @@ def double_chosen(x, owners, TILE: tl.constexpr):
 
 
 @triton.jit
+def bump_matrix(x, height, width):
+    rows = tl.program_id(0) * 64 + tl.arange(0, 64)
+    for start in range(0, width, 32):
+        columns = start + tl.arange(0, 32)
+        value = tl.load(x + (rows % height)[:, None] * width + (columns % width)[None, :])
+        inside = (rows < height)[:, None] & (columns < width)[None, :]
+        tl.store(x + rows[:, None] * width + columns[None, :], value + 1, mask=inside)
+
+
+@triton.jit
 def add_under_lock(lock, has_begun, sums, TILE: tl.constexpr):
     while tl.atomic_cas(lock, 0, 1) == 1:
         pass
@@ -140,6 +150,13 @@ def try_loads_that_a_mask_from_memory_drops():
     for dtype in torch.int8, torch.int64, torch.float32:
         double_chosen[(3,)](x, (torch.arange(512, device="cuda") % 3).to(dtype), 512)
     assert x.sum().item() == 8 * 712
+
+
+def try_dropped_halves_that_move_between_threads():
+    for width in 50, 51:
+        x = torch.zeros(70, width, device="cuda", dtype=torch.float16)
+        bump_matrix[(2,)](x, 70, width)
+        assert x.eq(1).all()
 
 
 def try_flag_under_a_lock():
