@@ -24,7 +24,7 @@ void compact_free(CompactTable *first) {
         next = table->next;
         pages_free(table->cells, table->cell_count * sizeof *table->cells);
         pages_free(table->stamps, stamp_room(table) * sizeof *table->stamps);
-        pages_free(table->are_current, bit_bytes(table));
+        for (size_t i = 0; i < COMPACT_WORKERS; i++) pages_free(table->are_current[i], bit_bytes(table));
         free(table);
     }
 }
@@ -41,9 +41,8 @@ static CompactTable *create(uint64_t size, unsigned number, bool is_shared) {
     *table = head;
     table->cells = pages_alloc(table->cell_count * sizeof *table->cells);
     table->stamps = pages_alloc(stamp_room(table) * sizeof *table->stamps);
-    table->are_current = pages_alloc(bit_bytes(table));
     compact_raise_floor(table);
-    if (table->cells && table->stamps && table->are_current) return table;
+    if (table->cells && table->stamps) return table;
     compact_free(table);
     return NULL;
 }
@@ -87,7 +86,10 @@ CompactTable *compact_open(ShadowTables *tables, unsigned number, uint64_t seria
 
 void compact_raise_floor(CompactTable *table) {
     uint32_t taken = load(&table->taken);
-    if (table->depth == 1 && table->floor && taken != table->floor) pages_clear(table->are_current, bit_bytes(table));
+    for (size_t i = 0; i < COMPACT_WORKERS && taken != table->floor; i++) {
+        uint64_t *bits = __atomic_load_n(&table->are_current[i], __ATOMIC_ACQUIRE);
+        if (bits) pages_clear(bits, bit_bytes(table));
+    }
     __atomic_store_n(&table->floor, taken, __ATOMIC_RELAXED);
     __atomic_store_n(&table->limit, min_u64(taken + (uint64_t)table->allowance, stamp_room(table)), __ATOMIC_RELAXED);
     __atomic_add_fetch(&table->generation, 1, __ATOMIC_RELAXED);
@@ -148,12 +150,12 @@ static AccessRecord stamp_in(const CompactTable *table, uint32_t cell) {
     return record_load(&table->stamps[cell / WARP_SIZE]);
 }
 
-// A write takes the place of any, as in a ShadowTable. A read or an atomic leaves one that may be unordered with it.
+// A silent store leaves a write that was not. A read or an atomic leaves one that may be unordered with it.
 static bool gives_way(const CompactTable *table, uint32_t cell, AccessRecord stamp, CompactOrder order) {
     if (!cell) return true;
     AccessRecord old = stamp_in(table, cell);
     if (record_strength(stamp) != record_strength(old)) return record_strength(stamp) < record_strength(old);
-    if (table_class(table->number) == CLASS_WRITE) return !record_is_silent(stamp) || record_is_silent(old);
+    if (table_class(table->number) == CLASS_WRITE) return record_is_silent(old);
     if (record_agent(old) == record_agent(stamp) || order == COMPACT_IN_GRID)
         return record_epoch(old) < record_epoch(stamp);
     return order == COMPACT_REPLAYED && record_agent(old) < record_agent(stamp);
@@ -188,26 +190,46 @@ static LaneMask last_two(LaneMask lanes) {
     return rest ? last | 1u << (WARP_SIZE - 1 - __builtin_clz(rest)) : last;
 }
 
-// For a table of depth 1, when no cell is in doubt. A bit that is lost to another worker only lets a later lane take
-// the cell.
-static bool note_by_bits(CompactCursor *cursor, const uint64_t *places, LaneMask lanes, AccessRecord stamp) {
+// NULL when memory runs out.
+static uint64_t *own_bits(CompactTable *table) {
+    static unsigned workers;
+    static _Thread_local unsigned worker;
+    if (UNLIKELY(!worker)) worker = __atomic_add_fetch(&workers, 1, __ATOMIC_RELAXED);
+    uint64_t **place = &table->are_current[worker % COMPACT_WORKERS], *bits = __atomic_load_n(place, __ATOMIC_ACQUIRE);
+    if (LIKELY(bits)) return bits;
+    uint64_t *fresh = pages_alloc(bit_bytes(table));
+    if (__atomic_compare_exchange_n(place, &bits, fresh, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)) return fresh;
+    pages_free(fresh, bit_bytes(table));
+    return bits;
+}
+
+static ALWAYS_INLINE bool take_cells(CompactCursor *cursor, const uint64_t *places, LaneMask lanes,
+                                     AccessRecord stamp) {
     CompactTable *table = cursor->table;
-    uint64_t *bits = table->are_current;
-    uint32_t *cells = table->cells;
+    uint32_t *cells = table->cells, number = take_stamp(cursor, stamp);
+    FOR_EACH_BIT (lane, lanes) __builtin_prefetch(cells + places[lane], true);
+    FOR_EACH_BIT (lane, number ? lanes : 0) {
+        if (UNLIKELY(!has_page(table, places[lane]))) add_page(table, places[lane]);
+        __atomic_store_n(cells + places[lane], number * WARP_SIZE + lane, __ATOMIC_RELAXED);
+    }
+    return number;
+}
+
+// For a table of depth 1, when no cell is in doubt. Each worker's first lane takes the cell.
+static bool note_by_bits(CompactCursor *cursor, uint64_t *bits, const uint64_t *places, LaneMask lanes,
+                         AccessRecord stamp) {
     LaneMask current = 0;
     FOR_EACH_BIT (lane, lanes)
         current |= (LaneMask)(__atomic_load_n(&bits[places[lane] / 64], __ATOMIC_RELAXED) >> places[lane] % 64 & 1)
                    << lane;
     if (!(lanes &= ~current)) return true;
-    uint32_t number = take_stamp(cursor, stamp);
-    FOR_EACH_BIT (lane, lanes) __builtin_prefetch(cells + places[lane], true);
-    FOR_EACH_BIT (lane, number ? lanes : 0) {
-        uint64_t place = places[lane], *word = &bits[place / 64];
-        if (UNLIKELY(!has_page(table, place))) add_page(table, place);
-        __atomic_store_n(word, __atomic_load_n(word, __ATOMIC_RELAXED) | (uint64_t)1 << place % 64, __ATOMIC_RELAXED);
-        __atomic_store_n(cells + place, number * WARP_SIZE + lane, __ATOMIC_RELAXED);
+    if (!take_cells(cursor, places, lanes, stamp)) return false;
+    FOR_EACH_BIT (lane, lanes) {
+        uint64_t *word = &bits[places[lane] / 64];
+        __atomic_store_n(word, __atomic_load_n(word, __ATOMIC_RELAXED) | (uint64_t)1 << places[lane] % 64,
+                         __ATOMIC_RELAXED);
     }
-    return number;
+    return true;
 }
 
 bool compact_note(CompactCursor *cursor, const Access *access, AccessRecord stamp, Epoch epoch, CompactOrder order) {
@@ -216,7 +238,7 @@ bool compact_note(CompactCursor *cursor, const Access *access, AccessRecord stam
     follow(cursor, record_agent(stamp), epoch);
     // A cell from the floor on is kept unseen, unless it is one of those in doubt.
     uint32_t floor = order == COMPACT_REPLAYED ? 1 : load(&table->floor) * WARP_SIZE;
-    bool doubts_all = order != COMPACT_IN_BLOCK || table_class(table->number) == CLASS_WRITE;
+    bool is_write = table_class(table->number) == CLASS_WRITE, doubts_all = is_write || order != COMPACT_IN_BLOCK;
     uint32_t doubted = doubts_all ? 0 : cursor->block_from * WARP_SIZE;
     uint32_t doubts = doubts_all ? UINT32_MAX : cursor->epoch_from * WARP_SIZE - doubted;
 
@@ -235,7 +257,9 @@ bool compact_note(CompactCursor *cursor, const Access *access, AccessRecord stam
     unsigned size_log = __builtin_ctz(access->size), depth = table->depth;
     LaneMask stale = 0, unsure = 0;
     FOR_EACH_BIT (lane, lanes) places[lane] = ((origin + offsets[lane]) >> size_log) * depth;
-    if (depth == 1 && !doubts) return note_by_bits(cursor, places, lanes, stamp);
+    if (is_write && !record_is_silent(stamp)) return take_cells(cursor, places, lanes, stamp);
+    uint64_t *bits = depth == 1 && !doubts ? own_bits(table) : NULL;
+    if (bits) return note_by_bits(cursor, bits, places, lanes, stamp);
     // With no branch on what the cells hold, their cache misses overlap.
     FOR_EACH_BIT (lane, lanes) {
         ASSERT(places[lane] < table->cell_count);

@@ -10,13 +10,15 @@
 
 #include "check/race/shadow_table.h"
 
+enum { COMPACT_WORKERS = 16 }; // more than these share their bits
+
 typedef struct CompactTable {
     struct CompactTable *next;
     uint32_t *cells; // `depth` for each element: 0, or a stamp's number and then a lane
     AccessRecord *stamps;
-    // With a depth of 1, a bit for each cell, which is set only if that is from the floor on. It stays in the
-    // processor's cache where the cells do not.
-    uint64_t *are_current;
+    // With a depth of 1, a bit for each cell, which is set only if that is from the floor on. They stay in a core's
+    // cache where the cells do not, so each worker has its own. NULL until used.
+    uint64_t *are_current[COMPACT_WORKERS];
     uint64_t cell_count;
     uint64_t serial;     // of the latest work to use it, which all before were ordered with
     uint32_t floor;      // the stamps below this are of earlier work, and give way

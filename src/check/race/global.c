@@ -7,12 +7,6 @@
 
 enum { FIRST_CHUNK = 64, LONGEST_CHUNK = 32 << 10 };
 
-// Enough for one consecutive read of everything, up to a limit.
-static bool journal_is_full(const AllocationUse *use, const Allocation *allocation) {
-    size_t extra = shadow_journals_are_long() ? 16 << 10 : 512 << 10;
-    return use->journal_bytes >= min_u64(extra + allocation->size / 4, (size_t)16 << 20);
-}
-
 static bool can_defer(const Access *access) {
     if (access->allocation->kind == ALLOCATION_HEAP) return false; // these are many and small
     return access->kind == ACCESS_READ || (access->kind == ACCESS_ATOMIC && access->scope >= SCOPE_DEVICE);
@@ -84,7 +78,7 @@ JournalChunk *global_next_chunk_locked(RaceBlock *block, const Allocation *alloc
 static void renew_cursor_locked(RaceBlock *block, const Allocation *allocation, AllocationUse *use) {
     JournalCursor *cursor = global_cursor(block, allocation);
     if (cursor->use == use->number && (!cursor->chunk || cursor->chunk->used < cursor->chunk->room)) return;
-    if (!journal_is_full(use, allocation) && global_next_chunk_locked(block, allocation, use)) return;
+    if (!shadow_journal_is_full(use, allocation->size) && global_next_chunk_locked(block, allocation, use)) return;
     *cursor = (JournalCursor){use->number};
     use->has_overflowed = true;
 }

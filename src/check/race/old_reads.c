@@ -26,7 +26,7 @@ static ALWAYS_INLINE void cover(Coverage *coverage, unsigned size_log, uint64_t 
     }
     uint64_t *words = *bits + first / 64, low = elements << first % 64 & ~words[0];
     uint64_t high = elements >> 1 >> (63 - first % 64) & ~words[1];
-    if (!(low | high)) return;
+    if (LIKELY(!(low | high))) return;
     words[0] |= low;
     words[1] |= high;
     coverage->counts[size_log] += elements == 1 ? 1 : __builtin_popcountll(low) + __builtin_popcountll(high);
@@ -135,6 +135,14 @@ void old_reads_expire_locked(RaceShadow *shadow, uint64_t horizon) {
 }
 
 void old_reads_flush_locked(RaceShadow *shadow, const Work *work, AccessClasses classes) {
+    // Each call goes through them all, so here they must stay few.
+    enum { FEW = 128 };
+    if (shadow->old_reads.count > 2 * (size_t)FEW) {
+        prune(shadow, shadow->old_reads.items, shadow->old_reads.count);
+        remove_empty(shadow);
+        flush(shadow, shadow->old_reads.items, shadow->old_reads.count - min_u64(shadow->old_reads.count, FEW));
+        remove_empty(shadow);
+    }
     // Those that are needed move to the end, in their order.
     AllocationUse *uses = shadow->old_reads.items;
     size_t first = shadow->old_reads.count;

@@ -7,6 +7,7 @@ enum { WAY_COUNT = 32 };
 
 typedef struct CompactWay {
     const ShadowTables *tables;
+    uint64_t serial; // of their allocation
     CompactCursor cursor;
 } CompactWay;
 
@@ -16,12 +17,13 @@ static ALWAYS_INLINE CompactCursor *cursor_for(RaceBlock *block, const Access *a
         allocation ? &__atomic_load_n(&allocation->races, __ATOMIC_ACQUIRE)->tables : &block->shared.tables;
     unsigned number = table_number(class, __builtin_ctz(access->size));
     if (UNLIKELY(!block->compact_ways) && !(block->compact_ways = calloc(WAY_COUNT, sizeof(CompactWay)))) return NULL;
-    CompactWay *way = &block->compact_ways[((allocation ? allocation->serial * 5 : 0) + number) % WAY_COUNT];
-    if (LIKELY(way->tables == tables && way->cursor.table->number == number &&
+    uint64_t serial = allocation ? allocation->serial : 0;
+    CompactWay *way = &block->compact_ways[(serial * 5 + number) % WAY_COUNT];
+    if (LIKELY(way->tables == tables && way->serial == serial && way->cursor.table->number == number &&
                __atomic_load_n(&tables->live, __ATOMIC_RELAXED) & compact_tables_of(class)))
         return &way->cursor;
     CompactTable *table = compact_open(tables, number, allocation ? block->launch->info.work->serial : 0);
-    *way = (CompactWay){table ? tables : NULL, {table}};
+    *way = (CompactWay){table ? tables : NULL, serial, {table}};
     return table ? &way->cursor : NULL;
 }
 

@@ -12,6 +12,13 @@ static const uint64_t most_budgeted = (uint64_t)1 << 30;
 
 static const RecordWindow everything = {.first = 1, .agents = UINT64_MAX - 1};
 
+static int64_t tracked_bytes;
+
+static void budget_for(int64_t bytes) {
+    tables_budget_for(bytes);
+    __atomic_add_fetch(&tracked_bytes, bytes, __ATOMIC_RELAXED);
+}
+
 RaceShadow *shadow_of(Allocation *allocation) {
     RaceShadow *shadow = __atomic_load_n(&allocation->races, __ATOMIC_ACQUIRE);
     if (shadow) return shadow;
@@ -22,7 +29,7 @@ RaceShadow *shadow_of(Allocation *allocation) {
     }
     fresh->tables.size = allocation->size;
     pthread_mutex_init(&fresh->lock, NULL);
-    tables_budget_for((int64_t)min_u64(allocation->size, most_budgeted));
+    budget_for((int64_t)min_u64(allocation->size, most_budgeted));
     if (__atomic_compare_exchange_n(&allocation->races, &shadow, fresh, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
         return fresh;
     shadow_free(fresh);
@@ -32,6 +39,16 @@ RaceShadow *shadow_of(Allocation *allocation) {
 static size_t journal_total;
 
 bool shadow_journals_are_long(void) { return __atomic_load_n(&journal_total, __ATOMIC_RELAXED) > (size_t)32 << 20; }
+
+// There is always room for one consecutive read of everything. A journal costs less than a compact table, so while the
+// process has memory to spare there is room for a scattered one.
+bool shadow_journal_is_full(const AllocationUse *use, uint64_t size) {
+    enum { MEGABYTE = 1 << 20 };
+    size_t total = __atomic_load_n(&journal_total, __ATOMIC_RELAXED);
+    if (total < (size_t)64 * MEGABYTE + __atomic_load_n(&tracked_bytes, __ATOMIC_RELAXED) / 2)
+        return use->journal_bytes >= min_u64(MEGABYTE / 2 + size + size / 4, (size_t)96 * MEGABYTE);
+    return use->journal_bytes >= min_u64(MEGABYTE / 64 + size / 4, (size_t)16 * MEGABYTE);
+}
 
 void use_count_bytes(AllocationUse *use, size_t bytes) {
     use->journal_bytes += bytes;
@@ -91,7 +108,7 @@ void shadow_free(RaceShadow *shadow) {
     old_reads_expire_locked(shadow, UINT64_MAX);
     ARRAY_FREE(&shadow->old_reads);
     touch_filter_free(&shadow->filter);
-    tables_budget_for(-(int64_t)min_u64(shadow->tables.size, most_budgeted));
+    budget_for(-(int64_t)min_u64(shadow->tables.size, most_budgeted));
     tables_free(&shadow->tables);
     pthread_mutex_destroy(&shadow->lock);
     free(shadow);

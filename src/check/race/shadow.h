@@ -93,6 +93,7 @@ AllocationUse *shadow_find_use_locked(RaceShadow *shadow, uint64_t serial);
 JournalChunk *shadow_add_chunk_locked(AllocationUse *use, size_t room); // NULL when memory runs out
 void use_count_bytes(AllocationUse *use, size_t bytes);                 // as a part of its journal
 bool shadow_journals_are_long(void);                                    // those of the whole process
+bool shadow_journal_is_full(const AllocationUse *use, uint64_t size);   // one of reads or atomics
 
 // Keeps a read for later, if the allocation is still deferring those of this launch and has room; else gives false.
 bool shadow_defer_box(RaceShadow *shadow, uint64_t serial, const BoxRecord *record);

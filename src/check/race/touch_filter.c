@@ -185,11 +185,29 @@ static ALWAYS_INLINE bool claim(const TouchFilter *filter, Cover cover, bool wri
     return true;
 }
 
-static ALWAYS_INLINE TouchVerdict touch_own(const TouchFilter *filter, Cover cover, States found, bool writes) {
-    if (!writes) return TOUCH_OWN;
-    if (found.shared || cover.has_repeats) return TOUCH_SUSPECT;
-    step_cover(filter, cover, STEP_WRITE);
-    return found.written ? TOUCH_OVERWRITES : TOUCH_OWN;
+// Gives false if several threads have read any of them.
+static ALWAYS_INLINE bool write_own_line(FilterLine *line, uint64_t granules, uint64_t *written) {
+    uint64_t sole = line->sole, more = line->more;
+    if (UNLIKELY(granules & more & ~sole)) return false;
+    *written |= granules & more;
+    *line = (FilterLine){sole | granules, more | granules};
+    return true;
+}
+
+// For lanes that have been there before. It takes one pass, and leaves what it suspects as it was.
+static ALWAYS_INLINE TouchVerdict write_own(const TouchFilter *filter, Cover cover) {
+    FilterLine *lines = filter->lines;
+    uint64_t written = 0;
+    if (cover.has_repeats) return TOUCH_SUSPECT;
+    for (const GranuleSpan *span = cover.spans; span < cover.end; span++) {
+        uint64_t first = cover.first + span->first, shift = first % SPAN_GRANULES;
+        uint64_t over = span->granules >> 1 >> (SPAN_GRANULES - 1 - shift);
+        FilterLine *line = &lines[first / SPAN_GRANULES];
+        if (!write_own_line(line, span->granules << shift, &written) ||
+            (over && !write_own_line(line + 1, over, &written)))
+            return TOUCH_SUSPECT;
+    }
+    return written ? TOUCH_OVERWRITES : TOUCH_OWN;
 }
 
 // Some of its lanes come back to their own granules, and others do not.
@@ -199,8 +217,7 @@ static NOINLINE TouchVerdict touch_mixed(const TouchFilter *filter, const OwnAcc
     Cover cover = cover_lanes(spans, filter, access, NULL, access->lanes & ~own);
     TouchVerdict verdict = touch_foreign(filter, cover, step_cover(filter, cover, STEP_LOOK), writes);
     if (!writes || verdict == TOUCH_SUSPECT) return verdict;
-    cover = cover_lanes(spans, filter, access, NULL, own);
-    return touch_own(filter, cover, step_cover(filter, cover, STEP_LOOK), true);
+    return write_own(filter, cover_lanes(spans, filter, access, NULL, own));
 }
 
 static NOINLINE LaneMask search_logs(TouchFilter *filter, OwnLog *log, const OwnAccess *access, OwnAccess **entry) {
@@ -218,12 +235,15 @@ Touch touch_filter_add(TouchFilter *filter, OwnLog *log, OwnAccess *access, cons
         own_log_keep(log);
         return (Touch){TOUCH_FIRST, access};
     }
+    OwnAccess *entry = writes ? own_log_find_recent(log, access) : NULL;
+    if (entry) return (Touch){write_own(filter, cover), entry};
     States found = step_cover(filter, cover, STEP_LOOK);
-    OwnAccess *entry = found.sole ? own_log_find_recent(log, access) : NULL;
+    if (found.sole && !writes) entry = own_log_find_recent(log, access);
     LaneMask own = entry ? access->lanes : found.sole ? search_logs(filter, log, access, &entry) : 0;
     TouchVerdict verdict = !own                   ? touch_foreign(filter, cover, found, writes)
-                           : own == access->lanes ? touch_own(filter, cover, found, writes)
-                                                  : touch_mixed(filter, access, own, writes);
+                           : own != access->lanes ? touch_mixed(filter, access, own, writes)
+                           : writes               ? write_own(filter, cover)
+                                                  : TOUCH_OWN;
     if (verdict < TOUCH_FIRST || entry) return (Touch){verdict, entry};
     own_log_keep(log);
     return (Touch){verdict, access};

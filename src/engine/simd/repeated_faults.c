@@ -2,6 +2,7 @@
 
 #include "engine/checks/consequences.h"
 #include "engine/checks/tally.h"
+#include "engine/simd/plan.h"
 #include "engine/state/hooks.h"
 
 // Each lane's offset in the range, or one that is past its end.
@@ -58,11 +59,26 @@ static void give_zeros(const FaultTally *tally, const Op *op, Warp *warp, LaneMa
         taint_loaded(warp, op, lanes, TAINT_EXCUSED);
 }
 
-const Op *FOR_ISA(run_with_bad_lanes)(const Op *op, Warp *warp, bool loads) {
-    const KnownRange *known = known_range_of(warp, op, loads ? ACCESS_READ : ACCESS_WRITE);
-    LaneMask mask = warp->mask;
-    if (!known || (warp->op_is_tainted && frame_tainted(warp->frame, op->operands[op->info->outputs]) & mask))
+// Where addresses that come from a bad read lead tells nothing of races, so words there are only fetched.
+static const Op *load_from_excused(const Op *op, Warp *warp) {
+    int32_t address = op->operands[op->info->outputs];
+    Undefined alike = warp->frame->taints.alike[address / ROW_BYTES];
+    if (op->info->outputs != 1 || ptx_type_bits(op->info->types[0]) != 32 || debugger_hooks ||
+        warp->mask & ~frame_tainted(warp->frame, address) || !alike.bits || !taint_is_excused(alike.taint))
         return NULL;
+    AccessPlan plan;
+    warp->op_is_tainted = false;
+    bool is_planned = FOR_ISA(make_any_plan)(&plan, op, warp, 1, sizeof(uint32_t), false);
+    warp->op_is_tainted = true;
+    return is_planned && load_rows(&plan, op, warp, sizeof(uint32_t), 1) ? op + 1 : NULL;
+}
+
+const Op *FOR_ISA(run_with_bad_lanes)(const Op *op, Warp *warp, bool loads) {
+    LaneMask mask = warp->mask;
+    if (warp->op_is_tainted && frame_tainted(warp->frame, op->operands[op->info->outputs]) & mask)
+        return loads ? load_from_excused(op, warp) : NULL;
+    const KnownRange *known = known_range_of(warp, op, loads ? ACCESS_READ : ACCESS_WRITE);
+    if (!known) return NULL;
     const FaultTally *tally = known->tally;
     LaneMask bad = count_bad_lanes(known, op, warp);
     if (!bad) return NULL;
