@@ -144,15 +144,7 @@ static Taint take_step(Taint taint, FaultStep step, const char *words, const All
 }
 
 Taint fault_stored(Taint taint, Site site, const Allocation *allocation) {
-    static _Thread_local struct {
-        Taint from, to;
-        Site site;
-    } last;
-    if (last.from != taint || last.site != site)
-        last.to = take_step(taint, (FaultStep){.site = site}, "it is stored in ", allocation);
-    last.from = taint;
-    last.site = site;
-    return last.to;
+    return take_step(taint, (FaultStep){.site = site}, "it is stored in ", allocation);
 }
 
 Taint fault_turned_nan(Taint taint, Site site) {

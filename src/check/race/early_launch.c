@@ -1,5 +1,6 @@
 #include "check/race/early_launch.h"
 
+#include "check/quirks.h"
 #include "check/race/order.h"
 #include "check/sync.h"
 
@@ -26,8 +27,10 @@ void early_launch_begin(RaceLaunch *launch) {
     const Prerequisites *direct = launch->info.work->prerequisites;
     if (LIKELY(!direct)) return;
     EarlyLaunch *early = &launch->early;
-    early->prerequisites = *direct;
-    for (unsigned i = 0; i < direct->count; i++) {
+    bool is_early = direct->count != 1 || recall(*direct->serials).has_triggered ||
+                    !quirk_applies(QUIRK_CUB_MERGE, launch->info.kernel);
+    if (is_early) early->prerequisites = *direct;
+    for (unsigned i = 0; is_early && i < direct->count; i++) {
         Prerequisites further = recall(direct->serials[i]).unfinished;
         for (unsigned j = 0; j < further.count; j++) prerequisites_add(&early->prerequisites, further.serials[j]);
     }

@@ -137,7 +137,8 @@ static uint64_t next_gap(const Definedness *shadow, uint64_t offset, uint64_t en
 // A word has one taint, and atomics may leave it behind. So the bytes must bear it out.
 static bool is_still_nonfinite(const Allocation *allocation, uint64_t first, uint64_t end) {
     uint64_t last = min_u64(round_up(first + 1, WORD_BYTES), end) - 1;
-    while (last > first && definedness_test(allocation->definedness, last, 1)) last--;
+    bool is_whole_word = !allocation->definedness->words[first / WORD_BYTES];
+    while (!is_whole_word && last > first && definedness_test(allocation->definedness, last, 1)) last--;
     return byte_may_lead_nonfinite(allocation->data[last]);
 }
 

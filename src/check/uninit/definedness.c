@@ -103,20 +103,21 @@ static bool make_detailed(Definedness *shadow) {
     return shadow->bits;
 }
 
+// No other worker writes a part of this word, unless it races. Most often its bits are still on a page of zeros.
+static void put_whole_word(Definedness *shadow, uint64_t at, Taint taint) {
+    if (memcmp(shadow->bits + at, &(uint32_t){0}, WORD_BYTES) != 0) memset(shadow->bits + at, 0, WORD_BYTES);
+    shadow->taints[at / WORD_BYTES] = taint;
+    __atomic_store_n(&shadow->words[at / WORD_BYTES], 0, __ATOMIC_RELEASE);
+}
+
 void definedness_put(Definedness *shadow, uint64_t offset, size_t size, const uint8_t *undefined, Taint taint) {
     bool detailed = make_detailed(shadow);
-    for (uint64_t at = offset; at < offset + size; at++) {
-        uint32_t word = 0;
-        if (detailed && !(at % WORD_BYTES) && offset + size - at >= WORD_BYTES)
-            memcpy(&word, undefined + (at - offset), WORD_BYTES);
-        // No other worker writes a part of this word, unless it races.
-        if (word == UINT32_MAX) {
-            memset(shadow->bits + at, 0, WORD_BYTES);
-            shadow->taints[at / WORD_BYTES] = taint;
-            __atomic_store_n(&shadow->words[at / WORD_BYTES], 0, __ATOMIC_RELEASE);
-            at += WORD_BYTES - 1;
-            continue;
-        }
+    uint64_t at = offset;
+    for (; detailed && !(at % WORD_BYTES) && offset + size - at >= WORD_BYTES &&
+           !memcmp(undefined + (at - offset), &(uint32_t){UINT32_MAX}, WORD_BYTES);
+         at += WORD_BYTES)
+        put_whole_word(shadow, at, taint);
+    for (; at < offset + size; at++) {
         if (!detailed || !undefined[at - offset]) {
             definedness_set(shadow, at, 1);
             continue;
@@ -126,6 +127,7 @@ void definedness_put(Definedness *shadow, uint64_t offset, size_t size, const ui
         if (definedness_test(shadow, at, 1))
             __atomic_fetch_and(&shadow->words[at / WORD_BYTES], ~(1u << at % WORD_BYTES), __ATOMIC_RELAXED);
     }
-    if (taint & TAINT_COMPUTED) shadow->has_computed = true;
-    if (taint_is_fault(taint)) shadow->has_faults = true;
+    // Workers share these, so they are written only once.
+    if (taint & TAINT_COMPUTED && !shadow->has_computed) shadow->has_computed = true;
+    if (taint_is_fault(taint) && !shadow->has_faults) shadow->has_faults = true;
 }

@@ -10,6 +10,21 @@
 
 #include <math.h>
 
+LaneMask row_lanes_above(const void *row, const FloatLayout *layout, uint64_t magnitude) {
+    uint64_t magnitudes = float_element_mask(layout) >> 1;
+    LaneMask lanes = 0;
+    if (layout->bits == 64) {
+        FOR_EACH_LANE (lane) lanes |= (LaneMask)((((const uint64_t *)row)[lane] & magnitudes) > magnitude) << lane;
+        return lanes;
+    }
+    typedef int32_t Words __attribute__((vector_size(16), may_alias));
+    typedef uint32_t Bits __attribute__((vector_size(16)));
+    Bits bits = {1, 2, 4, 8}, found = {0};
+    for (const Words *part = row, *end = part + ROW_BYTES / sizeof *part; part < end; part++, bits <<= 4)
+        found |= (Bits)((*part & (int32_t)magnitudes) > (int32_t)magnitude) & bits;
+    return found[0] | found[1] | found[2] | found[3];
+}
+
 Taint bad_value_intern(Warp *warp, const Op *op, unsigned lane, Birth birth) {
     const Launch *launch = warp_launch(warp);
     if (!launch->checks_definedness) return 0;
@@ -82,19 +97,40 @@ static bool keeps_index_wrapped(const Warp *warp, const Op *op, unsigned lane) {
     }
 }
 
+// Lanes that share a taint may have results of several sorts. Keeps those like the first, and queues the rest again.
+static void split_by_finiteness(Warp *warp, const Op *op, unsigned output, size_t index) {
+    Cluster *cluster = warp->block->cluster;
+    PendingTaint rest = cluster->pending.items[index];
+    const FloatLayout *layout = float_layout_of(op->info->types[output]);
+    if (!rest.others || !layout->count) return;
+    LaneMask same = 0;
+    if (layout->count == 1) {
+        const void *row = op_row(op, warp->registers, output);
+        LaneMask bad = row_lanes_above(row, layout, layout->largest),
+                 nans = row_lanes_above(row, layout, layout->infinity);
+        same = rest.others & (nans >> rest.lane & 1 ? nans : bad >> rest.lane & 1 ? bad & ~nans : ~bad);
+    }
+    cluster->pending.items[index].others = same;
+    if (rest.others != same) taint_set_lanes(warp, op, output, rest.others & ~same, rest.undefined);
+}
+
 void bad_values_settle(Warp *warp, const Op *op, size_t first) {
     Cluster *cluster = warp->block->cluster;
     enum { UNASKED, FOLLOWS, GIVES_UP } state = UNASKED;
-    for (PendingTaint *pending = cluster->pending.items + first; first++ < cluster->pending.count; pending++) {
+    for (size_t index = first; index < cluster->pending.count; index++) {
+        PendingTaint *pending = &cluster->pending.items[index];
         Taint taint = pending->undefined.taint;
         if (!taint_is_fault(taint)) continue;
         if (state == UNASKED) state = fault_spend(taint) ? FOLLOWS : GIVES_UP;
         unsigned output = 0;
         while (output + 1 < op->info->outputs && op->info->operands[output] != pending->place) output++;
-        if (state == GIVES_UP || (fault_class(taint) == FAULT_INDEX && !keeps_index_wrapped(warp, op, pending->lane)))
+        if (state == GIVES_UP || (fault_class(taint) == FAULT_INDEX && !keeps_index_wrapped(warp, op, pending->lane))) {
             pending->undefined.bits = 0;
-        else if (taint_is_nonfinite(taint))
+        } else if (taint_is_nonfinite(taint)) {
+            split_by_finiteness(warp, op, output, index);
+            pending = &cluster->pending.items[index];
             pending->undefined = settle_nonfinite(warp, op, output, pending);
+        }
     }
 }
 

@@ -20,6 +20,9 @@ static ALWAYS_INLINE bool row_has_nonfinite(const void *row, const FloatLayout *
     return (found[0] | found[1]) & signs;
 }
 
+// For a layout of one element: the lanes whose magnitude is above this one.
+LaneMask row_lanes_above(const void *row, const FloatLayout *layout, uint64_t magnitude);
+
 // Fills in where and by whom the value is made, and gives its taint, or 0.
 Taint bad_value_intern(Warp *warp, const Op *op, unsigned lane, Birth birth);
 

@@ -132,7 +132,7 @@ Undefined taint_get(const Warp *warp, const Op *op, unsigned operand, unsigned l
     return undefined;
 }
 
-static void set_lanes(Warp *warp, const Op *op, unsigned operand, LaneMask lanes, Undefined undefined) {
+void taint_set_lanes(Warp *warp, const Op *op, unsigned operand, LaneMask lanes, Undefined undefined) {
     if (!undefined.bits) return;
     PendingTaint pending = {
         warp->frame, op->info->operands[operand], __builtin_ctz(lanes), row_class_of(op->info->types[operand]),
@@ -143,12 +143,12 @@ static void set_lanes(Warp *warp, const Op *op, unsigned operand, LaneMask lanes
 }
 
 void taint_set(Warp *warp, const Op *op, unsigned operand, unsigned lane, Undefined undefined) {
-    set_lanes(warp, op, operand, 1u << lane, undefined);
+    taint_set_lanes(warp, op, operand, 1u << lane, undefined);
 }
 
 void taint_loaded(Warp *warp, const Op *load, LaneMask lanes, Taint taint) {
     uint64_t bits = traits_of(load).is_signed ? UINT64_MAX : type_mask(load->info->types[0]);
-    for (unsigned i = 0; i < load->info->outputs; i++) set_lanes(warp, load, i, lanes, (Undefined){bits, taint});
+    for (unsigned i = 0; i < load->info->outputs; i++) taint_set_lanes(warp, load, i, lanes, (Undefined){bits, taint});
 }
 
 void taint_commit(Warp *warp) {
@@ -159,10 +159,10 @@ void taint_commit(Warp *warp) {
     cluster->pending.count = 0;
 }
 
-// What all the tainted lanes of a row have, unless that is a bad value; no bits if they may differ.
+// What all the tainted lanes of a row have, unless that is a quotient or an index; no bits if they may differ.
 static Undefined alike_in(const Frame *frame, int32_t place) {
     Undefined alike = frame->taints.alike[place / ROW_BYTES];
-    return taint_is_fault(alike.taint) ? (Undefined){0} : alike;
+    return taint_is_fault(alike.taint) && !taint_is_nonfinite(alike.taint) ? (Undefined){0} : alike;
 }
 
 // The toolkit's mathematical routines look up tables, and their own scratch arrays, within bounds for any argument.
@@ -425,7 +425,7 @@ static LaneMask flow_alike(Warp *warp, const Op *op, LaneMask lanes) {
     if (spreads_to_all(warp, op, first)) {
         Undefined joined = join_inputs(warp, op, first, UINT32_MAX);
         for (unsigned i = 0; i < info->outputs && joined.bits; i++)
-            set_lanes(warp, op, i, lanes, (Undefined){UINT64_MAX, joined.taint | TAINT_COMPUTED});
+            taint_set_lanes(warp, op, i, lanes, (Undefined){UINT64_MAX, joined.taint | TAINT_COMPUTED});
         return lanes;
     }
     Cluster *cluster = warp->block->cluster;

@@ -15,6 +15,7 @@ Undefined taint_get(const Warp *warp, const Op *op, unsigned operand, unsigned l
 // The engine makes the outputs defined, for the lanes that ran, unless the handler calls this for them. What is set
 // takes effect when the handler returns, so inputs can be read at any time.
 void taint_set(Warp *warp, const Op *op, unsigned operand, unsigned lane, Undefined undefined);
+void taint_set_lanes(Warp *warp, const Op *op, unsigned operand, LaneMask lanes, Undefined undefined);
 
 // The same for all that a load gives these lanes. It is not for a bad value.
 void taint_loaded(Warp *warp, const Op *load, LaneMask lanes, Taint taint);

@@ -67,6 +67,13 @@ static uint64_t read_element(const uint8_t *bytes, size_t size, bool is_signed) 
     return is_signed ? (uint64_t)((int64_t)(value << unused) >> unused) : value;
 }
 
+static ALWAYS_INLINE void write_element(uint8_t *bytes, size_t size, uint64_t value) {
+    if (size == sizeof(uint32_t))
+        memcpy(bytes, &value, sizeof(uint32_t));
+    else
+        memcpy(bytes, &value, size);
+}
+
 const Op *run_any_load(const Op *op, Warp *warp, uint8_t *registers, LaneMask mask) {
     size_t count = op->info->outputs, size = ptx_type_bits(op->info->types[0]) / 8;
     bool is_signed = traits_of(op).is_signed;
@@ -94,12 +101,20 @@ const Op *run_any_store(const Op *op, Warp *warp, uint8_t *registers, LaneMask m
     uint64_t addresses[WARP_SIZE];
     Payload payload;
     payload.tainted = 0;
-    FOR_EACH_BIT (lane, mask) {
-        for (size_t i = 1, at = lane * count * size; i <= count; i++, at += size) {
-            uint64_t value = operand_read(op, registers, i, lane);
-            Undefined undefined = warp->tainted_rows ? taint_get(warp, op, i, lane) : (Undefined){0};
-            memcpy(payload.bytes + at, &value, size);
-            memcpy(payload.undefined + at, &undefined.bits, size);
+    for (size_t i = 1; i <= count; i++) {
+        RowClass class = row_class_of(op->info->types[i]);
+        const void *row = op_row(op, registers, i);
+        int32_t place = op->info->operands[i];
+        LaneMask tainted = frame_tainted(warp->frame, place);
+        Undefined alike = tainted ? warp->frame->taints.alike[place / ROW_BYTES] : (Undefined){0};
+        FOR_EACH_BIT (lane, mask) {
+            size_t at = (lane * count + i - 1) * size;
+            Undefined undefined = !(tainted >> lane & 1) ? (Undefined){0}
+                                  : alike.bits           ? alike
+                                                         : taint_get(warp, op, i, lane);
+            undefined.bits &= UINT64_MAX >> (sizeof undefined.bits - size) * 8;
+            write_element(payload.bytes + at, size, row_read(row, class, lane));
+            write_element(payload.undefined + at, size, undefined.bits);
             // One taint serves all the elements, and what was computed is what must not be lost.
             if (!undefined.bits || (payload.tainted >> lane & 1 && !(undefined.taint & TAINT_COMPUTED))) continue;
             payload.tainted |= 1u << lane;

@@ -85,30 +85,54 @@ static Taint judge_loaded(Warp *warp, const Op *op, unsigned lane, const FloatOp
     return taint;
 }
 
-// Most often it only passes on a mask or a fill, so that is found out first. Once a line has made too many values to
-// keep apart, one example of each finiteness serves all the lanes.
+// Most often it only passes on a mask or a fill, so that is found out first.
 static ALWAYS_INLINE Taint judge_element(Warp *warp, const Op *op, const Overwritten *kept, unsigned lane,
-                                         unsigned part, uint64_t result, Taint *examples) {
+                                         unsigned part, uint64_t result) {
     Finiteness finiteness = finiteness_of(float_layout_of(op->info->types[0]), result);
     FloatOperands operands = operands_of(kept, op, warp->registers, lane, part);
     if (operands.worst == IS_NAN) return judge_loaded(warp, op, lane, &operands);
     if (finiteness <= operands.worst || (finiteness == IS_INFINITE && operands.has_mask)) return 0;
-    if (examples[finiteness]) return examples[finiteness];
-    Taint taint = is_made_of_constants(warp, op) ? 0 : intern_float(warp, op, lane, result, &operands);
-    if (taint && fault_is_example(taint)) examples[finiteness] = taint;
-    return taint;
+    return is_made_of_constants(warp, op) ? 0 : intern_float(warp, op, lane, result, &operands);
+}
+
+// Once a line has made too many values to keep apart, one example serves all its lanes. Gives those that are left.
+static LaneMask judge_as_one(const Op *op, Warp *warp, const Overwritten *kept, LaneMask lanes) {
+    if (!lanes) return 0;
+    const FloatLayout *layout = float_layout_of(op->info->types[0]);
+    unsigned first = __builtin_ctz(lanes);
+    Taint taint =
+        judge_element(warp, op, kept, first, 0, float_element(layout, operand_read(op, warp->registers, 0, first), 0));
+    LaneMask served = !taint || fault_is_example(taint) ? lanes : 1u << first;
+    if (taint) taint_set_lanes(warp, op, 0, served, (Undefined){float_element_mask(layout), taint});
+    return lanes & ~served;
+}
+
+// For results and operands of one element. Gives the lanes that are still to be judged one by one.
+static LaneMask judge_rows(const Op *op, Warp *warp, const Overwritten *kept, LaneMask lanes) {
+    const FloatLayout *layout = float_layout_of(op->info->types[0]), *given = float_layout_of(op->info->types[1]);
+    LaneMask given_bad = 0, given_nans = 0;
+    for (unsigned i = 1; i < op->info->count; i++) {
+        const void *row = op->operands[i] == op->operands[0] ? kept->row : op_input(op, warp->registers, i);
+        given_bad |= row_lanes_above(row, given, given->largest - float_is_mask(given, given->largest));
+        given_nans |= row_lanes_above(row, given, given->infinity);
+    }
+    const void *results = op_output(op, warp->registers, 0);
+    LaneMask nans = lanes & row_lanes_above(results, layout, layout->infinity);
+    LaneMask infinities = lanes & row_lanes_above(results, layout, layout->largest) & ~nans;
+    return judge_as_one(op, warp, kept, infinities & ~given_bad) | judge_as_one(op, warp, kept, nans & ~given_nans) |
+           (nans & given_nans);
 }
 
 static NOINLINE void judge_floats(const Op *op, Warp *warp, const Overwritten *kept, LaneMask mask) {
-    const FloatLayout *layout = float_layout_of(op->info->types[0]);
-    Taint examples[IS_NAN + 1] = {0};
-    FOR_EACH_BIT (lane, untainted_lanes(warp, op, mask)) {
+    const FloatLayout *layout = float_layout_of(op->info->types[0]), *given = float_layout_of(op->info->types[1]);
+    LaneMask lanes = untainted_lanes(warp, op, mask);
+    if (lanes && layout->count == 1 && given->count == 1) lanes = judge_rows(op, warp, kept, lanes);
+    FOR_EACH_BIT (lane, lanes) {
         uint64_t value = operand_read(op, warp->registers, 0, lane);
         Undefined made = {0};
         for (unsigned part = 0; part < layout->count; part++) {
             uint64_t result = float_element(layout, value, part);
-            Taint taint =
-                finiteness_of(layout, result) ? judge_element(warp, op, kept, lane, part, result, examples) : 0;
+            Taint taint = finiteness_of(layout, result) ? judge_element(warp, op, kept, lane, part, result) : 0;
             if (taint) made = (Undefined){made.bits | float_element_mask(layout) << part * layout->bits, taint};
         }
         if (made.bits) taint_set(warp, op, 0, lane, made);

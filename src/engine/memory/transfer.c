@@ -167,6 +167,17 @@ Taint transfer_get_undefined(Transfer *transfer, unsigned lane, uint8_t *undefin
                       (Origin){ORIGIN_MEMORY, access->site, object, address + first - object.address});
 }
 
+// Lanes that store one bad value in global memory.
+static void put_faults(Transfer *transfer, LaneMask lanes, const uint8_t *undefined, size_t stride, Taint taint) {
+    const Access *access = &transfer->access;
+    Definedness *shadow = defined_make_shadow(access->allocation);
+    taint = fault_stored(taint, access->site, access->allocation);
+    if (!shadow) return;
+    FOR_EACH_BIT (lane, lanes)
+        definedness_put(shadow, access_offset(access, lane), access->size, undefined + lane * stride, taint);
+    host_reads_expect(access->allocation);
+}
+
 void transfer_put_undefined(Transfer *transfer, unsigned lane, const uint8_t *undefined, Taint taint) {
     const Access *access = &transfer->access;
     Definedness *shadow = transfer->region.shadow;
@@ -178,14 +189,13 @@ void transfer_put_undefined(Transfer *transfer, unsigned lane, const uint8_t *un
         taint = 0;
     }
     if (taint_is_fault(taint) && access->allocation) {
-        taint = fault_stored(taint, access->site, access->allocation);
-        shadow = defined_make_shadow(access->allocation);
+        put_faults(transfer, 1u << lane, undefined, 0, taint);
+        return;
     }
     if (shadow && taint && !taint_is_excused(taint))
         definedness_put(shadow, offset, access->size, undefined, taint);
     else if (shadow && !shadow->whole)
         definedness_set(shadow, offset, access->size);
-    if (shadow && taint_is_fault(taint) && access->allocation) host_reads_expect(access->allocation);
 }
 
 void access_observe(Warp *warp, const Op *op, const Access *access, bool is_contended) {
@@ -254,7 +264,12 @@ void transfer_write(Transfer *transfer, const Payload *payload) {
     access->overwrites = is_contended && block->races && opcode_of(transfer->op) == IR_STORE;
     FOR_EACH_BIT (lane, access->overwrites && shadow && !shadow->whole ? access->mask : 0)
         access->overwrites &= definedness_test(shadow, access_offset(access, lane), access->size);
-    FOR_EACH_BIT (lane, access->mask)
+    LaneMask tainted = access->allocation ? payload->tainted & access->mask : 0, alike = 0;
+    Taint first = tainted ? payload->taints[__builtin_ctz(tainted)] : 0;
+    FOR_EACH_BIT (lane, taint_is_fault(first) ? tainted : 0)
+        alike |= (LaneMask)(payload->taints[lane] == first) << lane;
+    if (alike) put_faults(transfer, alike, payload->undefined, access->size, first);
+    FOR_EACH_BIT (lane, access->mask & ~alike)
         transfer_put_undefined(transfer, lane, payload->undefined + (size_t)lane * access->size,
                                payload->tainted >> lane & 1 ? payload->taints[lane] : 0);
     __atomic_thread_fence(__ATOMIC_RELEASE);

@@ -164,7 +164,7 @@ typedef struct PendingTaint {
     uint8_t lane;
     RowClass class;
     Undefined undefined;
-    LaneMask others; // that get the same; none for a bad value
+    LaneMask others; // that get the same; none for a quotient or an index
 } PendingTaint;
 
 // Adds to one allocation that a cluster has put off; see memory/combining.h.

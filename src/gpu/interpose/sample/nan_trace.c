@@ -54,10 +54,11 @@ static void inspect(SampleRun *run) {
         if (!shadow || !(suspect || tracing->has_gap)) continue;
         tracing->reads = 0;
         mirror_each_chunk(mirror, find_birth, tracing);
-        bool is_typed = suspect && shadow->written.by_kernels->site;
-        tracing->writes_floats |= is_typed && float_layout_of(shadow->written.by_kernels->type)->count;
-        tracing->is_integer |= is_typed && suspect == tracing->suspects && !tracing->result.makers.count &&
-                               shadow->written.by_kernels->type == PTX_S32;
+        if (!suspect) continue;
+        PtxType latest = shadow->written.by_kernels[0].type, other = shadow->written.by_kernels[1].type;
+        tracing->writes_floats |= float_layout_of(latest)->count || float_layout_of(other)->count;
+        tracing->is_integer |=
+            suspect == tracing->suspects && !tracing->result.makers.count && latest == PTX_S32 && !other;
     }
     ARRAY_EACH (each, &run->view.opened) {
         const Mirror *mirror = *each;
