@@ -15,21 +15,23 @@ MEMCHECK = ("compute-sanitizer", "--tool", "memcheck", "--log-file", "/dev/null"
 BUFFERS = {"1 KB": (1 << 10, 5000), "2 MB": (2 << 20, 500), "64 MB": (64 << 20, 32)}
 
 
-def speed(bench: Harness, with_memcheck: bool) -> None:
-    arguments = ["--repeated", bench.scale]
-    program = [bench.program("suite-cuda"), *arguments]
-    commands = [program, [*bench.checked("suite-cuda", *ON_GPU), *arguments], *[[*MEMCHECK, *program]] * with_memcheck]
-    runs = [[bench.once(command) for _ in range(bench.repeats)] for command in commands]
-    columns = {"native ms": "{:.3f}", "warpcheck ms": "{:.3f}", "ours/native": RATIO}
-    table = Table(
-        f"Repeated launches at scale {bench.scale}", columns | ({"memcheck/ours": RATIO} if with_memcheck else {})
-    )
-    for kernel in KERNELS:
-        require_agreement(kernel, *(run[kernel] for repeats in runs for run in repeats))
-        native, ours, *others = (1e3 * min(run[kernel].seconds for run in repeats) for repeats in runs)
-        table.add(kernel, native, ours, ours / native, *(memcheck / ours for memcheck in others))
+def compare(bench: Harness, title: str, kernels: list[str], commands: dict[str, list[str]]) -> None:
+    """Shows how many times longer the second command's launches take than the first's."""
+    arguments = ["--repeated", bench.scale, *kernels]
+    runs = [[bench.once([*command, *arguments]) for command in commands.values()] for _ in range(bench.repeats)]
+    table = Table(f"{title}, at scale {bench.scale}", {**{f"{name} ms": "{:.3f}" for name in commands}, "ratio": RATIO})
+    for kernel in kernels:
+        require_agreement(kernel, *(run[kernel] for pair in runs for run in pair))
+        first, second = (1e3 * min(pair[which][kernel].seconds for pair in runs) for which in (0, 1))
+        table.add(kernel, first, second, second / first)
     table.add_means()
     table.add_summary("largest", max)
+
+
+def speed(bench: Harness) -> None:
+    native, ours = [bench.program("suite-cuda")], bench.checked("suite-cuda", *ON_GPU)
+    compare(bench, "Repeated launches", KERNELS, {"native": native, "warpcheck": ours})
+    compare(bench, "Against memcheck", KERNELS[:8], {"warpcheck": ours, "memcheck": [*MEMCHECK, *native]})
 
 
 def memory(bench: Harness) -> None:
@@ -45,14 +47,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", default="1", help="multiplies the work of each launch (default: 1)")
     parser.add_argument("--repeats", type=int, default=3, help="runs to take the best of (default: 3)")
-    parser.add_argument("--memcheck", action="store_true", help="time compute-sanitizer too, which takes minutes")
     parser.add_argument("--warpcheck", type=Path, default=SOURCES.parent / "build/bin/warpcheck")
     arguments = parser.parse_args()
     bench = Harness(
         arguments.warpcheck.resolve(), SOURCES.parent / "build/bench", max(arguments.repeats, 1), False, arguments.scale
     )
     try:
-        speed(bench, arguments.memcheck)
+        speed(bench)
         memory(bench)
     except BenchError as error:
         print(f"bench: {error}", file=sys.stderr)

@@ -183,7 +183,7 @@ static IrPointer of_output(IrProvenance *self, const IrInstruction *instruction,
     IrValue output = instruction->operands[n];
     IrPointer pointer = ir_loaded_argument(self, instruction, n);
     if (pointer.kind) return pointer;
-    if (instruction->ptx && instruction->ptx->operation == PTX_OP_MAPA && instruction->count > 1) {
+    if (instruction->written->operation == PTX_OP_MAPA && instruction->count > instruction->outputs) {
         pointer = self->values[ir_input(instruction, 0)];
         pointer.is_remote = pointer.kind;
         pointer.is_start = false;

@@ -237,7 +237,7 @@ static bool narrow(RangeRun *run, IrValue predicate, bool holds, const IrInstruc
 static size_t slot_count(const RangeRun *run) { return run->plan->slot_bits.count; }
 
 static IrRange *copy_of(RangeRun *run, const IrRange *state) {
-    IrRange *copy = malloc(slot_count(run) * sizeof *copy);
+    IrRange *copy = malloc(max_u64(slot_count(run), INDEX_SLOTS) * sizeof *copy);
     run->failed |= !copy;
     run->work_left -= (int64_t)(slot_count(run) / SLOTS_FOR_ONE);
     return copy ? memcpy(copy, state, slot_count(run) * sizeof *copy) : NULL;

@@ -115,11 +115,10 @@ static void emit_sized_check(const WrittenAccess *access) {
 }
 
 // Checks the first unit, and then, until the end, the first that lies outside the last one's bounds.
-static void emit_bulk_check(const WrittenAccess *access) {
+static void emit_bulk_check(const WrittenAccess *access, const PtxOperand *length) {
     CheckEmitter *emitter = access->emitter;
     Text *out = emitter->out;
     const CheckTarget *target = access->target;
-    const PtxOperand *length = target->operand.extent;
     unsigned bits = target->bits, unit = target->operand.size;
     bool is_narrow =
         length->kind == PTX_OPERAND_REGISTER && ptx_type_bits(emitter->body->registers[length->index].type) < 64;
@@ -210,14 +209,15 @@ static void emit_tensor_check(const WrittenAccess *access) {
 static void emit_check(CheckEmitter *emitter, size_t index, const CheckTarget *target) {
     Text base = {0}, extent = {0};
     ptx_print_operand(&base, emitter->body, target->base);
-    if (target->operand.extent) ptx_print_operand(&extent, emitter->body, target->operand.extent);
+    const PtxOperand *extent_operand = target->operand.extent;
+    if (extent_operand) ptx_print_operand(&extent, emitter->body, extent_operand);
     WrittenAccess access = {
         emitter, index, &emitter->body->instructions[index], target, text_string(&base), text_string(&extent)};
     text_printf(emitter->out, "{\n");
     if (target->operand.shape == OPERAND_TILE)
         emit_tensor_check(&access);
-    else if (target->operand.shape == OPERAND_BULK)
-        emit_bulk_check(&access);
+    else if (target->operand.shape == OPERAND_BULK && extent_operand)
+        emit_bulk_check(&access, extent_operand);
     else
         emit_sized_check(&access);
     text_printf(emitter->out, "wc_good: }\n");

@@ -12,7 +12,7 @@
 
 // The driver gives out multiples of the first; from half of the second on, multiples of that.
 enum { SMALL_UNIT = 512, LARGE_UNIT = 2 << 20 };
-enum { MAX_PADDING = 64 << 10 };
+enum { MAX_PADDING = 64 << 10, SURE_ALIGNMENT = 256 };
 // Each of the two budgets is this much, plus this share of what the program has allocated.
 enum { FREE_BUDGET = 24 << 20, BUDGET_SHARE = 25 };
 enum { MAX_QUARANTINED = 4096, MAX_PENDING_FREES = 256, REFRESH_AT_ONCE_FROM = 64 << 10 };
@@ -53,11 +53,21 @@ static void refresh_after(uint64_t size) {
     if (state) context_state_refresh(state);
 }
 
-static void record(Allocation wanted, uint64_t padding) {
+Allocation made_by_call(Allocation wanted) {
     wanted.allocated_by = call_name();
     wanted.allocated_at = call_stack();
-    if (allocation_on_host(&wanted)) wanted.data = (uint8_t *)(uintptr_t)wanted.address;
     driver.cuCtxGetDevice(&wanted.device);
+    return wanted;
+}
+
+void record_graph_allocation(const CUdeviceptr *pointer, uint64_t size, uint64_t padding) {
+    Allocation made = made_by_call((Allocation){*pointer, size, .out_pointer = (uintptr_t)pointer});
+    if (size) gpu_memory_add_unlisted(&made, round_up(size + padding, SURE_ALIGNMENT) - size, MEMORY_OF_GRAPH);
+}
+
+static void record(Allocation wanted, uint64_t padding) {
+    wanted = made_by_call(wanted);
+    if (allocation_on_host(&wanted)) wanted.data = (uint8_t *)(uintptr_t)wanted.address;
     uint64_t cost = footprint(wanted.size + padding) - footprint(wanted.size);
     pthread_mutex_lock(&lock);
     if (!allocation_on_host(&wanted) || wanted.kind == ALLOCATION_MANAGED) {

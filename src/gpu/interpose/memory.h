@@ -6,8 +6,8 @@
 // host checks cannot judge such a pointer by themselves.
 bool is_foreign(uint64_t address);
 
-// Every allocation starts at a multiple of this.
-enum { SURE_ALIGNMENT = 256 };
+// With the current call as its maker, on the current device.
+Allocation made_by_call(Allocation wanted);
 
 // For the memory of a graph's node, whose address the current call has stored.
 void record_graph_allocation(const CUdeviceptr *pointer, uint64_t size, uint64_t padding);

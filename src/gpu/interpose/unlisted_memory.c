@@ -4,19 +4,6 @@
 
 #include <pthread.h>
 
-static Allocation made_by_call(uint64_t address, uint64_t size) {
-    Allocation made = {address, size, .allocated_by = call_name(), .allocated_at = call_stack()};
-    driver.cuCtxGetDevice(&made.device);
-    return made;
-}
-
-void record_graph_allocation(const CUdeviceptr *pointer, uint64_t size, uint64_t padding) {
-    if (!size) return;
-    Allocation made = made_by_call(*pointer, size);
-    made.out_pointer = (uintptr_t)pointer;
-    gpu_memory_add_unlisted(&made, round_up(size + padding, SURE_ALIGNMENT) - size, MEMORY_OF_GRAPH);
-}
-
 // The program can read a node's size back, so these have no padding.
 static CUresult add_allocation_node(CUgraphNode *node, CUgraph graph, const CUgraphNode *after, size_t count,
                                     CUDA_MEM_ALLOC_NODE_PARAMS *given) {
@@ -73,7 +60,7 @@ static CUresult map(CUdeviceptr address, size_t size, size_t offset, CUmemGeneri
                     unsigned long long flags) {
     CUresult result = ONWARD(cuMemMap)(address, size, offset, handle, flags);
     if (result) return result;
-    Allocation made = made_by_call(address, size);
+    Allocation made = made_by_call((Allocation){address, size});
     pthread_mutex_lock(&lock);
     const Range *around = ranges_search(&reservations, address + size - 1).holder;
     gpu_memory_add_unlisted(&made, around ? around->high - address - size : 0, MEMORY_MAPPED);

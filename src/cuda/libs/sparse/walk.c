@@ -124,6 +124,8 @@ void lines_store(const SparseCall *call, const SparseMatrix *matrix, int member,
 }
 
 DenseView dense_in_place(const SparseCall *call, const DenseMatrix *matrix, int member) {
+    static max_align_t nothing; // loops form the address of a row even if it is empty
+    if (!matrix->rows || !matrix->columns) return (DenseView){&nothing, matrix->rows, matrix->columns};
     return (DenseView){library_data(&call->base, matrix->operand, matrix->batch > 1 ? member : 0), matrix->rows,
                        matrix->columns, matrix->by_rows ? matrix->step : 1, matrix->by_rows ? 1 : matrix->step};
 }
