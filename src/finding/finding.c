@@ -183,15 +183,19 @@ void finding_list_free(FindingList *list) {
     ARRAY_FREE(list);
 }
 
-static bool is_in_diversion(FindingKind kind, uint64_t key) {
-    ARRAY_EACH (finding, diversion)
-        if (finding->kind == kind && key_of(finding) == key) return true;
+static bool repeat_in_diversion(FindingKind kind, uint64_t key, uint64_t count) {
+    ARRAY_EACH (finding, diversion) {
+        if (finding->kind != kind || key_of(finding) != key) continue;
+        finding->count = max_u64(finding->count, 1) + max_u64(count, 1);
+        return true;
+    }
     return false;
 }
 
 void finding_send(Finding *finding) {
     if (diversion) {
-        if (is_in_diversion(finding->kind, key_of(finding)) || !ARRAY_PUSH(diversion, *finding)) free_texts(finding);
+        if (repeat_in_diversion(finding->kind, key_of(finding), finding->count) || !ARRAY_PUSH(diversion, *finding))
+            free_texts(finding);
         return;
     }
     __atomic_add_fetch(&total, 1, __ATOMIC_RELAXED);
@@ -222,7 +226,7 @@ void finding_send_provisional(Finding *finding) {
 void finding_withdraw_provisional(void) { channel_call(REQUEST_WITHDRAW, &(Text){0}, NULL); }
 
 bool finding_repeat(FindingKind kind, uint64_t key, uint64_t count) {
-    if (diversion) return is_in_diversion(kind, key);
+    if (diversion) return repeat_in_diversion(kind, key, count);
     bool was_sent = count_repeat(hash_mix(key, kind), max_u64(count, 1));
     if (was_sent) __atomic_add_fetch(&total, 1, __ATOMIC_RELAXED);
     return was_sent;

@@ -41,6 +41,7 @@ def line_of(mark):
         ("short_fill", "uninitialized-read", "short_fill"),
         ("counters", "uninitialized-read", "counters"),
         ("stream", "stream-race", "stream"),
+        ("late_race", "stream-race", "stream"),
         ("nan", "arithmetic-fault", "nan"),
         ("unsampled_nan", "arithmetic-fault", "nan"),
         pytest.param("too_many_blocks", "deadlock", "too_many_blocks", marks=may_hang),
@@ -69,6 +70,22 @@ def test_a_correct_program_keeps_its_results_and_draws_nothing(on_gpu, name, wro
     assert (result.findings, result.status) == ([], 0), result.stderr
     assert result.stdout == check("--checks", "memory", *scene(name, wrong)).stdout
     assert result.report["launches"]["sampled"]
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "severity", "mark"),
+    [
+        ("library_writes", "stream-race", "error", "stream"),
+        ("library_reads", "stream-race", "warning", None),  # that it reads is only presumed
+        ("library_spreads", "uninitialized-read", "error", "halve"),
+    ],
+)
+def test_a_kernel_that_cannot_be_sampled_takes_part(on_gpu, name, kind, severity, mark):
+    library = build("sampled_library.c", "-shared -Xcompiler -fPIC -lcuda -cudart none", name="libcublas-like.so")
+    ((*verdict, _, line),) = gists(on_gpu(*scene(name), library))
+    assert verdict == [kind, severity] and (not mark or line == line_of(mark))
+    mended = on_gpu(*scene(name, 0), library)
+    assert (mended.findings, mended.stdout) == ([], check(*scene(name, 0), library).stdout), mended.stderr
 
 
 def test_what_could_not_be_sampled_is_listed(on_gpu):

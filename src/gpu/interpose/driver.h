@@ -19,7 +19,7 @@
     X(cuLinkCreate) X(cuLinkAddData) X(cuLinkComplete) X(cuLinkDestroy) \
     X(cuMemAlloc) X(cuMemFree) X(cuMemGetAddressRange) X(cuMemHostRegister) X(cuMemHostGetDevicePointer) \
     X(cuMemcpyHtoDAsync) X(cuMemcpyDtoH) X(cuMemcpyDtoHAsync) X(cuMemsetD32Async) \
-    X(cuLaunchKernel) X(cuFuncGetParamInfo) X(cuKernelGetParamInfo) \
+    X(cuOccupancyMaxActiveBlocksPerMultiprocessor) X(cuLaunchKernel) X(cuFuncGetParamInfo) X(cuKernelGetParamInfo) \
     X(cuModuleLoadData) X(cuModuleUnload) X(cuModuleGetFunction) X(cuModuleGetGlobal) X(cuPointerGetAttribute) \
     X(cuStreamCreate) X(cuStreamSynchronize) X(cuStreamQuery) X(cuStreamIsCapturing) X(cuStreamWriteValue32) \
     X(cuThreadExchangeStreamCaptureMode) X(cuGetErrorString)

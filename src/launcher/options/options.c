@@ -177,6 +177,7 @@ bool options_parse(Options *options, const Command *commands, int argc, char **a
     options->operands[options->operand_count] = NULL;
     options->settings.coverage = options->outputs[OUTPUT_COVERAGE];
     unsigned *checks = &options->settings.checks;
+    if (options->settings.debug_host) options->settings.sample = SAMPLE_OFF; // gdb would stop at their page faults
     if (on_real_gpu(options) && options->settings.sample == SAMPLE_OFF) *checks = CHECKS_ON_GPU;
     if (options->checks_named) *checks = options->checks_named;
     *checks = (*checks | options->checks_added) & ~options->checks_removed;

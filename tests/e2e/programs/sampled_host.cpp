@@ -1,9 +1,10 @@
-// usage: sampled_host MODULE WRONG SCENE
+// usage: sampled_host MODULE WRONG SCENE [LIBRARY]
 // Runs kernels of sampled_kernels.cu through the driver API alone, and prints a sum of the results.
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <cuda.h>
+#include <dlfcn.h>
 #include <functional>
 #include <map>
 #include <string>
@@ -21,6 +22,7 @@ constexpr int BLOCK = 128, SMALL = 8 * BLOCK, LARGE = 2304 * BLOCK;
 
 static CUmodule module;
 static int wrong;
+static char **words;
 static std::vector<CUdeviceptr> buffers;
 
 static void launch(const char *name, CUdeviceptr a, CUdeviceptr b, int n, int blocks, CUstream stream = nullptr) {
@@ -148,6 +150,49 @@ static void orders() {
     fetch(a, SMALL);
 }
 
+// Only a late launch lacks its wait.
+static void late_race() {
+    CUdeviceptr a = numbers(SMALL);
+    CUstream filler = new_stream(), worker = new_stream();
+    for (int round = 0; round < 10; round++) {
+        CHECK(cuCtxSynchronize());
+        CHECK(cuMemsetD32Async(a, round, SMALL, filler));
+        if (round < 9 || !wrong) wait_for(filler, worker);
+        launch("increment", a, 0, SMALL, SMALL / BLOCK, worker);
+    }
+    fetch(a, SMALL);
+}
+
+static void in_library(const char *name, CUdeviceptr a, CUdeviceptr b, CUstream stream) {
+    using Launcher = int(const char *, const char *, CUdeviceptr, CUdeviceptr, int, CUstream);
+    CHECK(((Launcher *)dlsym(dlopen(words[4], RTLD_NOW), "library_launch"))(words[1], name, a, b, SMALL, stream));
+}
+
+static void library_writes() {
+    CUdeviceptr a = blank(SMALL);
+    CUstream other = new_stream();
+    in_library("fill", 0, a, other);
+    if (!wrong) wait_for(other, nullptr);
+    launch("increment", a, 0, SMALL, SMALL / BLOCK);
+    fetch(a, SMALL);
+}
+
+static void library_reads() {
+    CUdeviceptr a = blank(SMALL), b = blank(SMALL);
+    CUstream other = new_stream();
+    CHECK(cuMemsetD32Async(a, 1, SMALL, other));
+    if (!wrong) wait_for(other, nullptr);
+    in_library("copy", a, b, nullptr);
+    fetch(b, SMALL);
+}
+
+static void library_spreads() {
+    CUdeviceptr a = wrong ? blank(SMALL) : zeros(SMALL), b = blank(SMALL), c = blank(SMALL);
+    launch("halve", a, b, 0, SMALL / BLOCK);
+    in_library("halve", b, c, nullptr);
+    fetch(c, SMALL);
+}
+
 static void chain() {
     CUdeviceptr b = zeros(LARGE / BLOCK);
     launch("chain", 0, b, 0, LARGE / BLOCK);
@@ -253,6 +298,10 @@ int main(int, char **argv) {
         {"short_fill", short_fill},
         {"counters", counters},
         {"stream", stream},
+        {"late_race", late_race},
+        {"library_writes", library_writes},
+        {"library_reads", library_reads},
+        {"library_spreads", library_spreads},
         {"orders", orders},
         {"chain", chain},
         {"too_many_blocks", too_many_blocks},
@@ -274,6 +323,7 @@ int main(int, char **argv) {
     CHECK(cuDevicePrimaryCtxRetain(&context, 0));
     CHECK(cuCtxSetCurrent(context));
     CHECK(cuModuleLoad(&module, argv[1]));
+    words = argv;
     wrong = atoi(argv[2]);
     scenes.at(argv[3])();
     for (CUdeviceptr buffer : buffers) CHECK(cuMemFree(buffer));

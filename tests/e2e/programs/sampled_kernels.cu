@@ -82,7 +82,9 @@ KERNEL(roots) {
     ((float *)b)[INDEX] = sqrtf(INDEX == n ? -wrong * 1.0f * (a[INDEX] + 1) : a[INDEX]); // <-- nan
 }
 
-KERNEL(halve) { ((float *)b)[INDEX] = ((float *)a)[INDEX] / 2 + 1; }
+KERNEL(halve) {
+    ((float *)b)[INDEX] = ((float *)a)[INDEX] / 2 + 1; // <-- halve
+}
 
 KERNEL(roots_in_place) { ((float *)a)[INDEX] = __fsqrt_rn(((float *)a)[INDEX]); }
 

@@ -27,8 +27,14 @@ void budget_spend(Account account, uint64_t nanoseconds) {
     __atomic_add_fetch(&spent[account], nanoseconds, __ATOMIC_RELAXED);
 }
 
+uint64_t budget_longest_drain(Account account) {
+    static const uint64_t if_it_ends = 5000 * MILLISECONDS, if_it_may_not = 500 * MILLISECONDS;
+    if (!order_may_wait_for_host() || settings()->sample == SAMPLE_ALL) return if_it_ends;
+    return max_u64(min_u64(budget_left(account) / 2, if_it_may_not), MILLISECONDS);
+}
+
 bool budget_drain(Account account, void *stream, uint64_t most) {
-    enum { COST_DIVISOR = 8 };
+    enum { COST_DIVISOR = 16 };
     uint64_t start = monotonic_nanoseconds();
     bool is_drained = order_drain(stream, most);
     budget_spend(account, (monotonic_nanoseconds() - start) / (is_drained ? COST_DIVISOR : 1));

@@ -13,3 +13,5 @@ void budget_spend(Account account, uint64_t nanoseconds);
 
 // The card works while we wait for it, so a wait that ends costs only what the host would have done meanwhile.
 bool budget_drain(Account account, void *stream, uint64_t most);
+// How long a sample may wait for the work before it.
+uint64_t budget_longest_drain(Account account);

@@ -18,6 +18,7 @@ static const uint64_t kept_from_shapes = 300 * MILLISECONDS, kept_from_arguments
 typedef struct ShapeRecord {
     uint64_t arguments[NEW_ARGUMENTS]; // hashes, of launches that were chosen
     size_t argument_count;
+    unsigned suspects; // that were chosen
     // Since its latest sample. Only the time counts in which it is launched again and again, so that a sample adds
     // little to any loop.
     uint64_t launches, busy_for;
@@ -71,8 +72,8 @@ static uint64_t time_for_repeat(ShapeRecord *shape) {
     return left < min_u64(shape->cost, longest_sample) ? 0 : min_u64(left, shape->busy_for / REPEAT_COST_DIVISOR);
 }
 
-LaunchChoice choose_launch(SampledKernel *kernel, const LaunchConfig *config, const uint8_t *arguments,
-                           CUstream stream) {
+LaunchChoice choose_launch(SampledKernel *kernel, const LaunchConfig *config, const uint8_t *arguments, CUstream stream,
+                           bool is_suspect) {
     if (!is_among_selected(kernel)) {
         sampled_kernel_list(kernel, "they were not selected");
         return (LaunchChoice){0};
@@ -83,6 +84,10 @@ LaunchChoice choose_launch(SampledKernel *kernel, const LaunchConfig *config, co
     ShapeRecord *shape = shape_of(kernel, config, stream);
     if (!shape) return (LaunchChoice){0};
     uint64_t time = time_for_news(kernel, shape, arguments);
+    if (!time && is_suspect && shape->suspects < NEW_ARGUMENTS) {
+        shape->suspects++;
+        time = time_from(budget_left(ACCOUNT_SAMPLES) / 2);
+    }
     if (time) return (LaunchChoice){time, ACCOUNT_SAMPLES, shape};
     return (LaunchChoice){min_u64(time_for_repeat(shape), longest_sample), ACCOUNT_REPEATS, shape};
 }
@@ -91,7 +96,7 @@ void choice_settle(const LaunchChoice *choice, uint64_t nanoseconds) {
     budget_spend(choice->account, nanoseconds);
     if (!choice->shape) return;
     choice->shape->launches = choice->shape->busy_for = 0;
-    choice->shape->cost = nanoseconds;
+    if (nanoseconds) choice->shape->cost = nanoseconds;
 }
 
 // ---- Clusters

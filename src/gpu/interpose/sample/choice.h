@@ -10,9 +10,9 @@ typedef struct LaunchChoice {
     struct ShapeRecord *shape;
 } LaunchChoice;
 
-// Counts a launch. The caller holds `mirror_lock`.
-LaunchChoice choose_launch(SampledKernel *kernel, const LaunchConfig *config, const uint8_t *arguments,
-                           CUstream stream);
+// Counts a launch; a suspect one may be in a stream race. The caller holds `mirror_lock`.
+LaunchChoice choose_launch(SampledKernel *kernel, const LaunchConfig *config, const uint8_t *arguments, CUstream stream,
+                           bool is_suspect);
 // That launch has been sampled, or could not be, at this cost.
 void choice_settle(const LaunchChoice *choice, uint64_t nanoseconds);
 

@@ -10,48 +10,49 @@ enum { MAX_FRESH = 16, LAUNCHES_FRESH = 16, BYTES_COMPARED = 1 << 20 };
 
 typedef struct FreshBlock {
     Range range;
-    uint64_t filled_before; // the serial of the next work then
-    uint64_t writer;        // that of the first launch that was given it, or 0
-    CUstream stream;        // of that launch
-    unsigned launches_left; // 0 in a free place
+    uint64_t first_launch; // its place among all launches
+    uint64_t writer;       // the serial of the first launch that was given it, or 0
+    CUstream stream;       // of that launch
 } FreshBlock;
 
-static FreshBlock blocks[MAX_FRESH];
+static FreshBlock blocks[MAX_FRESH]; // a free place has an empty range
 static size_t added;
-static unsigned launches_left;
+static uint64_t launch_count, fresh_until;
+static uint64_t unseen[LAUNCHES_FRESH]; // the serials of the latest launches; 0 for one that a sample saw whole
 
-#define EACH_FRESH(block) \
-    for (FreshBlock *block = blocks; launches_left && block < blocks + MAX_FRESH; block++) \
-        if (block->launches_left)
+static bool is_fresh(const FreshBlock *block) {
+    return block->range.high && launch_count - block->first_launch < LAUNCHES_FRESH;
+}
+
+static bool is_given(const FreshBlock *block, const LaunchPointers *pointers) {
+    return is_fresh(block) && pointers_reach(pointers, block->range);
+}
+
+bool fresh_blocks_exist(void) { return __atomic_load_n(&fresh_until, __ATOMIC_RELAXED); }
 
 void fresh_blocks_drop(Range within) {
-    EACH_FRESH(block)
-    if (block->range.low < within.high && within.low < block->range.high) block->launches_left = 0;
+    for (FreshBlock *block = blocks; fresh_until && block < blocks + MAX_FRESH; block++)
+        if (block->range.low < within.high && within.low < block->range.high) block->range = (Range){0};
 }
 
 void fresh_blocks_add(Range block) {
     if (!check_enabled(CHECK_RACE)) return;
-    launches_left = LAUNCHES_FRESH;
-    blocks[added++ % MAX_FRESH] = (FreshBlock){block, order_next_serial(), .launches_left = launches_left};
+    __atomic_store_n(&fresh_until, launch_count + LAUNCHES_FRESH, __ATOMIC_RELAXED);
+    blocks[added++ % MAX_FRESH] = (FreshBlock){block, launch_count};
 }
 
-bool fresh_blocks_exist(void) { return __atomic_load_n(&launches_left, __ATOMIC_RELAXED); }
-
 bool fresh_blocks_are_among(const LaunchPointers *pointers) {
-    EACH_FRESH(block)
-    if (!block->writer && pointers_reach(pointers, block->range)) return true;
+    for (const FreshBlock *block = blocks; fresh_until && block < blocks + MAX_FRESH; block++)
+        if (!block->writer && is_given(block, pointers)) return true;
     return false;
 }
 
 void fresh_blocks_note_launch(const LaunchPointers *pointers, uint64_t serial, CUstream stream) {
-    EACH_FRESH(block) {
-        block->launches_left--;
-        if (block->writer || !pointers_reach(pointers, block->range)) continue;
-        block->writer = serial;
-        block->stream = stream;
-        if (!serial) block->launches_left = 0;
-    }
-    launches_left -= launches_left != 0;
+    for (FreshBlock *block = blocks; fresh_until && block < blocks + MAX_FRESH; block++)
+        if (!block->writer && is_given(block, pointers))
+            *block = (FreshBlock){serial ? block->range : (Range){0}, block->first_launch, serial, stream};
+    unseen[launch_count++ % LAUNCHES_FRESH] = serial;
+    if (launch_count == fresh_until) __atomic_store_n(&fresh_until, 0, __ATOMIC_RELAXED);
 }
 
 static void record_writes(Allocation *allocation, const Work *writer) {
@@ -72,17 +73,23 @@ static void record_writes(Allocation *allocation, const Work *writer) {
     free(words);
 }
 
-void fresh_blocks_reveal(const LaunchPointers *pointers, const Work *work, uint64_t latest_before) {
-    EACH_FRESH(block) {
+static bool follows_no_writer(const FreshBlock *block, const Work *work) {
+    for (uint64_t n = block->first_launch; n < launch_count; n++)
+        if (unseen[n % LAUNCHES_FRESH] && work_is_before(unseen[n % LAUNCHES_FRESH], work)) return false;
+    return !order_has_outsiders();
+}
+
+void fresh_blocks_reveal(const LaunchPointers *pointers, const Work *work) {
+    for (FreshBlock *block = blocks; fresh_until && block < blocks + MAX_FRESH; block++) {
         Work writer;
-        if (latest_before >= block->filled_before || !pointers_reach(pointers, block->range) || order_has_outsiders() ||
-            !work_recall(block->writer, &writer) || work_is_before(block->writer, work))
+        if (!is_given(block, pointers) || !work_recall(block->writer, &writer) || !follows_no_writer(block, work))
             continue;
-        block->launches_left = 0;
         writer.clock = &(Clock){0};
         Mirror *mirror = mirror_at(block->range.low, true);
-        if (!mirror || mirror->allocation.races || mirror->range.low != block->range.low) continue;
-        if (order_is_known_stream(block->stream)) budget_drain(ACCOUNT_SAMPLES, block->stream, 100 * MILLISECONDS);
+        bool is_untouched = mirror && !mirror->allocation.races && mirror->range.low == block->range.low;
+        block->range = (Range){0};
+        if (!is_untouched) continue;
+        if (order_is_known_stream(block->stream)) budget_drain(ACCOUNT_SAMPLES, block->stream, 200 * MILLISECONDS);
         record_writes(&mirror->allocation, &writer);
     }
 }

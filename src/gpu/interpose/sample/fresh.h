@@ -1,7 +1,8 @@
 // Proves a stream race with a kernel that no sample saw, such as one of PyTorch's own. The caller holds `mirror_lock`.
 //
-// A fresh block is one that was just filled with the pattern. If all work since then is unordered with a sampled
-// launch, whatever has replaced the pattern was written by unordered work. Arguments only tell which kernel to name.
+// A fresh block is one that was just filled with the pattern. If all the launches since then that no sample saw are
+// unordered with a sampled one, unordered work wrote whatever has replaced the pattern. Arguments only tell which
+// kernel to name.
 #pragma once
 
 #include "gpu/interpose/sample/pointers.h"
@@ -17,4 +18,4 @@ bool fresh_blocks_are_among(const LaunchPointers *pointers);
 void fresh_blocks_note_launch(const LaunchPointers *pointers, uint64_t serial, CUstream stream);
 
 // Before a sample: gives the race check what unordered work has written in its arguments' fresh blocks.
-void fresh_blocks_reveal(const LaunchPointers *pointers, const Work *work, uint64_t latest_before);
+void fresh_blocks_reveal(const LaunchPointers *pointers, const Work *work);

@@ -3,7 +3,7 @@
 #include "check/race.h"
 #include "gpu/interpose/sample/budget.h"
 #include "gpu/interpose/sample/fresh.h"
-#include "gpu/interpose/sample/mirror.h"
+#include "gpu/interpose/sample/given.h"
 #include "gpu/interpose/sample/nans.h"
 #include "gpu/interpose/sample/order.h"
 #include "gpu/interpose/sample/poison.h"
@@ -105,7 +105,7 @@ void sample_before_copy(const Copy *copy, const CUstream *given) {
     bool fetches_taints = to.is_on_host && !is_fill(copy) && has_taints(&from), is_drained = false;
     if (fetches_taints && !is_any_capture_open()) {
         pthread_mutex_unlock(&mirror_lock);
-        is_drained = budget_drain(ACCOUNT_SAMPLES, stream, 500 * MILLISECONDS);
+        is_drained = budget_drain(ACCOUNT_SAMPLES, stream, budget_longest_drain(ACCOUNT_SAMPLES));
         pthread_mutex_lock(&mirror_lock);
     }
     bool lasts = !waits && check_enabled(CHECK_RACE);
@@ -116,6 +116,7 @@ void sample_before_copy(const Copy *copy, const CUstream *given) {
     touch(source, &from, &open.work, ACCESS_READ);
     touch(target, &to, &open.work, ACCESS_WRITE);
     order_close(&open);
+    if (target && lasts && present.is_flat) given_note_write(target, to.bounds, open.work.serial);
     if (source && fetches_taints) judge_fetch(source, &from, is_drained);
     if (target && source && !to.is_on_host && present.is_flat)
         taints_carry(&target->taints, offsets_in(target, &to).low, &source->taints, offsets_in(source, &from));
@@ -138,21 +139,21 @@ static void end_copy(void) {
     pthread_mutex_unlock(&mirror_lock);
 }
 
-void sample_after_call(const ApiEntry *entry, CUresult result) {
-    if (!sampling_is_on()) return;
-    if (present.stream && !result) end_copy();
-    present.stream = NULL;
-    order_after_call(entry, result);
-    if (result || !(entry->traits & CALL_WAITS) || !nans_have_fetches()) return;
-    pthread_mutex_lock(&mirror_lock);
-    nans_judge_fetches();
-    pthread_mutex_unlock(&mirror_lock);
-}
-
 static void forget(Range range, bool is_poisoned) {
     pthread_mutex_lock(&mirror_lock);
     fresh_blocks_drop(range);
     if (is_poisoned) fresh_blocks_add(range);
+    pthread_mutex_unlock(&mirror_lock);
+}
+
+void sample_after_call(const ApiEntry *entry, CUresult result) {
+    if (!sampling_is_on()) return;
+    if (present.stream && !result) end_copy();
+    present.stream = NULL;
+    if (order_after_call(entry, result)) forget((Range){0, UINT64_MAX}, false);
+    if (result || !(entry->traits & CALL_WAITS) || !nans_have_fetches()) return;
+    pthread_mutex_lock(&mirror_lock);
+    nans_judge_fetches();
     pthread_mutex_unlock(&mirror_lock);
 }
 

@@ -19,8 +19,8 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static StreamOrder legacy = {.name = DEFAULT_STREAM_NAME};
 static Map streams, events; // StreamOrder and Clock, by handle
 static Clock blocking, everything;
-static bool has_given_up, has_outsiders;
-static uint64_t unseen_writes, latest_seen;
+static bool has_given_up, has_outsiders, has_signaller;
+static uint64_t unseen_writes;
 static _Thread_local bool is_followed;
 
 static uintptr_t key_of(CUstream stream) {
@@ -57,21 +57,10 @@ static void leave_locked(StreamOrder *stream) {
     clock_join(&everything, &stream->end);
 }
 
-static uint64_t latest_in(const Clock *clock) {
-    uint64_t latest = 0;
-    ARRAY_EACH (time, &clock->times) latest = max_u64(latest, *time);
-    return latest;
-}
-
-static void see_locked(const Clock *clock) {
-    if (work_host_sees(clock)) latest_seen = max_u64(latest_seen, latest_in(clock));
-}
-
-uint64_t order_open(OpenWork *open, CUstream handle, WorkKind kind) {
+void order_open(OpenWork *open, CUstream handle, WorkKind kind) {
     pthread_mutex_lock(&lock);
-    if (has_given_up) see_locked(&everything);
+    if (has_given_up) work_host_sees(&everything);
     StreamOrder *stream = enter_locked(handle);
-    uint64_t latest = max_u64(latest_in(&stream->end), latest_seen);
     if (kind == WORK_EARLY_KERNEL) prerequisites_add(&open->prerequisites, stream->kernel);
     if (open->prerequisites.count) open->work.prerequisites = &open->prerequisites;
     open->work.stream_name = stream->name;
@@ -79,7 +68,6 @@ uint64_t order_open(OpenWork *open, CUstream handle, WorkKind kind) {
     leave_locked(stream);
     if (kind != WORK_OTHER) stream->kernel = open->work.serial;
     pthread_mutex_unlock(&lock);
-    return latest;
 }
 
 void order_close(OpenWork *open) {
@@ -95,19 +83,34 @@ uint64_t order_next_serial(void) {
     return serial;
 }
 
+bool order_follows(CUstream stream, uint64_t serial) {
+    pthread_mutex_lock(&lock);
+    bool follows = has_given_up || clock_holds(&enter_locked(stream)->end, serial);
+    pthread_mutex_unlock(&lock);
+    return follows;
+}
+
 void order_host_sees(CUstream stream) {
     pthread_mutex_lock(&lock);
-    see_locked(&enter_locked(stream)->end);
+    work_host_sees(&enter_locked(stream)->end);
     pthread_mutex_unlock(&lock);
 }
 
 void order_assume_all(void) {
     pthread_mutex_lock(&lock);
-    see_locked(&everything);
+    work_host_sees(&everything);
     pthread_mutex_unlock(&lock);
 }
 
+void order_note_signaller(void) {
+    __atomic_store_n(&has_signaller, true, __ATOMIC_RELAXED);
+    order_assume_all();
+}
+
+bool order_may_wait_for_host(void) { return __atomic_load_n(&has_signaller, __ATOMIC_RELAXED); }
+
 void order_give_up(const char *cause) {
+    order_note_signaller();
     pthread_mutex_lock(&lock);
     bool is_news = !has_given_up;
     has_given_up = true;
@@ -171,7 +174,12 @@ static const struct {
     {"cuMemAllocAsync", EFFECT_QUEUES},
     {"cuMemAllocFromPoolAsync", EFFECT_QUEUES},
     {"cuMemFreeAsync", EFFECT_QUEUES},
-    {"cuStreamAddCallback", EFFECT_ORDERS},
+    {"cuStreamAddCallback", EFFECT_SIGNALS},
+    {"cuMemHostUnregister", EFFECT_ORDERS},
+    {"cuArrayDestroy", EFFECT_ORDERS},
+    {"cuModuleUnload", EFFECT_ORDERS},
+    {"cuLibraryUnload", EFFECT_ORDERS},
+    {"cuCtxSetLimit", EFFECT_ORDERS},
     {"cuStreamAttachMemAsync", EFFECT_ORDERS},
     {"cuMemPrefetchAsync", EFFECT_ORDERS},
     {"cuMemPrefetchBatchAsync", EFFECT_ORDERS},
@@ -212,8 +220,8 @@ static const struct {
 static CallEffect find_effect(const ApiEntry *entry) {
     for (size_t i = 0; i < COUNT_OF(effects); i++)
         if (strcmp(effects[i].name, entry->name) == 0) return effects[i].effect;
-    if (entry->traits & CALL_LAUNCHES || (entry->traits & (CALL_COPIES | CALL_GRAPH)) == CALL_COPIES)
-        return EFFECT_WRITES;
+    if (entry->traits & CALL_LAUNCHES) return EFFECT_SIGNALS;
+    if ((entry->traits & (CALL_COPIES | CALL_GRAPH)) == CALL_COPIES) return EFFECT_WRITES;
     return entry->traits & (CALL_WAITS | CALL_ENDS_CONTEXT) ? EFFECT_ORDERS : EFFECT_NONE;
 }
 
@@ -226,13 +234,16 @@ CallEffect order_effect_of(const ApiEntry *entry) {
     return effect;
 }
 
-void order_after_call(const ApiEntry *entry, CUresult result) {
+bool order_after_call(const ApiEntry *entry, CUresult result) {
     CallEffect effect = result || is_followed ? EFFECT_NONE : order_effect_of(entry);
     is_followed = false;
     if (effect == EFFECT_SHARES) __atomic_store_n(&has_outsiders, true, __ATOMIC_RELAXED);
     if (effect == EFFECT_WAITS_UNSEEN) order_give_up(entry->name);
-    if (effect == EFFECT_WRITES || effect == EFFECT_WAITS_UNSEEN) order_note_unseen_write();
+    if (effect == EFFECT_SIGNALS) order_note_signaller();
     if (effect == EFFECT_WRITES || effect == EFFECT_ORDERS) order_assume_all();
+    bool may_write = effect == EFFECT_WRITES || effect == EFFECT_SIGNALS || effect == EFFECT_WAITS_UNSEEN;
+    if (may_write) order_note_unseen_write();
+    return may_write;
 }
 
 // ---- Streams and events
@@ -313,7 +324,7 @@ static CUresult wait_for_event(CUevent event) {
     if (result) return result;
     pthread_mutex_lock(&lock);
     const Clock *clock = map_get(&events, (uintptr_t)event);
-    if (clock) see_locked(clock);
+    if (clock) work_host_sees(clock);
     pthread_mutex_unlock(&lock);
     order_note_followed();
     return result;

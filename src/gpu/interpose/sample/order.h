@@ -10,15 +10,20 @@
 
 typedef enum WorkKind { WORK_OTHER, WORK_KERNEL, WORK_EARLY_KERNEL } WorkKind;
 
-// Submits work whose call, kernel and stack are set. Gives the serial of the latest work that is ordered before it.
-uint64_t order_open(OpenWork *open, CUstream stream, WorkKind kind);
+// Submits work whose call, kernel and stack are set.
+void order_open(OpenWork *open, CUstream stream, WorkKind kind);
 void order_close(OpenWork *open);
 uint64_t order_next_serial(void);
+// Whether what is submitted to the stream now comes after the work with that serial.
+bool order_follows(CUstream stream, uint64_t serial);
 
 // The host has waited for the stream.
 void order_host_sees(CUstream stream);
 // All work so far comes before all that follows.
 void order_assume_all(void);
+// The same, for work that may wait for the host or for other work, through memory.
+void order_note_signaller(void);
+bool order_may_wait_for_host(void);
 // Work waits for what we cannot see, perhaps for work that is submitted after it.
 void order_give_up(const char *cause);
 
@@ -28,6 +33,7 @@ typedef enum CallEffect {
     EFFECT_QUEUES,       // an operation that a hook follows
     EFFECT_ORDERS,       // work, in some way
     EFFECT_WRITES,       // memory, and orders work too
+    EFFECT_SIGNALS,      // likewise, and it may wait for the host
     EFFECT_WAITS_UNSEEN, // or makes later calls do so
     EFFECT_SHARES,       // memory with another process or device
 } CallEffect;
@@ -36,7 +42,8 @@ CallEffect order_effect_of(const ApiEntry *entry);
 
 // For a hook that has dealt with the order of the current call. The gate deals with all others.
 void order_note_followed(void);
-void order_after_call(const ApiEntry *entry, CUresult result);
+// Gives whether the call may have written memory in a way that no hook has seen.
+bool order_after_call(const ApiEntry *entry, CUresult result);
 
 bool order_is_known_stream(CUstream stream);
 // Whether another process or device may write the program's memory.

@@ -3,10 +3,11 @@
 #include <string.h>
 
 void pointers_add(LaunchPointers *found, const void *bytes, size_t size) {
-    enum { LOWEST_BITS = 32, HIGHEST_BITS = 57 };
+    enum { LOWEST_BITS = 32, HIGHEST_BITS = 57, SMALL_STRUCT = 32 };
     for (uint64_t at = 0, value; at + sizeof value <= size && found->count < COUNT_OF(found->values);
          at += sizeof value) {
         memcpy(&value, (const char *)bytes + at, sizeof value);
+        found->may_be_stale[found->count] = size > SMALL_STRUCT;
         if (value >> LOWEST_BITS && !(value >> HIGHEST_BITS)) found->values[found->count++] = value;
     }
 }
@@ -30,5 +31,11 @@ void pointers_find(LaunchPointers *found, const HeldLaunch *launch, bool are_wan
 bool pointers_reach(const LaunchPointers *pointers, Range range) {
     for (size_t i = 0; i < pointers->count; i++)
         if (range_holds(range, pointers->values[i], 1)) return true;
+    return false;
+}
+
+bool pointers_surely_reach(const LaunchPointers *pointers, Range range) {
+    for (size_t i = 0; i < pointers->count; i++)
+        if (pointers->values[i] == range.low && !pointers->may_be_stale[i]) return true;
     return false;
 }

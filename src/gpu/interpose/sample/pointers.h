@@ -6,6 +6,7 @@
 
 typedef struct LaunchPointers {
     uint64_t values[256];
+    bool may_be_stale[256]; // it is in a large struct, whose padding and unused parts hold anything
     size_t count;
 } LaunchPointers;
 
@@ -13,3 +14,4 @@ typedef struct LaunchPointers {
 void pointers_find(LaunchPointers *found, const HeldLaunch *launch, bool are_wanted);
 void pointers_add(LaunchPointers *found, const void *bytes, size_t size);
 bool pointers_reach(const LaunchPointers *pointers, Range range);
+bool pointers_surely_reach(const LaunchPointers *pointers, Range range);

@@ -1,156 +1,15 @@
-// Holds a launch back, samples it, and judges what the sample has found.
+// Holds a launch back until it can be sampled, and gives it its place in the order of work.
 #include "gpu/interpose/sample/sample.h"
 
-#include "capture/capture.h"
-#include "finding/launch_counts.h"
-#include "gpu/interpose/launch_capture.h"
+#include "check/quirks.h"
+#include "gpu/interpose/failure.h"
 #include "gpu/interpose/sample/fresh.h"
+#include "gpu/interpose/sample/given.h"
+#include "gpu/interpose/sample/judge.h"
 #include "gpu/interpose/sample/nans.h"
 #include "gpu/interpose/sample/order.h"
 #include "gpu/interpose/sample/poison.h"
 #include "gpu/interpose/sample/postponed.h"
-#include "gpu/interpose/sample/run.h"
-#include "gpu/interpose/watchdog.h"
-#include "gpu/monitor/requests.h"
-
-#include <string.h>
-
-static const uint64_t longest_drain = 500 * MILLISECONDS, longest_patience = 1000 * MILLISECONDS;
-
-// The card has the last word on bad accesses. These stand if it finds nothing, as its checks are narrower.
-static _Thread_local FindingList bad_accesses;
-static _Thread_local uint64_t findings_before;
-
-typedef struct SampleJudgement {
-    const HeldLaunch *launch;
-    SampleVerdict verdict;
-    bool is_whole;
-    NanPlace first_nan;
-} SampleJudgement;
-
-static void compare_with_card(Mirror *mirror, Range bytes, void *differs) {
-    size_t size = bytes.high - bytes.low;
-    void *original = malloc(size);
-    if (original && mirror_read(&mirror->allocation, bytes.low, original, size))
-        *(bool *)differs |= memcmp(original, mirror->allocation.data + bytes.low, size) != 0;
-    free(original);
-}
-
-// A stall ends if the host or other work changes what it polls, and the program may yet submit that work.
-static SampleVerdict judge_deadlock(const SampleRun *run, CUstream stream) {
-    const LaunchSample *engine = &run->engine;
-    if (!engine->has_stalled || (!engine->polled && run->kernel->traits.has_mbarriers)) return LAUNCH_WOULD_HANG;
-    if (run->clusters.count < run->clusters.total || order_has_outsiders()) return LAUNCH_SAMPLED;
-    bool host_may_write = false, counts_arrivals = false;
-    ARRAY_EACH (mirror, &run->view.opened) {
-        const Allocation *allocation = &(*mirror)->allocation;
-        host_may_write |= allocation_on_host(allocation) &&
-                          (!engine->polled || engine->polled == allocation || run->kernel->traits.signals);
-        if (engine->polled == allocation && engine->fills_device)
-            mirror_each_chunk(*mirror, compare_with_card, &counts_arrivals);
-    }
-    return counts_arrivals                               ? LAUNCH_WOULD_HANG
-           : !host_may_write && order_runs_alone(stream) ? LAUNCH_POSTPONED
-                                                         : LAUNCH_SAMPLED;
-}
-
-static void keep_taints(Mirror *mirror, Range bytes, void *sure_until) {
-    taints_keep(&mirror->taints, &mirror->allocation, bytes, *(const uint64_t *)sure_until);
-}
-
-static void inspect(SampleRun *run) {
-    SampleJudgement *judgement = run->context;
-    if (sample_run_obstacle(run)) return;
-    const LaunchSample *engine = &run->engine;
-    judgement->verdict =
-        engine->result == CUDA_ERROR_LAUNCH_TIMEOUT ? judge_deadlock(run, judgement->launch->stream) : LAUNCH_SAMPLED;
-    judgement->is_whole = engine->finished == run->clusters.total && !engine->result;
-    // A block that was cut short may have gone on to overwrite what it had stored, and so may one that waits for it.
-    bool has_last_word = judgement->is_whole || (!engine->resident && !engine->result && !run->kernel->traits.signals);
-    uint64_t sure_until = has_last_word ? order_unseen_writes() + !judgement->is_whole : NEVER_SURE;
-    ARRAY_EACH (each, &run->view.opened) {
-        Mirror *mirror = *each;
-        if (allocation_on_host(&mirror->allocation))
-            finding_unchecked("the host's own accesses to managed and pinned memory");
-        if (!mirror->allocation.definedness) continue;
-        mirror_each_chunk(mirror, keep_taints, &sure_until);
-        nans_watch(mirror);
-        if (mirror->first_nan != NO_NAN) judgement->first_nan = (NanPlace){mirror->range, mirror->first_nan};
-    }
-}
-
-// A sample knows the blocks of a pool only as they are now, so it does not judge accesses to allocations.
-static bool is_about_allocation(const Finding *finding) {
-    for (size_t i = 0; i < finding->location_count; i++)
-        if (finding->locations[i].role == ROLE_ALLOCATION && finding->locations[i].host) return true;
-    return false;
-}
-
-// Gives whether it has sent any. Those that are left in the list are dropped.
-static bool send_findings(SampleRun *run, SampleJudgement *judgement) {
-    size_t kept = 0;
-    bool has_sent = false, is_postponed = false;
-    ARRAY_EACH (finding, &run->findings) {
-        FindingKind kind = finding->kind;
-        bool is_access = kind == KIND_OUT_OF_BOUNDS || kind == KIND_USE_AFTER_FREE || kind == KIND_MISALIGNED_ACCESS;
-        bool is_for_card = CHECKS_ON_GPU >> kind_checks[kind] & 1 && kind != KIND_DEADLOCK;
-        if (kind == KIND_DEADLOCK && judgement->verdict == LAUNCH_POSTPONED && postpone(judgement->launch, finding)) {
-            is_postponed = true;
-        } else if (kind == KIND_DEADLOCK && judgement->verdict != LAUNCH_WOULD_HANG) {
-            order_give_up("a kernel waited for other work");
-            watchdog_suspect(finding, judgement->launch->serial);
-        } else if (!is_for_card) {
-            has_sent = true;
-            finding_send(finding);
-        } else if (!is_access || is_about_allocation(finding) || !ARRAY_PUSH(&bad_accesses, *finding)) {
-            run->findings.items[kept++] = *finding;
-        }
-    }
-    run->findings.count = kept;
-    if (judgement->verdict == LAUNCH_POSTPONED && !is_postponed) judgement->verdict = LAUNCH_SAMPLED;
-    return has_sent || is_postponed;
-}
-
-static void count_sample(const SampleRun *run) {
-    uint64_t blocks = dim3_volume(run->config.grid);
-    run->kernel->was_sampled = true;
-    launches_count(RUN_LAUNCHES_SAMPLED, 1);
-    launches_count(RUN_BLOCKS_SAMPLED, (int64_t)(run->engine.finished * (blocks / run->clusters.total)));
-    launches_count(RUN_BLOCKS_OF_SAMPLED, (int64_t)blocks);
-}
-
-static SampleVerdict take_sample(SampledKernel *kernel, const HeldLaunch *launch, const Work *work, LaunchChoice choice,
-                                 bool *is_whole) {
-    SampleJudgement judgement = {launch};
-    SampleRun run = {{.checks_races = true},
-                     kernel,
-                     launch->config,
-                     launch->arguments,
-                     work,
-                     choose_clusters(kernel, &launch->config),
-                     choice.nanoseconds,
-                     kernel->traits.signals && choice.account == ACCOUNT_SAMPLES
-                         ? min_u64(budget_left(choice.account), longest_patience)
-                         : 0,
-                     inspect,
-                     &judgement};
-    watchdog_end_wait(true); // the card does not have the launch yet
-    sample_run_perform(&run);
-    watchdog_begin_wait();
-    choice_settle(&choice, run.cost);
-    const char *obstacle = sample_run_obstacle(&run);
-    bool counts = !obstacle && run.cost;
-    if (obstacle) sampled_kernel_list(kernel, obstacle);
-    kernel->is_beyond_samples = run.engine.result == CUDA_ERROR_NOT_SUPPORTED;
-    if (counts) count_sample(&run);
-    if (counts && send_findings(&run, &judgement) && capture_wants_finding())
-        launch_capture(launch->kernel, (CapturedLaunch){.config = launch->config, .parameters = launch->arguments});
-    finding_list_free(&run.findings);
-    findings_before = finding_total();
-    if (judgement.first_nan.within.high) nans_trace_input(judgement.first_nan, launch->serial);
-    *is_whole = judgement.is_whole;
-    return judgement.verdict;
-}
 
 static const char in_graph[] = "none is sampled in a graph, or while one is captured";
 
@@ -164,67 +23,70 @@ static const char *find_obstacle(const SampledKernel *kernel) {
 }
 
 // It lets go of the lock while it waits, since other threads may have to submit what the stream waits for.
-static LaunchChoice hold_back(SampledKernel *kernel, const HeldLaunch *launch) {
+static LaunchChoice hold_back(SampledKernel *kernel, const HeldLaunch *launch, bool is_suspect) {
     const char *obstacle = find_obstacle(kernel);
     if (obstacle && !kernel->was_sampled) sampled_kernel_list(kernel, obstacle);
     if (obstacle || launch_is_dropped() || !has_clusters(&launch->config)) return (LaunchChoice){0};
-    LaunchChoice choice = choose_launch(kernel, &launch->config, launch->arguments, launch->stream);
+    LaunchChoice choice = choose_launch(kernel, &launch->config, launch->arguments, launch->stream, is_suspect);
     if (!choice.nanoseconds) return choice;
     pthread_mutex_unlock(&mirror_lock);
-    uint64_t most =
-        settings()->sample == SAMPLE_ALL ? 20 * longest_drain : min_u64(budget_left(choice.account) / 2, longest_drain);
-    bool is_drained = budget_drain(choice.account, launch->stream, max_u64(most, MILLISECONDS));
+    bool is_drained = budget_drain(choice.account, launch->stream, budget_longest_drain(choice.account));
     pthread_mutex_lock(&mirror_lock);
     if (is_drained) return choice;
-    choice_settle(&choice, most);
+    choice_settle(&choice, 0);
     if (!kernel->was_sampled) sampled_kernel_list(kernel, "the work before them did not end in time");
     return (LaunchChoice){0};
 }
 
-SampleVerdict sample_before_launch(const HeldLaunch *given) {
-    if (!sampling_is_on()) return LAUNCH_NOT_SAMPLED;
-    HeldLaunch launch = *given;
-    if (launch.kernel->function && !launch.config.cluster.x) launch.config.cluster = launch.kernel->function->cluster;
-    order_note_followed();
-    pthread_mutex_lock(&mirror_lock);
-    SampledKernel *kernel = sampled_kernel_of(launch.kernel);
-    LaunchChoice choice = kernel ? hold_back(kernel, &launch) : (LaunchChoice){0};
-    SampleVerdict verdict = LAUNCH_NOT_SAMPLED;
-    if (!is_captured(launch.stream)) {
-        bool has_event = launch.options.programmatic_event || launch.options.started_event;
-        bool may_signal = has_event || (kernel ? kernel->traits.signals : !launch.kernel->is_torchs), is_whole = false;
-        has_early_events |= has_event;
-        LaunchPointers pointers;
-        pointers_find(&pointers, &launch, fresh_blocks_exist() || nans_are_watched());
-        OpenWork open = {{.call = call_name(), .kernel = kernel ? kernel->name : NULL}};
-        bool is_first_user = fresh_blocks_are_among(&pointers);
-        if (choice.nanoseconds || is_first_user) open.work.stack = call_stack();
-        if (is_first_user) open.work.kernel = symbol_display_name(launch.kernel->name);
-        if (may_signal) order_assume_all();
-        uint64_t latest_before =
-            order_open(&open, launch.stream, launch.options.is_programmatic ? WORK_EARLY_KERNEL : WORK_KERNEL);
-        nans_follow(&pointers);
-        if (choice.nanoseconds) {
-            fresh_blocks_reveal(&pointers, &open.work, latest_before);
-            verdict = take_sample(kernel, &launch, &open.work, choice, &is_whole);
-        }
-        fresh_blocks_note_launch(&pointers, is_whole ? 0 : open.work.serial, launch.stream);
-        order_close(&open);
-        if (!is_whole) order_note_unseen_write();
-        if (may_signal) order_assume_all();
-    }
-    pthread_mutex_unlock(&mirror_lock);
-    return verdict;
+// Without PTX, only what PyTorch or one of NVIDIA's libraries launches is taken not to wait for other work.
+static bool may_signal(const SampledKernel *kernel, const GpuKernel *launched) {
+    static Map answers; // by name
+    static bool yes = true, no;
+    if (kernel) return kernel->traits.signals;
+    bool *answer = map_get(&answers, (uintptr_t)launched->name);
+    if (answer) return *answer;
+    bool is_plain =
+        !quirk_matches(QUIRK_COLLECTIVE_KERNEL, launched->name) && (launched->is_torchs || is_within_closed_library());
+    return !map_put(&answers, (uintptr_t)launched->name, is_plain ? &no : &yes) || !is_plain;
 }
 
-void sample_after_launch(CUstream stream) {
-    if (bad_accesses.count && stream && budget_drain(ACCOUNT_SAMPLES, stream, longest_drain)) {
-        faults_report();
-        bool card_found_none = finding_total() == findings_before;
-        ARRAY_EACH (finding, &bad_accesses)
-            if (card_found_none) finding_send(finding);
-    }
-    finding_list_free(&bad_accesses);
+static SampleVerdict submit(SampledKernel *kernel, const HeldLaunch *launch, const LaunchPointers *pointers,
+                            LaunchChoice choice) {
+    bool has_event = launch->options.programmatic_event || launch->options.started_event;
+    bool signals = has_event || may_signal(kernel, launch->kernel), is_first_user = fresh_blocks_are_among(pointers);
+    has_early_events |= has_event;
+    OpenWork open = {{.call = call_name(), .kernel = kernel ? kernel->name : NULL}};
+    if (choice.nanoseconds || is_first_user) open.work.stack = call_stack();
+    if (is_first_user) open.work.kernel = symbol_display_name(launch->kernel->name);
+    if (signals) order_assume_all();
+    order_open(&open, launch->stream, launch->options.is_programmatic ? WORK_EARLY_KERNEL : WORK_KERNEL);
+    nans_follow(pointers);
+    if (!kernel && pointers->count) given_warn(pointers, &open.work, launch->kernel->name);
+    if (choice.nanoseconds) fresh_blocks_reveal(pointers, &open.work);
+    SampleOutcome outcome = choice.nanoseconds ? judge_sample(kernel, launch, &open.work, choice) : (SampleOutcome){0};
+    fresh_blocks_note_launch(pointers, outcome.is_whole ? 0 : open.work.serial, launch->stream);
+    order_close(&open);
+    if (!outcome.is_whole) order_note_unseen_write();
+    if (signals) order_note_signaller();
+    return outcome.verdict;
+}
+
+SampleVerdict sample_before_launch(HeldLaunch *launch) {
+    if (!sampling_is_on()) return LAUNCH_NOT_SAMPLED;
+    if (launch->kernel->function && !launch->config.cluster.x)
+        launch->config.cluster = launch->kernel->function->cluster;
+    order_note_followed();
+    bool is_in_graph = is_captured(launch->stream);
+    pthread_mutex_lock(&mirror_lock);
+    SampledKernel *kernel = sampled_kernel_of(launch->kernel);
+    bool may_overlap = !is_in_graph && given_may_overlap(launch->stream);
+    LaunchPointers pointers;
+    pointers_find(&pointers, launch, may_overlap || fresh_blocks_exist() || nans_are_watched());
+    LaunchChoice choice = kernel ? hold_back(kernel, launch, may_overlap && given_overlaps(&pointers, launch->stream))
+                                 : (LaunchChoice){0};
+    SampleVerdict verdict = is_in_graph ? LAUNCH_NOT_SAMPLED : submit(kernel, launch, &pointers, choice);
+    pthread_mutex_unlock(&mirror_lock);
+    return verdict;
 }
 
 void sample_note_node(const GpuKernel *added) {

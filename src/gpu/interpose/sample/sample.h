@@ -22,7 +22,7 @@ typedef struct HeldLaunch {
 
 typedef enum SampleVerdict { LAUNCH_NOT_SAMPLED, LAUNCH_SAMPLED, LAUNCH_POSTPONED, LAUNCH_WOULD_HANG } SampleVerdict;
 
-SampleVerdict sample_before_launch(const HeldLaunch *launch);
+SampleVerdict sample_before_launch(HeldLaunch *launch);
 // For one that was sampled: with its stream once the card has it, or with NULL if the card has refused it.
 void sample_after_launch(CUstream stream);
 // A graph is given the kernel.
