@@ -50,7 +50,7 @@ python-test: all $(BUILD)/torch/ready
 
 # The tests of --device gpu, on the real one. It uses this Python, so as to find PyTorch and CuPy.
 gpu-test: all
-	WARPCHECK_REAL_GPU=1 WARPCHECK_BUILD=$(abspath $(BUILD)) python3 -m pytest tests/e2e/test_gpu.py $(PYTEST_FLAGS)
+	WARPCHECK_REAL_GPU=1 WARPCHECK_BUILD=$(abspath $(BUILD)) python3 -m pytest tests/e2e/test_gpu.py tests/e2e/test_sampling.py $(PYTEST_FLAGS)
 	WARPCHECK_REAL_GPU=1 WARPCHECK_BUILD=$(abspath $(BUILD)) python3 -m pytest -o pythonpath=tests/e2e tests/python \
 		-k 'caching_allocator or gpu' $(PYTEST_FLAGS)
 
