@@ -16,6 +16,7 @@ typedef struct PoolBlock {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static Ranges current;
+static bool has_blocks;                       // read without the lock
 static uint64_t last_serial = UINT64_MAX / 4; // apart from the model's
 static ARRAY(PoolBlock *) replaced;           // oldest first
 static Map in_graphs;                         // replaced ones too, one for each address and size
@@ -77,6 +78,7 @@ bool pool_blocks_add(const Allocation *wanted, bool is_in_graph) {
         is_kept &= ranges_add(&current, &block->range);
     }
     if (segment) segment->has_pool = true;
+    __atomic_store_n(&has_blocks, true, __ATOMIC_RELEASE);
     pthread_mutex_unlock(&lock);
     if (!is_kept) finding_our_failure("no memory to follow the blocks of a pool");
     return is_stale;
@@ -94,10 +96,12 @@ static bool is_pooled(const PoolBlock *block, uint64_t address) {
 }
 
 bool pool_blocks_find(uint64_t address, Bounds *bounds) {
+    *bounds = (Bounds){0};
+    if (!__atomic_load_n(&has_blocks, __ATOMIC_ACQUIRE)) return false; // each launch asks, for each pointer
     pthread_mutex_lock(&lock);
-    const PoolBlock *block = current.root ? if_valid(ranges_search(&current, address).holder, address) : NULL;
-    bool is_among_blocks = current.root && is_pooled(block, address);
-    *bounds = block && range_holds(extent_of(block), address, 1) ? extent_of(block) : (Bounds){0};
+    const PoolBlock *block = if_valid(ranges_search(&current, address).holder, address);
+    bool is_among_blocks = is_pooled(block, address);
+    if (block && range_holds(extent_of(block), address, 1)) *bounds = extent_of(block);
     pthread_mutex_unlock(&lock);
     return is_among_blocks;
 }
