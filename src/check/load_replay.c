@@ -83,7 +83,8 @@ static LoadOrigin pair(LoadReplay *replay, LoadOrigin low, LoadOrigin high) {
 }
 
 static LoadOrigin half(const LoadReplay *replay, LoadOrigin whole, unsigned which) {
-    const OriginNode *node = whole && !replay->has_failed ? &replay->nodes.items[whole - 1] : NULL;
+    const OriginNode *node =
+        whole && replay->nodes.items && !replay->has_failed ? &replay->nodes.items[whole - 1] : NULL;
     return node && node->is_pair ? node->parts[which] : whole;
 }
 
@@ -92,7 +93,7 @@ static LoadOrigin mix_halves(LoadReplay *replay, LoadOrigin whole) {
 }
 
 static void use(LoadReplay *replay, LoadOrigin origin) {
-    if (origin && !replay->has_failed) replay->nodes.items[origin - 1].is_used = true;
+    if (origin && replay->nodes.items && !replay->has_failed) replay->nodes.items[origin - 1].is_used = true;
 }
 
 static void define(LoadReplay *replay, IrValue output, ReplayedValue value) {
@@ -418,7 +419,7 @@ static void run_instruction(LoadReplay *replay, const IrInstruction *instruction
     if (instruction->opcode == IR_STORE && may_be_global(instruction) && is_in_question(replay, instruction))
         list_store(replay, instruction);
     if (instruction->opcode == IR_BARRIER) count_barrier(replay, instruction->ptx);
-    if (ir_is_weak_load(instruction) && instruction->ptx->operation == PTX_OP_LD) {
+    if (instruction->ptx && instruction->ptx->operation == PTX_OP_LD && ir_is_weak_load(instruction)) {
         run_load(replay, instruction);
     } else if (is_matrix_load(instruction)) {
         run_matrix_load(replay, instruction);
