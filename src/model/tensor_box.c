@@ -1,6 +1,6 @@
 #include "model/tensor_box.h"
 
-enum { ROW_UNIT = 16, PADDED_ROW = 128, WIDE_PIXELS = 128, HALO_PERIOD = 32 };
+enum { PADDED_ROW = 128, WIDE_PIXELS = 128, HALO_PERIOD = 32 };
 
 // An interleaved tensor has its channels, in slices, as the last dimension but one. A row is then one slice, and the
 // first dimension is stepped through like any other.

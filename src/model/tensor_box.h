@@ -6,7 +6,8 @@
 
 #include "model/tensor_map.h"
 
-enum { TILE_ALIGNMENT = 128 };
+// In bytes. Rows start, and stores are clipped, in units of the second.
+enum { TILE_ALIGNMENT = 128, ROW_UNIT = 16 };
 
 typedef enum TensorMode { MODE_TILE, MODE_FOUR_ROWS, MODE_IM2COL, MODE_WIDE, MODE_WIDE_128 } TensorMode;
 

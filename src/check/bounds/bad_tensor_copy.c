@@ -5,8 +5,6 @@
 
 #include <inttypes.h>
 
-enum { CLIPPING_UNIT = 16 };
-
 FindingKind bad_tensor_copy_kind(const BadTensorCopy *copy) {
     if (copy->problem != TENSOR_BAD_ROW)
         return copy->problem == TENSOR_TILE_OVERRUN ? KIND_OUT_OF_BOUNDS : KIND_MISALIGNED_ACCESS;
@@ -55,7 +53,7 @@ static const char *hint_for_row(const BadTensorCopy *copy, FindingKind kind) {
     if (kind == KIND_USE_AFTER_FREE)
         return "a map keeps the address that it was made with; make it again, or call cuTensorMapReplaceAddress";
     if (kind != KIND_OUT_OF_BOUNDS) return "give the map the address of device memory that the kernel may use";
-    if (copy->request.stores && copy->address + copy->size - (copy->object.address + copy->object.size) < CLIPPING_UNIT)
+    if (copy->request.stores && copy->address + copy->size - (copy->object.address + copy->object.size) < ROW_UNIT)
         return "a store is clipped only in units of 16 bytes; pad the last row to a multiple of 16";
     return "a box is clipped to the map's sizes, not to the allocation; check globalDim, which lists the innermost "
            "dimension first, and globalStrides, which counts bytes";

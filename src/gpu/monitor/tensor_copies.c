@@ -2,7 +2,7 @@
 
 #include "gpu/monitor/tensor_twins.h"
 
-enum { CLIPPING_UNIT = 16, WIDEST_SLICE = 32, MAX_ROWS = 1 << 14 };
+enum { WIDEST_SLICE = 32, MAX_ROWS = 1 << 14 };
 
 // What a card refuses, it also reports.
 static bool is_accepted(const TensorMap *map, const TensorRequest *request) {
@@ -23,7 +23,7 @@ static uint64_t tile_bytes(const TensorMap *map, const TensorRequest *form) {
 static uint64_t tensor_bytes(const TensorMap *map, const TensorRequest *form) {
     uint64_t width = map->last[0] + 1ull;
     unsigned __int128 bytes = map->interleave ? width * WIDEST_SLICE : (width * tensor_type_bits(map->type) + 7) / 8;
-    if (form->stores) bytes = round_up(bytes, CLIPPING_UNIT);
+    if (form->stores) bytes = round_up(bytes, ROW_UNIT);
     for (unsigned i = 1; i <= map->last_dimension; i++) bytes += (unsigned __int128)map->last[i] * map->strides[i - 1];
     return bytes > UINT64_MAX ? UINT64_MAX : bytes;
 }
