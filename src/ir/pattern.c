@@ -32,7 +32,8 @@ static IrValue float_behind(const IrFunction *function, IrValue value) {
     bool has_passed_abs = false;
     for (unsigned step = 0; step < LONGEST_CHAIN && ir_value(function, value)->definition_count; step++) {
         const IrInstruction *first = ir_nth_definition(function, value, 0);
-        PtxOperation operation = first->ptx ? first->ptx->operation : PTX_OP_UNKNOWN;
+        if (!first->ptx) break;
+        PtxOperation operation = first->ptx->operation;
         if (operation == PTX_OP_ABS && !has_passed_abs) {
             found = value = ir_through_constant(function, ir_input(first, 0));
             has_passed_abs = true;

@@ -11,13 +11,14 @@
 
 enum { STEP_BITS = 12, BIRTH_BITS = FAULT_CLASS_SHIFT - STEP_BITS, MAX_STEPS = 1 << STEP_BITS };
 enum { MAX_BIRTHS = 1 << BIRTH_BITS, BIRTHS_FOR_NEW_LINES = 4096, BIRTHS_OF_ONE_LINE = 8192 };
-enum { LONGEST_WAY = 4, OPS_FOR_ONE_LINE = 1 << 22 };
+enum { LONGEST_WAY = 4, OPS_FOR_ONE_LINE = 1 << 22, OPS_FOR_STORED_VALUES = 1 << 28 };
 
 // What the births of one class at one site share.
 typedef struct FaultLine {
     uint32_t births;
     uint32_t example; // the birth that stands for those that there is no room for
     uint64_t ops;
+    bool is_stored, is_reported, is_spent;
 } FaultLine;
 
 typedef struct KeptBirth {
@@ -49,7 +50,11 @@ static Taint with_class(Taint taint, FaultClass class) {
     return (taint & ~((Taint)3 << FAULT_CLASS_SHIFT)) | (Taint) class << FAULT_CLASS_SHIFT;
 }
 
-static bool is_spent(const FaultLine *line) { return __atomic_load_n(&line->ops, __ATOMIC_RELAXED) > OPS_FOR_ONE_LINE; }
+static bool is_set(const bool *flag) { return __atomic_load_n(flag, __ATOMIC_RELAXED); }
+
+static void set_once(bool *flag) {
+    if (!is_set(flag)) __atomic_store_n(flag, true, __ATOMIC_RELAXED);
+}
 
 // Gives its number, or 0.
 static uint32_t keep_locked(const Birth *birth, FaultLine *line, bool is_example) {
@@ -83,7 +88,7 @@ Taint fault_intern(const Birth *birth) {
     uint64_t key = hash_mix(birth->site ?: call_key(birth), birth->class);
     __auto_type cached = &recent[key % COUNT_OF(recent)];
     if (cached->key != key) cached->line = NULL;
-    if (cached->line && is_spent(cached->line)) return 0;
+    if (cached->line && is_set(&cached->line->is_spent)) return 0;
     uint32_t number = cached->line ? __atomic_load_n(&cached->line->example, __ATOMIC_ACQUIRE) : 0;
     if (!number) {
         pthread_mutex_lock(&lock);
@@ -97,12 +102,17 @@ Taint fault_intern(const Birth *birth) {
 
 bool fault_is_example(Taint taint) { return birth_of(taint)->is_example; }
 
+// Spare lanes keep their values in registers. One that is in global memory may be spreading through a long run.
 bool fault_spend(Taint taint) {
     const KeptBirth *kept = birth_of(taint);
-    if (is_spent(kept->line)) return false;
-    if (__atomic_add_fetch(&kept->line->ops, 1, __ATOMIC_RELAXED) == OPS_FOR_ONE_LINE + 1)
+    FaultLine *line = kept->line;
+    if (is_set(&line->is_spent)) return false;
+    bool is_awaited = is_set(&line->is_stored) && !is_set(&line->is_reported);
+    int limit = is_awaited ? OPS_FOR_STORED_VALUES : OPS_FOR_ONE_LINE;
+    if (__atomic_add_fetch(&line->ops, 1, __ATOMIC_RELAXED) > (uint64_t)limit &&
+        !__atomic_exchange_n(&line->is_spent, true, __ATOMIC_RELAXED))
         finding_unchecked("bad values from one line of %s, once they had gone through %d instructions",
-                          kept->birth.shape.kernel, OPS_FOR_ONE_LINE);
+                          kept->birth.shape.kernel, limit);
     return true;
 }
 
@@ -144,6 +154,7 @@ static Taint take_step(Taint taint, FaultStep step, const char *words, const All
 }
 
 Taint fault_stored(Taint taint, Site site, const Allocation *allocation) {
+    set_once(&birth_of(taint)->line->is_stored);
     return take_step(taint, (FaultStep){.site = site}, "it is stored in ", allocation);
 }
 
@@ -202,6 +213,7 @@ void fault_report(Taint taint, const Use *use) {
     const Birth *birth = &kept->birth;
     const char *effect = effect_of(birth->class, use->kind);
     uint64_t key = birth->site ? site_line_key(birth->site) : call_key(birth);
+    if (effect) set_once(&kept->line->is_reported);
     if (!effect || finding_repeat(KIND_ARITHMETIC_FAULT, key, use->count)) return;
     if (known_cause_holds(birth->shape.kernel, KNOWN_RACY_READ, 0)) return;
 

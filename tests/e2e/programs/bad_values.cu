@@ -120,6 +120,21 @@ SCENARIO(through_library) {
     c.fetch();
 }
 
+__global__ void start(float *x) {
+    x[I] = sqrtf(x[I] - 1); // <-- long_run: sqrt(-1) gives nan
+}
+__global__ void relax(float *x, int steps) {
+    float mine = x[I];
+    for (int i = 0; i < steps; i++) mine = mine * 0.5f + 1;
+    x[I] = mine;
+}
+SCENARIO(long_run) {
+    Buffer<float> x(32, 2, fixed);
+    start<<<1, 32>>>(x);
+    relax<<<1, 32>>>(x, fixed ? 9 : 4300000);
+    x.fetch();
+}
+
 // Infinities
 
 __global__ void grow(const float *rate, float *out, const int *rounds) {
