@@ -2,7 +2,6 @@
 
 #include "check/quirks.h"
 #include "gpu/interpose/context_state.h"
-#include "gpu/interpose/memory.h"
 #include "gpu/monitor/launches.h"
 #include "gpu/monitor/requests.h"
 
@@ -173,12 +172,4 @@ bool is_within_closed_library(void) {
         if (!is_tracers && is_in_closed_library(frames[i])) return true;
     }
     return false;
-}
-
-void report_after_wait(void) {
-    if (faults_are_pending()) faults_report();
-    memory_retire_frees();
-    // Doing it now, in a call that is slow anyway, spares the next launch.
-    ContextState *state = has_kernel_failed() ? NULL : context_state_current(false);
-    if (state) context_state_refresh(state);
 }

@@ -29,6 +29,3 @@ RunningLaunch find_running_launch(void);
 // Whether the address, or any caller of the current call, lies in one of NVIDIA's closed libraries.
 bool is_in_closed_library(const void *address);
 bool is_within_closed_library(void);
-
-// The program has waited for some work: reports what kernels have done wrong.
-void report_after_wait(void);

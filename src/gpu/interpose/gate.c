@@ -2,10 +2,12 @@
 #include "finding/channel.h"
 #include "finding/launch_counts.h"
 #include "gpu/interpose/failure.h"
+#include "gpu/interpose/memory.h"
 #include "gpu/interpose/module.h"
 #include "gpu/interpose/sample/postponed.h"
 #include "gpu/interpose/watchdog.h"
 #include "gpu/monitor/allocations.h"
+#include "gpu/monitor/requests.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -51,6 +53,14 @@ static void start(void) {
     channel_greet();
     driver_load(find_hook);
     sample_start();
+}
+
+static void report_after_wait(void) {
+    if (faults_are_pending()) faults_report();
+    memory_retire_frees();
+    // Doing it now, in a call that is slow anyway, spares the next launch.
+    ContextState *state = has_kernel_failed() ? NULL : context_state_current(false);
+    if (state) context_state_refresh(state);
 }
 
 static void after_call(CallTrait traits, CUresult result, bool is_outermost) {

@@ -3,6 +3,7 @@
 #include "base/scan.h"
 #include "check/arithmetic/nonfinite.h"
 #include "gpu/interpose/sample/mirror.h"
+#include "gpu/interpose/sample/postponed.h"
 #include "ptx/search.h"
 
 #include <string.h>
@@ -134,9 +135,15 @@ static void unload_where(const GpuModule *module, CUcontext context) {
     }
 }
 
-void sampled_kernels_forget_context(CUcontext context) { unload_where(NULL, context); }
+void sample_forget_context(CUcontext context) {
+    pthread_mutex_lock(&mirror_lock);
+    if (context) unload_where(NULL, context);
+    pthread_mutex_unlock(&mirror_lock);
+}
 
-void sampled_kernels_forget_module(const GpuModule *module) {
+void sample_forget_module(const GpuModule *module) {
+    postponed_decide(NULL);
+    pthread_mutex_lock(&mirror_lock);
     unload_where(module, NULL);
     ARRAY_EACH (unit, &module->code.units) {
         for (size_t i = 0; i < (*unit)->function_count; i++) {
@@ -148,4 +155,5 @@ void sampled_kernels_forget_module(const GpuModule *module) {
             free(kernel);
         }
     }
+    pthread_mutex_unlock(&mirror_lock);
 }

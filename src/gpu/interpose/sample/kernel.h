@@ -33,6 +33,3 @@ void sampled_kernel_list(SampledKernel *kernel, const char *cause);
 
 // Decodes it, with its module's variables where the current context has them. NULL if that fails.
 Kernel *sampled_kernel_load(const SampledKernel *kernel);
-
-void sampled_kernels_forget_module(const GpuModule *module);
-void sampled_kernels_forget_context(CUcontext context);

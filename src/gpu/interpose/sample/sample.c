@@ -9,7 +9,6 @@
 #include "gpu/interpose/sample/nans.h"
 #include "gpu/interpose/sample/order.h"
 #include "gpu/interpose/sample/poison.h"
-#include "gpu/interpose/sample/postponed.h"
 
 static const char in_graph[] = "none is sampled in a graph, or while one is captured";
 
@@ -102,17 +101,4 @@ static void observe(const Finding *finding) {
 
 void sample_start(void) {
     if (sampling_is_on()) finding_observe(observe);
-}
-
-void sample_forget_module(const GpuModule *module) {
-    postponed_decide(NULL);
-    pthread_mutex_lock(&mirror_lock);
-    sampled_kernels_forget_module(module);
-    pthread_mutex_unlock(&mirror_lock);
-}
-
-void sample_forget_context(CUcontext context) {
-    pthread_mutex_lock(&mirror_lock);
-    if (context) sampled_kernels_forget_context(context);
-    pthread_mutex_unlock(&mirror_lock);
 }
