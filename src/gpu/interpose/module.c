@@ -10,6 +10,7 @@
 #include "gpu/interpose/sample/sample.h"
 #include "gpu/monitor/launches.h"
 #include "gpu/monitor/requests.h"
+#include "ptx/search.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -28,12 +29,6 @@ GpuModule *find_module(const void *handle) {
     GpuModule *module = map_get(&modules, (uintptr_t)handle);
     pthread_mutex_unlock(&lock);
     return module;
-}
-
-CUmodule module_here(const GpuModule *module) {
-    CUmodule here = module->is_library ? NULL : module->handle;
-    if (module->is_library) driver.cuLibraryGetModule(&here, module->handle);
-    return here;
 }
 
 // ---- Loading
@@ -305,27 +300,14 @@ static CUresult get_librarys_module(CUmodule *here, CUlibrary library) {
     return result;
 }
 
-// In the function, or in one that it calls by name.
-static const PtxInstruction *first_unchecked_access(const PtxFunction *function, Map *seen) {
-    if (!function || map_get(seen, (uintptr_t)function) || !map_put(seen, (uintptr_t)function, seen)) return NULL;
-    PtxError error;
-    const PtxBody *body = ptx_body(function, &error);
-    for (size_t i = 0; body && i < body->instruction_count; i++) {
-        const PtxInstruction *instruction = &body->instructions[i], *found;
-        if (instruction->operation == PTX_OP_CALL && instruction->operands[1].kind == PTX_OPERAND_FUNCTION &&
-            (found = first_unchecked_access(instruction->operands[1].function->definition, seen)))
-            return found;
-        if (has_unchecked_access(instruction)) return instruction;
-    }
-    return NULL;
+static bool is_unchecked(const PtxInstruction *instruction, UNUSED void *context) {
+    return has_unchecked_access(instruction);
 }
 
 static void list_what_is_unchecked(const GpuKernel *kernel) {
     static unsigned listed[2];
     bool is_checked = module_is_checked(kernel->module) && kernel->function;
-    Map seen = {0};
-    const PtxInstruction *access = is_checked ? first_unchecked_access(kernel->function, &seen) : NULL;
-    map_free(&seen);
+    const PtxInstruction *access = is_checked ? ptx_search(kernel->function, is_unchecked, NULL) : NULL;
     if (is_checked && !access) return;
     const Text *obstacle = kernel->module ? &kernel->module->code.obstacle : &(Text){0};
     bool is_plain = !access && !obstacle->length;

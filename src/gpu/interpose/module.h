@@ -45,7 +45,11 @@ GpuKernel known_kernel(CUfunction handle);
 Prover *kernel_prover(const GpuKernel *kernel);
 
 // The module as the current context has it.
-CUmodule module_here(const GpuModule *module);
+static inline CUmodule module_here(const GpuModule *module) {
+    CUmodule here = module->is_library ? NULL : module->handle;
+    if (module->is_library) driver.cuLibraryGetModule(&here, module->handle);
+    return here;
+}
 
 // Binds the rewritten modules to the current context's state, before their kernels run there. NULL without one.
 ContextState *module_make_ready(GpuModule *module);
