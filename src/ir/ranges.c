@@ -7,6 +7,7 @@
 //
 // A branch narrows the values that it compares. Compilers work out an address long before the test that guards it, so a
 // derived value is worked out again where it is read.
+#include "base/dim3.h"
 #include "ir/cfg.h"
 #include "ir/definitions.h"
 #include "ir/range_plan.h"
@@ -46,15 +47,14 @@ typedef struct RangeRun {
 } RangeRun;
 
 static IrRange any_value(void) { return ir_range_between(INT64_MIN, INT64_MAX); }
-static uint32_t axis_of(Dim3 sides, uint64_t axis) { return axis == 0 ? sides.x : axis == 1 ? sides.y : sides.z; }
 
 // The block's sides, and then the grid's. .maxntid limits only the product of a block's.
 static IrRange launch_size(const RangeRun *run, uint64_t axis) {
     const PtxFunction *function = run->function->ptx;
     bool is_grid = axis >= AXES;
-    uint32_t side = run->launch ? axis_of(is_grid ? run->launch->grid : run->launch->block, axis % AXES)
+    uint32_t side = run->launch ? dim3_along(is_grid ? run->launch->grid : run->launch->block, axis % AXES)
                     : is_grid   ? 0
-                                : axis_of(function->required_threads, axis);
+                                : dim3_along(function->required_threads, axis);
     if (side) return ir_range_between(side, side);
     if (is_grid) return ir_range_between(1, axis == AXES ? INT32_MAX : MAX_BLOCKS_IN_Y);
     Dim3 most = function->max_threads;

@@ -7,9 +7,6 @@
 #include "check/async.h"
 #include "engine/instructions/atomic.h"
 #include "engine/instructions/mbarrier.h"
-#include "engine/instructions/space.h"
-
-#define bulk_address_in_block address_in_rank
 
 // One lane's operation.
 typedef struct BulkCopy {

@@ -1,6 +1,7 @@
 // But for votes, it uses nothing newer than PTX 4.1, as it must assemble under the unit's own .version and .target.
 #include "gpu/instrument/helper.h"
 
+#include "base/scan.h"
 #include "gpu/protocol.h"
 
 #include <inttypes.h>
@@ -402,25 +403,19 @@ typedef struct TemplateValues {
     bool has_votes;
 } TemplateValues;
 
-static bool take(const char **at, const char *word) {
-    if (strncmp(*at, word, strlen(word)) != 0) return false;
-    *at += strlen(word);
-    return true;
-}
-
 // Puts each statement on a line of its own, so that the assembler's messages mean something.
 static void emit(Text *out, const char *ptx, TemplateValues values) {
     while (*ptx) {
         size_t plain = strcspn(ptx, "LS;");
         text_append(out, ptx, plain);
         ptx += plain;
-        if (take(&ptx, "LINK"))
+        if (take_word(&ptx, "LINK"))
             text_printf(out, UNIT_LINK_NAME "%u", values.unit);
-        else if (take(&ptx, "SLOT"))
+        else if (take_word(&ptx, "SLOT"))
             text_printf(out, "%u", values.slot);
-        else if (take(&ptx, "SHARE")) // makes %p true in all the lanes that are here if it is in any
+        else if (take_word(&ptx, "SHARE")) // makes %p true in all the lanes that are here if it is in any
             text_printf(out, "%s", values.has_votes ? "activemask.b32 %word; vote.sync.any.pred %p, %p, %word;" : "");
-        else if (take(&ptx, ";"))
+        else if (take_word(&ptx, ";"))
             text_printf(out, ";\n");
         else if (*ptx)
             text_append(out, ptx++, 1);

@@ -1,5 +1,6 @@
 #include "gpu/monitor/launches.h"
 
+#include "base/dim3.h"
 #include "base/map.h"
 
 #include <pthread.h>
@@ -109,13 +110,11 @@ LaunchRecord launches_recall(uint64_t serial) {
     return copy;
 }
 
-static bool same_shape(Dim3 a, Dim3 b) { return a.x == b.x && a.y == b.y && a.z == b.z; }
-
 // A thread cannot name its launch, so the one that fits best is taken.
 static unsigned fit(const LaunchRecord *launch, const CheckRequest *request, const PtxFunction *function) {
     if (!launch->name) return is_pending(launch);
     if (!launch->is_checked || !launch->function || (function->is_kernel && launch->function != function) ||
-        !same_shape(launch->grid, request->grid) || !same_shape(launch->block, request->block) ||
+        !dim3_equal(launch->grid, request->grid) || !dim3_equal(launch->block, request->block) ||
         launch->dynamic_shared != request->dynamic_shared)
         return 0;
     bool has_root = memmem(text_string(&launch->arguments), launch->arguments.length, &request->root, sizeof(uint64_t));

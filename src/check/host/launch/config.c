@@ -1,4 +1,5 @@
 // Checks of a launch's grid, blocks, clusters and shared memory.
+#include "base/dim3.h"
 #include "base/map.h"
 #include "check/host/internal.h"
 
@@ -12,9 +13,7 @@ typedef struct LaunchCheck {
 
 static const char axes[] = "xyz";
 
-static uint32_t along(Dim3 shape, unsigned axis) { return axis == 0 ? shape.x : axis == 1 ? shape.y : shape.z; }
 static bool is_given(Dim3 shape) { return shape.x || shape.y || shape.z; }
-static bool are_equal(Dim3 a, Dim3 b) { return a.x == b.x && a.y == b.y && a.z == b.z; }
 
 static uint32_t times(uint32_t a, uint32_t b) { return min_u64((uint64_t)a * b, UINT32_MAX); }
 
@@ -22,7 +21,7 @@ LaunchConfig kernel_config(const PtxFunction *kernel, LaunchConfig asked) {
     Dim3 grid = asked.grid, cluster = kernel->cluster;
     if (kernel->blocks_are_clusters && is_given(cluster))
         asked.grid = (Dim3){times(grid.x, cluster.x), times(grid.y, cluster.y), times(grid.z, cluster.z)};
-    if (is_given(kernel->required_threads) && are_equal(asked.block, (Dim3){1, 1, 1}))
+    if (is_given(kernel->required_threads) && dim3_equal(asked.block, (Dim3){1, 1, 1}))
         asked.block = kernel->required_threads;
     return asked;
 }
@@ -65,24 +64,24 @@ static CUresult check_extents(const LaunchCheck *launch, const Profile *profile)
                                  ? "grid and block look swapped: the number of blocks comes first"
                                  : "use smaller blocks and more of them, such as 256 threads, or 16 x 16";
     for (unsigned axis = 0; axis < 3; axis++) {
-        if (!along(launch->config.grid, axis))
+        if (!dim3_along(launch->config.grid, axis))
             return refuse(
                 launch, CUDA_ERROR_INVALID_VALUE,
                 "the grid is empty: its %c is 0\nhint: round up, as in (n + block - 1) / block, give 1 for an "
                 "unused dimension, and skip the launch when there is no work",
                 axes[axis]);
-        if (!along(launch->config.block, axis))
+        if (!dim3_along(launch->config.block, axis))
             return refuse(launch, CUDA_ERROR_INVALID_VALUE,
                           "the block is empty: its %c is 0\nhint: give 1 for an unused dimension", axes[axis]);
     }
     for (unsigned axis = 0; axis < 3; axis++) {
-        uint32_t threads = along(launch->config.block, axis), blocks = along(launch->config.grid, axis);
-        if (threads > along(profile->block_limit, axis))
+        uint32_t threads = dim3_along(launch->config.block, axis), blocks = dim3_along(launch->config.grid, axis);
+        if (threads > dim3_along(profile->block_limit, axis))
             return refuse(launch, CUDA_ERROR_INVALID_VALUE, "the block's %c is %u, but %s allows at most %u\nhint: %s",
-                          axes[axis], threads, profile->name, along(profile->block_limit, axis), block_hint);
-        if (blocks > along(profile->grid_limit, axis))
+                          axes[axis], threads, profile->name, dim3_along(profile->block_limit, axis), block_hint);
+        if (blocks > dim3_along(profile->grid_limit, axis))
             return refuse(launch, CUDA_ERROR_INVALID_VALUE, "the grid's %c is %u, but %s allows at most %u\nhint: %s",
-                          axes[axis], blocks, profile->name, along(profile->grid_limit, axis),
+                          axes[axis], blocks, profile->name, dim3_along(profile->grid_limit, axis),
                           (int32_t)blocks < 0 ? "as an int that is negative; its computation may have overflowed"
                           : axis && profile->grid_limit.x > blocks
                               ? "put the long dimension in x, or let each block loop"
@@ -104,7 +103,7 @@ static CUresult check_kernel_bounds(const LaunchCheck *launch) {
                       "a block has %" PRIu64 " threads, but the kernel's __launch_bounds__ allow %" PRIu64
                       "\nhint: use smaller blocks, or raise the bound",
                       dim3_volume(launch->config.block), dim3_volume(kernel->max_threads));
-    if (is_given(required) && !are_equal(required, launch->config.block))
+    if (is_given(required) && !dim3_equal(required, launch->config.block))
         return refuse(launch, CUDA_ERROR_INVALID_VALUE,
                       "the kernel was compiled for blocks of exactly %u x %u x %u threads", required.x, required.y,
                       required.z);
@@ -156,7 +155,7 @@ static CUresult check_cluster(const LaunchCheck *launch, const Profile *profile)
                                                          "the kernel needs a cluster size, and none is given\nhint: "
                                                          "launch it with the cluster dimension attribute")
                                                 : CUDA_SUCCESS;
-    if (is_given(compiled) && !are_equal(compiled, cluster))
+    if (is_given(compiled) && !dim3_equal(compiled, cluster))
         return refuse(launch, code,
                       "the cluster is %u x %u x %u blocks, but the kernel's __cluster_dims__ are %u x %u x %u",
                       cluster.x, cluster.y, cluster.z, compiled.x, compiled.y, compiled.z);
@@ -164,10 +163,10 @@ static CUresult check_cluster(const LaunchCheck *launch, const Profile *profile)
         return refuse(launch, code, "%s has no %s; they need sm_%u", profile->name, feature_name(FEATURE_CLUSTERS),
                       feature_architecture(FEATURE_CLUSTERS));
     for (unsigned axis = 0; axis < 3; axis++)
-        if (!along(cluster, axis) || along(launch->config.grid, axis) % along(cluster, axis))
+        if (!dim3_along(cluster, axis) || dim3_along(launch->config.grid, axis) % dim3_along(cluster, axis))
             return refuse(launch, code,
                           "the grid's %c, %u, is not a multiple of the cluster's, %u\nhint: round the grid up",
-                          axes[axis], along(launch->config.grid, axis), along(cluster, axis));
+                          axes[axis], dim3_along(launch->config.grid, axis), dim3_along(cluster, axis));
     uint64_t most = launch->resources.large_clusters ? LARGEST_CLUSTER : PORTABLE_CLUSTER;
     if (launch->kernel->max_cluster_rank) most = min_u64(most, launch->kernel->max_cluster_rank);
     if (dim3_volume(cluster) > most)
@@ -219,14 +218,15 @@ static void warn_if_suspect(const LaunchCheck *launch, const Profile *profile) {
                     "blocks comes first; this way round it fails once there are more than %u",
                     blocks, threads, plural(threads), profile->threads_per_block);
     for (unsigned axis = 1; axis < 3 && !words.length; axis++) {
-        bool in_block = along(launch->config.block, axis) > 1 && !may_read(launch->kernel, PTX_SPECIAL_TID, axis);
-        if (in_block || (along(launch->config.grid, axis) > 1 && !may_read(launch->kernel, PTX_SPECIAL_CTAID, axis)))
+        bool in_block = dim3_along(launch->config.block, axis) > 1 && !may_read(launch->kernel, PTX_SPECIAL_TID, axis);
+        if (in_block ||
+            (dim3_along(launch->config.grid, axis) > 1 && !may_read(launch->kernel, PTX_SPECIAL_CTAID, axis)))
             text_printf(
                 &words,
                 "has a %s whose %c is %u, but the kernel never reads %s.%c\nhint: those %s all do the same work",
                 in_block ? "block" : "grid", axes[axis],
-                along(in_block ? launch->config.block : launch->config.grid, axis), in_block ? "threadIdx" : "blockIdx",
-                axes[axis], in_block ? "threads" : "blocks");
+                dim3_along(in_block ? launch->config.block : launch->config.grid, axis),
+                in_block ? "threadIdx" : "blockIdx", axes[axis], in_block ? "threads" : "blocks");
     }
     if (!words.length) return;
     Text whole = {0};

@@ -1,6 +1,7 @@
 // cp.async.bulk.tensor and cp.reduce.async.bulk.tensor: from the operands to a checked box.
 #include "check/known_causes.h"
 #include "engine/checks/faults.h"
+#include "engine/instructions/space.h"
 #include "engine/instructions/tensor/tensor.h"
 #include "engine/rows.h"
 #include "engine/state/warp.h"
@@ -143,8 +144,8 @@ static void load(TensorCopy *copy, uint64_t tile, uint64_t barrier, uint16_t ran
     Region named;
     unsigned parity = region_find(copy->bulk.warp, barrier, true, &named) && named.owner ? named.owner->rank % 2 : 0;
     FOR_EACH_BIT (rank, ranks)
-        load_into(copy, bulk_address_in_block(tile, rank),
-                  bulk_address_in_block(barrier, is_paired ? rank - rank % 2 + parity : rank), is_paired);
+        load_into(copy, address_in_rank(tile, rank),
+                  address_in_rank(barrier, is_paired ? rank - rank % 2 + parity : rank), is_paired);
 }
 
 static CUresult copy_for_lane(const Op *op, Warp *warp, unsigned lane) {
