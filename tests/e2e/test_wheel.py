@@ -10,7 +10,7 @@ from test_install import assert_works, succeed
 from test_pytest_plugin import QUIET, SUITE, assert_the_bad_ones_fail
 
 # What every Linux has, by the manylinux standard, and what the checked program itself links.
-SYSTEM_LIBRARY = re.compile(r"(ld-linux-x86-64|lib(c|m|dl|rt|pthread|z|gcc_s|stdc\+\+))\.so.*")
+SYSTEM_LIBRARY = re.compile(r"(ld-linux-x86-64|lib(c|m|mvec|dl|rt|pthread|z|gcc_s|stdc\+\+))\.so.*")
 
 
 @pytest.fixture(scope="module")

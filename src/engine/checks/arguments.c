@@ -12,10 +12,6 @@ bool chain_find_arguments(const IrActivation *chain, const Op *op, IrArguments *
     return ir_find_arguments(chain, terms, 1 + (traits_of(op).mode == ADDRESS_INDEXED), arguments);
 }
 
-bool access_find_arguments(const Code *code, const Op *op, IrArguments *arguments) {
-    return code->function->is_kernel && chain_find_arguments(&(IrActivation){&code->ir}, op, arguments);
-}
-
 bool frame_find_arguments(const Frame *frame, const Op *op, IrArguments *arguments) {
     enum { DEEPEST = 16 };
     IrActivation chain[DEEPEST];

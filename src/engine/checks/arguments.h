@@ -4,9 +4,7 @@
 #include "engine/state/state.h"
 #include "ir/arguments.h"
 
-// For a load, store or atomic of a kernel's own code.
-bool access_find_arguments(const Code *code, const Op *op, IrArguments *arguments);
-// The same for one in any function, as it has been called this time.
+// For a load, store or atomic in any function, as it has been called this time.
 bool frame_find_arguments(const Frame *frame, const Op *op, IrArguments *arguments);
 // And for one in the first function of a chain of calls.
 bool chain_find_arguments(const IrActivation *chain, const Op *op, IrArguments *arguments);

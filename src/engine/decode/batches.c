@@ -8,9 +8,6 @@
 
 enum { SHORTEST_BATCH = 2, LOOK_AHEAD = 128, WIDEST_SPREAD = 1 << 20 };
 
-static Traits traits_in(const IrInstruction *instruction) {
-    return (PackedTraits){info_of(instruction)->traits}.traits;
-}
 static size_t element_bytes(const IrInstruction *load) { return ptx_type_bits(info_of(load)->types[0]) / 8; }
 
 static bool is_plain_load(const IrInstruction *instruction) {

@@ -15,3 +15,5 @@ bool allocate_rows(Builder *builder);
 bool assemble_ops(Builder *builder);
 void fuse_batches(Code *code);
 bool install_watches(Builder *builder);
+
+static inline Traits traits_in(const IrInstruction *access) { return (PackedTraits){info_of(access)->traits}.traits; }

@@ -1,11 +1,10 @@
 #include "engine/decode/joins.h"
 
+#include "engine/decode/decode.h"
 #include "finding/measures.h"
 #include "ir/alignment.h"
 
 enum { WIDEST_JOIN = 16, LOOK_AHEAD = 512 };
-
-static Traits traits_in(const IrInstruction *access) { return (PackedTraits){info_of(access)->traits}.traits; }
 
 static uint8_t bytes_of(const IrInstruction *access) {
     const OpInfo *info = info_of(access);
