@@ -7,3 +7,4 @@
 
 // For a new stream. The name lasts as long as the process. One thread at a time.
 const char *stream_name_next(bool per_thread);
+bool stream_name_was_given(void); // the program has had a stream besides the default one

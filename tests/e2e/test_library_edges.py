@@ -16,8 +16,13 @@ def unasked(result):
 
 def test_edge_shapes_agree_with_plain_loops():
     result = run("library_edges.cpp")
-    assert (result.status, result.stdout) == (0, "1382 compared\n"), result.stderr
+    assert (result.status, result.stdout) == (0, "1391 compared\n"), result.stderr
     assert [finding["kind"] for finding in result.findings] == ["arithmetic-fault"] * 2  # the two infinite matrices
+
+
+def test_a_product_races_for_the_rows_that_it_uses():
+    races = [finding for finding in run("library_edges.cpp", "racy").findings if finding["kind"] == "stream-race"]
+    assert sum(race["count"] for race in races) == 9
 
 
 def test_each_mistake_is_named_at_its_call():

@@ -1,6 +1,7 @@
 #include "cuda/libs/argument.h"
 
 #include "base/map.h"
+#include "check/race/streams.h"
 #include "check/uninit/defined.h"
 #include "check/uninit/spoiled.h"
 #include "cuda/driver/driver.h"
@@ -97,7 +98,11 @@ void library_work_end(LibraryWork *work) {
     call_faults_end(&work->faults, work->work);
 }
 
-static void touch(LibraryWork *work, Access access) {
+static void touch(LibraryWork *work, const LibraryArgument *argument, Access access) {
+    if (argument->runs) {
+        race_stream_runs(work->work, access.kind, access.allocation, argument->runs, argument->run_count);
+        return;
+    }
     const Access *first = &work->members;
     BoxAxis *spacing = &work->spacing;
     if (first->allocation == access.allocation && first->kind == access.kind && box_equal(first->box, access.box)) {
@@ -157,7 +162,7 @@ static void report_never_written(const LibraryWork *run, const LibraryArgument *
 void argument_take_input(LibraryWork *work, const LibraryArgument *argument) {
     Access read = access_of(work, argument, ACCESS_READ);
     if (!argument->reads || !read.allocation) return;
-    if (!argument->writes) touch(work, read);
+    if (!argument->writes) touch(work, argument, read);
     call_faults_read(&work->faults, &(CallOperand){read.allocation, read.origin, *read.box, argument->real_type});
     GapSearch search = {read.allocation};
     if (read.allocation->definedness && !argument->only_moves &&
@@ -168,7 +173,7 @@ void argument_take_input(LibraryWork *work, const LibraryArgument *argument) {
 void argument_take_output(LibraryWork *work, const LibraryArgument *argument) {
     Access write = access_of(work, argument, ACCESS_WRITE);
     if (!argument->writes || !write.allocation) return;
-    touch(work, write);
+    touch(work, argument, write);
     call_faults_write(&work->faults, &(CallOperand){write.allocation, write.origin, *write.box, argument->real_type});
     if (!argument->is_carried) box_each_range(write.box, write.origin, EVERY_BYTE, define_range, write.allocation);
 }

@@ -13,6 +13,9 @@ typedef struct LibraryArgument {
     bool is_carried;    // what it writes does not yet count as written
     char *host_pointer; // see describe_host_pointer; borrowed
     PtxType real_type;  // as in a CallOperand
+    // If not NULL, only these bytes of its allocation can race; borrowed.
+    const Range *runs;
+    size_t run_count;
 } LibraryArgument;
 
 // Words for an address outside the device, or NULL. Ask during the call, while the host's variables can be named.

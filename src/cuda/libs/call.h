@@ -47,7 +47,7 @@ typedef struct CallMethods {
     bool (*inspect)(LibraryCall *call, LibraryWork *work);
     void (*finish)(LibraryCall *call); // after `compute`, under the lock
     void (*release)(LibraryCall *call);
-    void (*narrow)(LibraryCall *call); // once the operands are known to be in bounds; it may cut their boxes
+    void (*find_runs)(LibraryCall *call); // of its operands, once they are known to be in bounds
     // "the handle's pointer mode is CUBLAS_POINTER_MODE", to which _HOST or _DEVICE is added; "cublasSetPointerMode"
     const char *pointer_mode, *pointer_mode_setter;
 } CallMethods;

@@ -173,7 +173,7 @@ static void give_scalar(LibraryWork *work, const LibraryOperand *operand) {
 
 static bool check_and_compute(LibraryCall *call, LibraryWork *work) {
     if (!pass_all(work, CHECK) || !library_check_apart(call, work->work)) return false;
-    if (call->methods->narrow) call->methods->narrow(call);
+    if (call->methods->find_runs) call->methods->find_runs(call);
     pass_all(work, TAKE_INPUT);
     if (!call->is_empty && call->methods->inspect && !call->methods->inspect(call, work)) return false;
     pass_all(work, TAKE_OUTPUT);

@@ -254,7 +254,7 @@ static void two_streams() {
     curandCreateGenerator(&device, CURAND_RNG_PSEUDO_PHILOX4_32_10), curandCreateGeneratorHost(&host, CURAND_RNG_PSEUDO_PHILOX4_32_10);
     for (int half : {0, 1}) {
         cusparseSpVecDescr_t part;
-        cusparseCreateSpVec(&part, 8, 4, upload(half ? Ints{4, 5, 6, 7} : Ints{0, 1, 2, 3}), numbers + 4 * half, I32, {}, D);
+        cusparseCreateSpVec(&part, 8, 4, upload(Ints{half, 2 + half, 4 + half, 6 + half}), numbers + 4 * half, I32, {}, D);
         cudaStreamSynchronize(0), cudaStreamCreateWithFlags(&streams[half], cudaStreamNonBlocking);
         curandSetStream(device, streams[half]), cusparseSetStream(sparse, streams[half]);
         curandGenerateUniformDouble(device, numbers + 4 * half, 4), curandGenerateUniformDouble(host, &right[4 * half], 4);
@@ -262,10 +262,35 @@ static void two_streams() {
     }
     for (int half : {1, 0}) cudaStreamSynchronize(streams[half]), cudaStreamDestroy(streams[half]);
     curandDestroyGenerator(device), curandDestroyGenerator(host);
-    expect("Scatter", fetch(spread, 8) == right);
+    expect("Scatter", fetch(spread, 8) == Reals{right[0], right[4], right[1], right[5], right[2], right[6], right[3], right[7]});
 }
 
-int main() {
+// While a product runs, another stream may write the rows of its input that no entry uses.
+static void beside_a_product(int row) {
+    shape = "beside a product";
+    Matrix a(3, 4), b(4, 2), c(3, 2, 0);
+    for (int i = 0; i < a.rows; i++) a(i, 2) = 0;
+    cudaStream_t stream;
+    cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), cusparseSetStream(sparse, 0);
+    for (char form : {'r', 'c', 'o'})
+        for (int layout = 0; layout < 3; layout++) {
+            bool by_rows = layout == 2;
+            auto turns = cusparseOperation_t(form == 'c');
+            auto described = compressed(a.turned(turns), form, 1);
+            double *in = upload(b.turned(by_rows).values), *out = upload(c.values);
+            cudaDeviceSynchronize();
+            if (layout)
+                WITH_ROOM(cusparseSpMM, sparse, turns, AS_IS, &one, described, dense(b, in, by_rows), &zero, dense(c, out), D, {});
+            else
+                WITH_ROOM(cusparseSpMV, sparse, turns, &one, described, vector(4, in), &zero, vector(3, out), D, {});
+            cudaMemsetAsync(in + (by_rows ? 2 * row + 1 : 4 * layout + row), 0, sizeof(double), stream);
+            cudaDeviceSynchronize();
+            expect("a product", near(fetch(out, 3), fetch(upload((a * b).values), 3)));
+        }
+    cudaStreamDestroy(stream);
+}
+
+int main(int argc, char **) {
     cusparseCreate(&sparse), cusolverDnCreate(&solver), cublasCreate(&blas);
     for (int m : {0, 1, 2, 7})
         for (int n : {0, 1, 2, 7}) {
@@ -276,7 +301,7 @@ int main() {
             }
             factors(m, n), sparse_solve(m, 15 * n);
         }
-    singular(), interleaved(), two_streams();
+    singular(), interleaved(), two_streams(), beside_a_product(argc > 1 ? 3 : 2);
     printf("%zu compared\n", compared);
     cusparseDestroy(sparse), cusolverDnDestroy(solver), cublasDestroy(blas);
     for (void *buffer : buffers) cudaFree(buffer);

@@ -46,14 +46,18 @@ static bool run(LibraryCall *base) {
     return had_memory;
 }
 
-static void release(LibraryCall *base) { sparse_state_release(((SparseCall *)base)->state); }
+static void release(LibraryCall *base) {
+    SparseCall *call = (SparseCall *)base;
+    sparse_state_release(call->state);
+    scratch_free(&call->picks);
+}
 
 CUresult sparse_begin(SparseCall **call, cusparseHandle_t handle, bool (*compute)(SparseCall *)) {
     static const CallMethods methods = {run,
                                         sparse_inspect,
                                         sparse_inspect_afterwards,
                                         release,
-                                        sparse_narrow,
+                                        sparse_find_runs,
                                         .pointer_mode = "the handle's pointer mode is CUSPARSE_POINTER_MODE",
                                         .pointer_mode_setter = "cusparseSetPointerMode"};
     *call = LIBRARY_CALL(SparseCall, &methods);

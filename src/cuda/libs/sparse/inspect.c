@@ -159,23 +159,6 @@ static Box stretch_of(const LibraryOperand *vector, int64_t first, int64_t last)
     return box;
 }
 
-// Other streams may use what lies before a sparse vector's first index, or after its last.
-void sparse_narrow(LibraryCall *base) {
-    SparseCall *call = (SparseCall *)base;
-    const SparseMatrix *x = call->sparse;
-    LibraryOperand *y = x->object.type == &sparse_vector_type ? call->dense->operand : NULL;
-    const void *indices = y && (y->usage & TIMES_BETA) != TIMES_BETA ? sparse_part(call, x, INDICES, 0) : NULL;
-    if (!indices) return;
-    int64_t least = INT64_MAX, most = INT64_MIN;
-    for (int64_t at = 0; at < x->count; at++) {
-        int64_t index = index_at(indices, is_wide(x), at);
-        least = index < least ? index : least;
-        most = index > most ? index : most;
-    }
-    bool is_within = least >= x->base && most - x->base < y->columns;
-    y->argument.box = is_within ? stretch_of(y, least - x->base, most - x->base) : stretch_of(y, 0, y->columns - 1);
-}
-
 static bool is_unwritten(const SparseCall *call, const LibraryOperand *operand, int64_t first, int64_t count) {
     return operand && library_usage(&call->base, operand) &&
            argument_has_gap(operand->address + first * operand->type->size, count * operand->type->size);

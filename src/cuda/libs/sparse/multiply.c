@@ -57,7 +57,8 @@ static cusparseStatus_t finish(SparseCall *call, CUresult result, ProductStep st
         input->operand->usage = output->operand->usage = 0;
         if (call->sparse->operands[VALUES]) call->sparse->operands[VALUES]->usage = 0;
     }
-    call->checks_indices = call->compute == multiply && 1u << call->sparse->format & UNBLOCKED;
+    call->is_product = call->compute == multiply;
+    call->checks_indices = call->is_product && 1u << call->sparse->format & UNBLOCKED;
     call->base.needs_room = call->sparse->count;
     return sparse_status(sparse_submit(call, CUDA_SUCCESS));
 }

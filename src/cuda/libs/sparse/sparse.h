@@ -173,6 +173,7 @@ typedef struct SparseCall {
     void (*finish)(struct SparseCall *call);  // under the lock, after `compute`; may be NULL
     CUstream stream;
     bool scalars_on_host;
+    bool is_product;   // SpMV or SpMM
     bool is_told_size; // of its workspace, so that it can refuse a short one
     SparseMatrix sparse[3];
     DenseMatrix dense[3];
@@ -184,7 +185,8 @@ typedef struct SparseCall {
     const ElementType *compute_type, *arithmetic; // the second is one of the four that loops.c has
     LibraryOperand *alpha, *beta, *workspace, *others[6];
     SparseState *state;
-    Scratch scratch; // for one run
+    Scratch scratch; // for one step of a run
+    Scratch picks;   // for sparse_find_runs
     LibraryOperand operands[SPARSE_OPERANDS];
 } SparseCall;
 
@@ -245,7 +247,7 @@ MUST_CHECK CUresult sparse_check_alike(SparseShape one, SparseShape other);
 void *sparse_part(const SparseCall *call, const SparseMatrix *matrix, SparsePart part, int member); // NULL if unused
 
 bool sparse_inspect(LibraryCall *base, LibraryWork *work);
-void sparse_narrow(LibraryCall *base);
+void sparse_find_runs(LibraryCall *base);
 void sparse_inspect_afterwards(LibraryCall *base);
 // Reports a fault in a matrix's contents, and gives false for an error. The text follows "NAME is given 'matA', ".
 PRINTF_LIKE(5)
