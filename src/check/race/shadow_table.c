@@ -8,9 +8,9 @@
 
 enum { CACHE_LINE = 64, FEW_LINES = 64, PLAIN_TABLES = (1 << TABLE_COUNT) - 1 };
 
-static int64_t cell_budget = (int64_t)64 << 20;
+static int64_t cell_budget = (int64_t)48 << 20;
 
-void tables_budget_for(int64_t bytes) { __atomic_add_fetch(&cell_budget, 2 * bytes, __ATOMIC_RELAXED); }
+void tables_budget_for(int64_t bytes) { __atomic_add_fetch(&cell_budget, bytes, __ATOMIC_RELAXED); }
 
 // The margin is for what workers have in hand, and for boxes, which no compact table takes.
 bool tables_have_room(void) { return __atomic_load_n(&cell_budget, __ATOMIC_RELAXED) > (int64_t)8 << 20; }

@@ -391,6 +391,10 @@ static bool spreads_to_all(const Warp *warp, const Op *op, unsigned lane) {
     const OpInfo *info = op->info;
     unsigned first = info->outputs;
     if (info->flow == FLOW_COMPUTE && !is_integer_arithmetic(info)) return true;
+    // Which bits come from a bad read need not be known exactly, as nothing is reported of them.
+    if (opcode_of(op) >= IR_ADD && opcode_of(op) <= IR_RESIZE &&
+        taint_is_excused(join_inputs(warp, op, lane, UINT32_MAX).taint))
+        return true;
     if ((opcode_of(op) != IR_ADD && opcode_of(op) != IR_SUB) || first != 1 || info->count != 3 ||
         info->operands[1] == info->operands[2])
         return false;
