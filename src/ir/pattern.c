@@ -12,6 +12,17 @@ IrValue ir_through_constant(const IrFunction *function, IrValue value) {
     return copy && copy->opcode == IR_MOVE && ir_is_immediate(function, ir_input(copy, 0)) ? ir_input(copy, 0) : value;
 }
 
+void ir_find_float_registers(IrFunction *function) {
+    ARRAY_EACH (each, &function->instructions) {
+        for (uint32_t i = 0; each->ptx && i < (ir_has(each, IR_COMPUTES) ? each->count : each->outputs); i++) {
+            IrValueInfo *info = ir_value(function, each->operands[i]);
+            PtxType type = each->ptx->types[each->ptx->operation == PTX_OP_CVT && i];
+            bool is_untyped = info->type == (type == PTX_F32 ? PTX_B32 : PTX_B64);
+            if (info->kind == IR_REGISTER && (type == PTX_F32 || type == PTX_F64) && is_untyped) info->type = type;
+        }
+    }
+}
+
 static bool is_float(const IrFunction *function, IrValue value) {
     return ptx_type_class(ir_value(function, value)->type) == PTX_CLASS_FLOAT;
 }

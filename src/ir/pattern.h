@@ -21,6 +21,9 @@ typedef struct IrCaptures {
     IrValue values[IR_CAPTURES];
 } IrCaptures;
 
+// The compiler for the newest cards declares all registers as bits. Gives a float's type to those that are used as one.
+void ir_find_float_registers(IrFunction *function);
+
 // Only a match changes the captures. The second asks it of one definition.
 bool ir_value_matches(const IrFunction *function, IrValue value, const char *pattern, IrCaptures *captures);
 bool ir_instruction_matches(const IrFunction *function, const IrInstruction *instruction, const char *pattern,

@@ -81,6 +81,13 @@ def test_maths_library(flags, mode):
         assert found == (fetched if mode == "made" else Counter())
 
 
+def test_maths_library_with_untyped_registers():
+    result = check("--device", "sm_100", build("maths_library.cu", "-lineinfo -arch=compute_100 -std=c++17"), "made")
+    lines = {int(line) for line, count in map(str.split, result.stdout.splitlines()) if int(count)}
+    assert len(lines) > 50
+    assert lines <= {place.get("line") for finding in result.findings for place in finding["locations"]}
+
+
 def test_value_that_the_host_reads_before_it_aborts():
     assert run("bad_values.cu", "aborts").kinds == ["arithmetic-fault"]
 

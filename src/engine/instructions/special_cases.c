@@ -148,6 +148,7 @@ void special_cases_prepare(Builder *builder) {
     builder->special_cases = ARENA_NEW(&builder->scratch, const IrSpecialCase *, body->instruction_count);
     builder->ir.failed |=
         !builder->special_cases || (!written->body && !ir_translate(written, builder->function, body));
+    if (!builder->ir.failed) ir_find_float_registers(written);
     ARRAY_EACH (instruction, &written->instructions) {
         IrSpecialCase found;
         if (builder->ir.failed || !ir_find_special_case(written, instruction, &found)) continue;
