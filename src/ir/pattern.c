@@ -17,6 +17,7 @@ void ir_find_float_registers(IrFunction *function) {
         for (uint32_t i = 0; each->ptx && i < (ir_has(each, IR_COMPUTES) ? each->count : each->outputs); i++) {
             IrValueInfo *info = ir_value(function, each->operands[i]);
             PtxType type = each->ptx->types[each->ptx->operation == PTX_OP_CVT && i];
+            if (each->opcode == IR_SELECT && !i && type == PTX_B32) type = ir_value(function, ir_input(each, 1))->type;
             bool is_untyped = info->type == (type == PTX_F32 ? PTX_B32 : PTX_B64);
             if (info->kind == IR_REGISTER && (type == PTX_F32 || type == PTX_F64) && is_untyped) info->type = type;
         }
@@ -54,7 +55,9 @@ static IrValue float_behind(const IrFunction *function, IrValue value) {
         if (operation != PTX_OP_MOV && operation != PTX_OP_AND) break;
         // Of two halves, the high one has the exponent.
         IrValue from = operation == PTX_OP_MOV ? first->operands[first->count - 1] : ir_input(first, 0);
-        if (ir_is_constant(function, from) || (is_float(function, value) && is_float(function, from))) break;
+        if (ir_is_constant(function, from) ||
+            (first->opcode == IR_MOVE && is_float(function, value) && is_float(function, from)))
+            break;
         value = from;
         if (is_float(function, value)) found = value;
     }

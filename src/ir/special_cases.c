@@ -114,6 +114,7 @@ bool ir_find_special_case(const IrFunction *function, const IrInstruction *choic
     PtxType type = ir_value(function, found->result)->type;
     if (type != PTX_F32 && type != PTX_F64) return false;
     if (choice->opcode == IR_SELECT) return is_special_selection(function, choice, found);
-    return (choice->ptx->operation == PTX_OP_MOV || choice->ptx->operation == PTX_OP_ADD) &&
+    PtxOperation operation = choice->ptx->operation;
+    return (operation == PTX_OP_MOV || operation == PTX_OP_ADD || operation == PTX_OP_XOR) &&
            is_special_move(function, choice, found);
 }
