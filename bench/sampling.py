@@ -25,31 +25,28 @@ def measure(bench: Harness, steps: int, report: Path) -> None:
     on_gpu = [str(bench.warpcheck), "--device", "gpu", "--error-exitcode", "0"]
     unsampled, sampled = [*on_gpu, "--sample", "off"], [*on_gpu, "--json", str(report)]
     training = [sys.executable, str(TRAINING), str(steps), *BATCHES]
-    programs = {"suite": [bench.program("suite-cuda"), "--repeated", bench.scale], "training": training}
-    runs = {
-        name: [[execute([*tool, *program], {}) for _ in range(bench.repeats)] for tool in (unsampled, sampled)]
-        for name, program in programs.items()
-    }
-    table = Table("Whole runs", {"unsampled s": SECONDS, "sampled s": SECONDS, "added s": SECONDS})
-    for name, pair in runs.items():
-        without, with_samples = (min(seconds for _, seconds in repeats) for repeats in pair)
-        table.add(name, without, with_samples, with_samples - without)
+
+    def repeat(*command: str) -> list[tuple[str, float]]:
+        return [execute(command, {}) for _ in range(bench.repeats)]
+
+    native, trained = repeat(*training), repeat(*sampled, *training)
     if not names_the_race(report):
         raise BenchError(f"the race is not the only finding:\n{report.read_text()}")
-    native = [execute(training, {}) for _ in range(bench.repeats)]
-    columns = {"native ms": "{:.3f}", "unsampled/native": RATIO, "sampled/native": RATIO}
-    table = Table("A training step, whose race is named at its line", columns)
+    table = Table("A training step, whose race is named at its line", {"native ms": "{:.3f}", "ours/native": RATIO})
     for row, batch in enumerate(BATCHES):
-        best, *others = (
-            min(float(output.splitlines()[row].split()[1]) for output, _ in repeats)
-            for repeats in (native, *runs["training"])
-        )
-        table.add(f"batch of {batch}", 1e3 * best, *(other / best for other in others))
+        best, ours = (min(float(output.split()[2 * row + 1]) for output, _ in runs) for runs in (native, trained))
+        table.add(f"batch of {batch}", 1e3 * best, ours / best)
+
+    table = Table("Whole runs", {"unsampled s": SECONDS, "sampled s": SECONDS, "added s": SECONDS})
+    for name, program in ("training", training), ("suite", [bench.program("suite-cuda"), "--repeated", bench.scale]):
+        pair = repeat(*unsampled, *program), trained if program is training else repeat(*sampled, *program)
+        without, with_samples = (min(seconds for _, seconds in runs) for runs in pair)
+        table.add(name, without, with_samples, with_samples - without)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=500, help="training steps for each batch size (default: 500)")
+    parser.add_argument("--steps", type=int, default=300, help="training steps for each batch size (default: 300)")
     parser.add_argument("--repeats", type=int, default=2, help="runs to take the best of; the first fills the caches")
     parser.add_argument("--warpcheck", type=Path, default=SOURCES.parent / "build/bin/warpcheck")
     arguments = parser.parse_args()

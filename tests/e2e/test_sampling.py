@@ -78,6 +78,7 @@ def test_a_correct_program_keeps_its_results_and_draws_nothing(on_gpu, name, wro
         ("library_writes", "stream-race", "error", "stream"),
         ("library_reads", "stream-race", "warning", None),  # that it reads is only presumed
         ("library_spreads", "uninitialized-read", "error", "halve"),
+        ("library_passes_nan", "arithmetic-fault", "warning", "nan"),
     ],
 )
 def test_a_kernel_that_cannot_be_sampled_takes_part(on_gpu, name, kind, severity, mark):

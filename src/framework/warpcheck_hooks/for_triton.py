@@ -4,6 +4,7 @@ import ctypes
 import os
 import re
 import sys
+import types
 from collections.abc import Callable, Sequence
 from ctypes import c_char, c_char_p, c_int64, c_size_t, c_uint64, c_void_p
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from . import library, library_path
 
 MAX_RANK, NAME_BYTES = 8, 40
+MAX_NOTED, STEADY_LAUNCHES = 256, 32
 
 
 class TensorView(ctypes.Structure):
@@ -77,6 +79,22 @@ class ArgumentNotes:
             if isinstance(argument, tensor_class) or isinstance(getattr(argument, "base", None), tensor_class)
         ]
         self.tensor_class = tensor_class
+        self.indices = [index for index, *_ in self.tensors]
+        self.repeats = 0  # in a row
+        self.noted: set[tuple[Any, ...]] = set()
+
+    def is_repeat(self, grid: Any, arguments: Sequence[Any]) -> bool:
+        """On a card the notes cost as much as the launch, and a loop's tensors come back to the same addresses."""
+        try:
+            key = *grid, *[arguments[index].data_ptr() for index in self.indices]
+            if key in self.noted:
+                return True
+        except (AttributeError, TypeError, RuntimeError):  # a descriptor, or a tensor with no storage
+            return False
+        if len(self.noted) == MAX_NOTED:
+            self.noted.clear()
+        self.noted.add(key)
+        return False
 
     def note(self, arguments: Sequence[Any]) -> None:
         for index, is_wrapped, view, latest in reversed(self.tensors):
@@ -99,7 +117,11 @@ def note_tensors(kernel_class: Any) -> None:
     def noting(kernel: Any, grid: Any, stream: Any, *arguments: Any) -> Any:
         if not (notes := vars(kernel).get("warpcheck_notes")):
             notes = kernel.warpcheck_notes = ArgumentNotes(kernel, arguments)
-        notes.note(arguments)
+        notes.repeats = 0 if library.IS_VIRTUAL or not notes.is_repeat(grid, arguments) else notes.repeats + 1
+        if not notes.repeats:
+            notes.note(arguments)
+        elif notes.repeats == STEADY_LAUNCHES:
+            kernel.launch_metadata = types.MethodType(launch_metadata, kernel)  # even this call slows a small step
         return launch_metadata(kernel, grid, stream, *arguments)
 
     kernel_class.launch_metadata = noting

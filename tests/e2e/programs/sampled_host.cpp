@@ -193,6 +193,13 @@ static void library_spreads() {
     fetch(c, SMALL);
 }
 
+static void library_passes_nan() {
+    CUdeviceptr a = numbers(LARGE), b = blank(LARGE), c = blank(SMALL);
+    launch("roots", a, b, LARGE / 3, LARGE / BLOCK);
+    in_library("halve", b + LARGE / 3 * sizeof(float), c, nullptr);
+    fetch(c, SMALL);
+}
+
 static void chain() {
     CUdeviceptr b = zeros(LARGE / BLOCK);
     launch("chain", 0, b, 0, LARGE / BLOCK);
@@ -302,6 +309,7 @@ int main(int, char **argv) {
         {"library_writes", library_writes},
         {"library_reads", library_reads},
         {"library_spreads", library_spreads},
+        {"library_passes_nan", library_passes_nan},
         {"orders", orders},
         {"chain", chain},
         {"too_many_blocks", too_many_blocks},

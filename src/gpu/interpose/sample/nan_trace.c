@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-enum { MAX_SUSPECTS = 8, RERUNS_OF_KERNEL = 4, MAX_READS = 64 };
+enum { MAX_SUSPECTS = 8, RERUNS_OF_KERNEL = 4, MAX_READS = 64, MOST_SEARCHED = 128 << 20 };
 static const uint64_t longest_trace = 400 * MILLISECONDS, longest_rerun = 150 * MILLISECONDS;
 
 typedef struct Tracing {
@@ -21,6 +21,7 @@ typedef struct Tracing {
     bool is_integer;    // it is no NaN at all
     bool writes_floats; // into a suspect, in the present rerun
     unsigned reads;
+    uint64_t searched; // bytes of the card's
     uint64_t spent;
 } Tracing;
 
@@ -110,6 +111,28 @@ static void rerun(Tracing *tracing, SampledKernel *kernel, const LaunchRecord *l
     finding_list_free(&run.findings);
 }
 
+// The NaN has come through work that cannot be followed, so any buffer that holds one may be where it began.
+static const NanPlace *find_suspect(Tracing *tracing, uint64_t pointer) {
+    enum { PIECE = 1 << 20 };
+    Allocation buffer;
+    if (tracing->suspect_count == MAX_SUSPECTS || !mirror_original(pointer, &buffer)) return NULL;
+    Range range = {buffer.address, buffer.address + buffer.size};
+    uint32_t *words = suspect_at(tracing, range) ? NULL : malloc(PIECE);
+    uint64_t start = thread_processor_nanoseconds(), offset = NO_NAN;
+    for (uint64_t at = 0, size; words && offset == NO_NAN && at < buffer.size && tracing->searched < MOST_SEARCHED;
+         at += size) {
+        tracing->searched += size = min_u64(buffer.size - at, PIECE);
+        size_t count = mirror_read(&buffer, at, words, size) ? size / WORD_BYTES : 0, i = 0;
+        while (i < count && !word_is_made_nan(words[i])) i++;
+        if (i < count) offset = at + i * WORD_BYTES;
+    }
+    free(words);
+    tracing->spent += thread_processor_nanoseconds() - start;
+    if (offset == NO_NAN) return NULL;
+    tracing->suspects[tracing->suspect_count] = (NanPlace){range, offset};
+    return &tracing->suspects[tracing->suspect_count++];
+}
+
 static void consider(Tracing *tracing, const LaunchRecord *launch, uint64_t time) {
     SampledKernel *kernel = sampled_kernel_find(launch->function);
     if (!kernel || !kernel->was_sampled) {
@@ -125,6 +148,7 @@ static void consider(Tracing *tracing, const LaunchRecord *launch, uint64_t time
     tracing->may_be_meant |= has_nan_argument(&launch->arguments);
     uintptr_t count = (uintptr_t)map_get(&tracing->reruns, (uintptr_t)kernel);
     if (count == RERUNS_OF_KERNEL || (count && !time)) return;
+    for (size_t i = pointers.count; time && i-- && !aim;) aim = find_suspect(tracing, pointers.values[i]);
     if (time && map_put(&tracing->reruns, (uintptr_t)kernel, (void *)(count + 1)))
         rerun(tracing, kernel, launch, aim, time);
     else
