@@ -19,7 +19,8 @@ static ALWAYS_INLINE CompactCursor *cursor_for(RaceBlock *block, const Access *a
     if (UNLIKELY(!block->compact_ways) && !(block->compact_ways = calloc(WAY_COUNT, sizeof(CompactWay)))) return NULL;
     uint64_t serial = allocation ? allocation->serial : 0;
     CompactWay *way = &block->compact_ways[(serial * 5 + number) % WAY_COUNT];
-    if (LIKELY(way->cursor.table && way->tables == tables && way->serial == serial && way->cursor.table->number == number &&
+    if (LIKELY(way->cursor.table && way->tables == tables && way->serial == serial &&
+               way->cursor.table->number == number &&
                __atomic_load_n(&tables->live, __ATOMIC_RELAXED) & compact_tables_of(class)))
         return &way->cursor;
     CompactTable *table = compact_open(tables, number, allocation ? block->launch->info.work->serial : 0);
