@@ -133,6 +133,7 @@ def test_a_sample_with_a_finding_is_saved_and_replayed(on_gpu, tmp_path, name):
 
 @may_hang
 def test_a_kernel_that_is_running_when_the_run_is_ended_is_named(on_gpu):
-    (finding,) = on_gpu("--time-limit", "3", "--checks", "sync", *scene("endless")).findings
+    assert on_gpu("--checks", "memory", *scene("endless", 0)).findings == []
+    (finding,) = on_gpu("--time-limit", "4", "--checks", "memory", *scene("endless")).findings
     assert finding["message"] == "kernel 'endless' was still running when the program ended"
     assert finding["locations"][0]["line"] in marked_lines("sampled_host.cpp", "// <-- launch")

@@ -89,7 +89,8 @@ void fresh_blocks_reveal(const LaunchPointers *pointers, const Work *work) {
         bool is_untouched = mirror && !mirror->allocation.races && mirror->range.low == block->range.low;
         block->range = (Range){0};
         if (!is_untouched) continue;
-        if (order_is_known_stream(block->stream)) budget_drain(ACCOUNT_SAMPLES, block->stream, 200 * MILLISECONDS);
+        if (order_is_known_stream(block->stream))
+            budget_drain(ACCOUNT_SAMPLES, block->stream, budget_longest_drain(ACCOUNT_SAMPLES));
         record_writes(&mirror->allocation, &writer);
     }
 }
