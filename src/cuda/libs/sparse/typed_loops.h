@@ -71,6 +71,7 @@ static NOINLINE bool TYPED(add_to_vector)(const Lines *a, DenseView b, DenseView
 }
 
 static NOINLINE void TYPED(add_blocks)(const Lines a, DenseView b, DenseView c, Value alpha) {
+    if (!a.values) return; // it has no blocks
     int64_t height = a.blocks->block_rows, width = a.blocks->block_columns;
     int64_t down = block_place(a.blocks, 0, 1, 0), along = block_place(a.blocks, 0, 0, 1);
     for (int64_t line = 0; line < a.count; line++)
