@@ -52,7 +52,7 @@ def silu(x: tl.tensor, dy: tl.tensor, out: tl.tensor, backward: tl.constexpr, wi
     tl.store(out + places, tl.load(dy + places) * gate * (1 + values * (1 - gate)) if backward else values * gate)
 
 
-class NormalisedSilu(torch.autograd.Function):
+class NormalisedSilu(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
     @staticmethod
     def forward(context: Any, x: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
         normal, out, scales = torch.empty_like(x), torch.empty_like(x), x.new_empty(len(x))

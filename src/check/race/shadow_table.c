@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { CACHE_LINE = 64, FEW_LINES = 64, PLAIN_TABLES = (1 << TABLE_COUNT) - 1 };
+enum { FEW_LINES = 64, PLAIN_TABLES = (1 << TABLE_COUNT) - 1 };
 
 static int64_t cell_budget = (int64_t)48 << 20;
 

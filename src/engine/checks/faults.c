@@ -28,17 +28,17 @@ static Site misalignment_site(const Frame *frame, const Op *op, uint32_t alignme
     return sum && sum->written->source ? site_within(site_of(frame->code->function, sum->written), frame->site) : 0;
 }
 
-static FaultTally *add_accesses_locked(Warp *warp, FaultGroup *group, LaneMask lanes, const uint64_t *addresses,
-                                       const BadAccess *access) {
-    FaultTally *tally = tally_of_locked(warp->block, group);
-    if (!tally || !(tally->line = tally_of_locked(warp->block, group->line))) return NULL;
-    tally->is_bad_read = access->direction == ACCESS_READ;
-    tally_add_locked(tally->line, warp, lanes);
-    fault_group_add_access(group, access, tally_is_first_locked(tally, warp, lanes));
-    group->total--; // the tally counts all the lanes
-    tally_add_locked(tally, warp, lanes);
+static FaultCounter *add_accesses_locked(Warp *warp, FaultGroup *group, LaneMask lanes, const uint64_t *addresses,
+                                         const BadAccess *access) {
+    FaultCounter *counter = counter_of_locked(warp->block, group);
+    if (!counter || !(counter->line = counter_of_locked(warp->block, group->line))) return NULL;
+    counter->is_bad_read = access->direction == ACCESS_READ;
+    counter_add_locked(counter->line, warp, lanes);
+    fault_group_add_access(group, access, counter_is_first_locked(counter, warp, lanes));
+    group->total--; // the counter counts all the lanes
+    counter_add_locked(counter, warp, lanes);
     FOR_EACH_BIT (lane, lanes) fault_group_widen(group, addresses[lane] - access->object.address);
-    return tally;
+    return counter;
 }
 
 void fault_access(Warp *warp, const Op *op, unsigned lane, const BadAccess *access) {
@@ -55,8 +55,8 @@ void fault_accesses(Warp *warp, const Op *op, LaneMask lanes, const uint64_t *ad
     pthread_mutex_lock(&launch->lock);
     bool is_new;
     FaultGroup *group = fault_group_for_access(open_groups_locked(launch), &placed, &is_new);
-    FaultTally *tally = group ? add_accesses_locked(warp, group, lanes, addresses, &placed) : NULL;
-    if (tally) {
+    FaultCounter *counter = group ? add_accesses_locked(warp, group, lanes, addresses, &placed) : NULL;
+    if (counter) {
         if (is_new && access->kind == KIND_MISALIGNED_ACCESS)
             group->access.origin = misalignment_site(warp->frame, op, access->alignment);
         if (has_run_away(group) && !launch->result) {
@@ -65,7 +65,7 @@ void fault_accesses(Warp *warp, const Op *op, LaneMask lanes, const uint64_t *ad
         }
     }
     pthread_mutex_unlock(&launch->lock);
-    if (!tally || !known_range_set(tally, warp, op, &placed, range)) launch_out_of_memory(launch);
+    if (!counter || !known_range_set(counter, warp, op, &placed, range)) launch_out_of_memory(launch);
     if (is_new && access->direction != ACCESS_READ)
         known_cause_note(launch->shape.kernel, KNOWN_UNFILLED, object_family(&access->object));
     if (is_new && debugger_hooks) debugger_hooks->fault(warp, lanes & -lanes);
@@ -73,25 +73,25 @@ void fault_accesses(Warp *warp, const Op *op, LaneMask lanes, const uint64_t *ad
 
 // Whether all these lanes have been given zero for a bad read.
 static bool have_read_badly(const Warp *warp, LaneMask lanes) {
-    ARRAY_EACH (tally, &warp->block->counted)
-        if ((*tally)->is_bad_read) lanes &= ~(*tally)->lanes[warp->index];
+    ARRAY_EACH (counter, &warp->block->counted)
+        if ((*counter)->is_bad_read) lanes &= ~(*counter)->lanes[warp->index];
     return !lanes;
 }
 
 // After a fault of its barriers a block's threads pair up wrongly, and lanes that lacked company lack it again.
-static FaultTally *cause_of(const Warp *warp, LaneMask lanes, FindingKind kind) {
+static FaultCounter *cause_of(const Warp *warp, LaneMask lanes, FindingKind kind) {
     if (kind != KIND_BARRIER_DIVERGENCE && kind != KIND_INVALID_WARP_SYNC) return NULL;
-    ARRAY_EACH (tally, &warp->block->counted)
-        if ((*tally)->error == kind && (kind == KIND_BARRIER_DIVERGENCE || (*tally)->lanes[warp->index] & lanes))
-            return *tally;
+    ARRAY_EACH (counter, &warp->block->counted)
+        if ((*counter)->error == kind && (kind == KIND_BARRIER_DIVERGENCE || (*counter)->lanes[warp->index] & lanes))
+            return *counter;
     return NULL;
 }
 
 static NOINLINE void note_bad_mask(Block *block, Site site) {
     uint64_t line = site_line_key(site);
-    if (map_get(&block->tallies, ~line)) return;
+    if (map_get(&block->fault_counters, ~line)) return;
     known_cause_note(block->launch->shape.kernel, KNOWN_BAD_MASK, line);
-    if (!map_put(&block->tallies, ~line, block)) launch_out_of_memory(block->launch);
+    if (!map_put(&block->fault_counters, ~line, block)) launch_out_of_memory(block->launch);
 }
 
 Finding *fault_first(Warp *warp, Site site, LaneMask lanes, FindingKind kind, Severity severity, uint64_t key) {
@@ -101,25 +101,25 @@ Finding *fault_first(Warp *warp, Site site, LaneMask lanes, FindingKind kind, Se
         finding_unchecked("the rest of %s, which an assert or a trap ended after a bad read", launch->shape.kernel);
         return NULL;
     }
-    FaultTally *cause = cause_of(warp, lanes, kind);
+    FaultCounter *cause = cause_of(warp, lanes, kind);
     if (kind == KIND_INVALID_WARP_SYNC && !(cause && cause->key == key)) note_bad_mask(block, site);
     if (cause && cause->key != key) return NULL;
-    FaultTally *tally = cause ?: map_get(&block->tallies, hash_mix(key, ~kind));
-    if (tally && lanes && tally_has_earlier(tally, warp, lanes)) {
-        tally_count(tally, warp, lanes);
+    FaultCounter *counter = cause ?: map_get(&block->fault_counters, hash_mix(key, ~kind));
+    if (counter && lanes && counter_has_earlier(counter, warp, lanes)) {
+        counter_add(counter, warp, lanes);
         return NULL;
     }
     pthread_mutex_lock(&launch->lock);
     bool is_new = false;
     FaultGroup *group = fault_group_for_finding(open_groups_locked(launch), kind, severity, key, &is_new);
-    if ((tally = group ? tally_of_locked(block, group) : NULL)) {
-        tally->key = key;
-        if (group->finding->severity == SEVERITY_ERROR) tally->error = kind;
-        if (lanes) tally_add_locked(tally, warp, lanes);
+    if ((counter = group ? counter_of_locked(block, group) : NULL)) {
+        counter->key = key;
+        if (group->finding->severity == SEVERITY_ERROR) counter->error = kind;
+        if (lanes) counter_add_locked(counter, warp, lanes);
     }
     pthread_mutex_unlock(&launch->lock);
-    if (!tally || !map_put(&block->tallies, hash_mix(key, ~kind), tally)) launch_out_of_memory(launch);
-    if (!tally || !is_new) return NULL;
+    if (!counter || !map_put(&block->fault_counters, hash_mix(key, ~kind), counter)) launch_out_of_memory(launch);
+    if (!counter || !is_new) return NULL;
     if (debugger_hooks) debugger_hooks->fault(warp, lanes);
     finding_at_site(group->finding, ROLE_ACCESS, site, "%s", "");
     return group->finding;
@@ -153,7 +153,7 @@ bool faults_are_overdue(const Launch *launch, uint64_t running_for) {
 void faults_send(Launch *launch) {
     FaultGroups *groups = &launch->faults;
     if (!groups->all.count) return;
-    tallies_enter(groups, &launch->shape);
+    fault_counters_enter(groups, &launch->shape);
     ARRAY_EACH (group, &groups->all)
         if ((*group)->line && (*group)->access.thread_set.occurrences) excuse_target(&(*group)->access);
     bool is_partial = launch->result || launch->finished < launch->cluster_count;
@@ -165,7 +165,7 @@ void faults_send(Launch *launch) {
 }
 
 void faults_free(Launch *launch) {
-    tallies_free(&launch->faults);
+    fault_counters_free(&launch->faults);
     fault_groups_free(&launch->faults);
     free(launch->consequences);
 }

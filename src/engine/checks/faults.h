@@ -1,7 +1,7 @@
 // When to send a launch's faults. Their counts are whole only at its end, so they wait for that, but not for long.
 #pragma once
 
-#include "engine/checks/tally.h"
+#include "engine/checks/fault_counter.h"
 
 // Faults are counted while workers run, and sent between runs.
 void fault_access(Warp *warp, const Op *op, unsigned lane, const BadAccess *access);

@@ -92,7 +92,7 @@ static void report_lane(Transfer *transfer, unsigned lane, uint64_t meant) {
 bool transfer_next(Transfer *transfer) {
     Access *access = &transfer->access;
     Region *region = &transfer->region;
-    if (UNLIKELY(transfer->warp->block->tallies.count)) count_repeats(transfer);
+    if (UNLIKELY(transfer->warp->block->fault_counters.count)) count_repeats(transfer);
     while (transfer->rest) {
         unsigned first = __builtin_ctz(transfer->rest);
         if (!region_find(transfer->warp, transfer->addresses[first], access->kind != ACCESS_READ, region) ||

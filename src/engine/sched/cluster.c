@@ -200,7 +200,7 @@ void cluster_destroy(Cluster *cluster) {
         if (block->shared_shadow.words) definedness_free(&block->shared_shadow);
         pages_free(block->shared, launch->shared_bytes);
         ARRAY_FREE(&block->counted);
-        map_free(&block->tallies);
+        map_free(&block->fault_counters);
         mbarrier_histories_free(block);
         tensor_cores_free(block);
         if (block->cache_count) free(block->caches);

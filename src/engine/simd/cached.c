@@ -48,7 +48,7 @@ static ALWAYS_INLINE const Op *load_at(const Op *op, Warp *warp, uint64_t origin
 }
 
 static ALWAYS_INLINE const Op *load(const Op *op, Warp *warp, size_t element, size_t count, CachedLoader *loader) {
-    if (UNLIKELY(warp->block->tallies.count) && FOR_ISA(run_with_bad_lanes)(op, warp, true)) return op + 1;
+    if (UNLIKELY(warp->block->fault_counters.count) && FOR_ISA(run_with_bad_lanes)(op, warp, true)) return op + 1;
     uint64_t origin = FOR_ISA(find_origin)(op, warp, element * count, 0);
     if (origin == NOT_CACHED) return run_planned(op, warp, true, element, count);
     AccessCache *cache = cache_of(warp, op);
@@ -57,7 +57,7 @@ static ALWAYS_INLINE const Op *load(const Op *op, Warp *warp, size_t element, si
 }
 
 static ALWAYS_INLINE const Op *store(const Op *op, Warp *warp, size_t element, size_t count) {
-    if (UNLIKELY(warp->block->tallies.count) && FOR_ISA(run_with_bad_lanes)(op, warp, false)) return op + 1;
+    if (UNLIKELY(warp->block->fault_counters.count) && FOR_ISA(run_with_bad_lanes)(op, warp, false)) return op + 1;
     uint64_t origin = FOR_ISA(find_origin)(op, warp, element * count, 0);
     if (origin == NOT_CACHED) return run_planned(op, warp, false, element, count);
     store_pattern(cache_of(warp, op), op, warp, warp->mask, origin, ADDRESS_WIDE, element, count);

@@ -4,8 +4,6 @@
 #include "engine/instructions/memory.h"
 #include "engine/simd/lanes.h"
 
-enum { CACHE_LINE = 64 };
-
 #define ADDRESS_MODES(X) X(wide, ADDRESS_WIDE) X(shared, ADDRESS_SHARED) X(indexed, ADDRESS_INDEXED)
 
 // X(element bytes, elements), for all but single words

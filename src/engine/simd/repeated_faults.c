@@ -1,7 +1,7 @@
 #include "engine/simd/repeated_faults.h"
 
 #include "engine/checks/consequences.h"
-#include "engine/checks/tally.h"
+#include "engine/checks/fault_counter.h"
 #include "engine/simd/plan.h"
 #include "engine/state/hooks.h"
 
@@ -49,13 +49,13 @@ static ALWAYS_INLINE LaneMask count_bad_lanes(const KnownRange *known, const Op 
 }
 
 // As transfer_read_all has it.
-static void give_zeros(const FaultTally *tally, const Op *op, Warp *warp, LaneMask lanes) {
+static void give_zeros(const FaultCounter *counter, const Op *op, Warp *warp, LaneMask lanes) {
     enum { ALWAYS_FOLLOWED = 1 << 10 };
     static const _Alignas(64) uint64_t zeros[WARP_SIZE];
     for (unsigned i = 0; i < op->info->outputs; i++)
         (row_class_of(op->info->types[i]) == ROW_64 ? lanes_store64 : lanes_store32)(op_output(op, warp->registers, i),
                                                                                      zeros, lanes);
-    if (tally->line->total < ALWAYS_FOLLOWED || consequences_of(warp, op) & CONSEQUENCE_FAULT)
+    if (counter->line->total < ALWAYS_FOLLOWED || consequences_of(warp, op) & CONSEQUENCE_FAULT)
         taint_loaded(warp, op, lanes, TAINT_EXCUSED);
 }
 
@@ -79,12 +79,12 @@ const Op *FOR_ISA(run_with_bad_lanes)(const Op *op, Warp *warp, bool loads) {
         return loads ? load_from_excused(op, warp) : NULL;
     const KnownRange *known = known_range_of(warp, op, loads ? ACCESS_READ : ACCESS_WRITE);
     if (!known) return NULL;
-    const FaultTally *tally = known->tally;
+    const FaultCounter *counter = known->counter;
     LaneMask bad = count_bad_lanes(known, op, warp);
     if (!bad) return NULL;
     if ((warp->mask = mask & ~bad)) op->info->run(op, warp, warp->registers, warp->mask);
     warp->mask = mask;
-    if (loads) give_zeros(tally, op, warp, bad);
+    if (loads) give_zeros(counter, op, warp, bad);
     return op + 1;
 }
 

@@ -139,11 +139,11 @@ struct Block {
     Barrier barriers[BLOCK_BARRIERS];
     // The latest exit since barrier 0 last completed.
     const Op *exit;
-    ARRAY(struct FaultTally *) counted; // those of `tallies` that this block has added to
-    Map tallies;                        // see checks/tally.h
-    struct MbarrierLog *mbarriers;      // see instructions/mbarrier_history.h; NULL until one is used
-    uint32_t refused_warps;             // they have seen clusterlaunchcontrol.try_cancel fail
-    struct TensorCores *tensor_cores;   // made on first use
+    ARRAY(struct FaultCounter *) counted; // those of `fault_counters` that this block has added to
+    Map fault_counters;                   // see checks/fault_counter.h
+    struct MbarrierLog *mbarriers;        // see instructions/mbarrier_history.h; NULL until one is used
+    uint32_t refused_warps;               // they have seen clusterlaunchcontrol.try_cancel fail
+    struct TensorCores *tensor_cores;     // made on first use
     Warp *warps;
     uint32_t new_patterns[NEW_PATTERNS]; // the hashes of some that have come once
 };

@@ -1,3 +1,3 @@
 #pragma once
 
-enum { HOST_PAGE = 4096 };
+enum { HOST_PAGE = 4096, CACHE_LINE = 64 };

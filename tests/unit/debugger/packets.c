@@ -1,4 +1,5 @@
 // The framing of gdb's remote protocol, and the fields within a packet.
+#include "base/scan.h"
 #include "debugger/packet.h"
 
 #include <setjmp.h>
@@ -83,7 +84,7 @@ static void fields_are_in_hex(UNUSED void **state) {
     assert_int_equal(first, UINT64_MAX);
     assert_int_equal(second, 26);
     assert_false(packet_take_number(&at, &first));
-    assert_true(packet_take_word(&at, ":"));
+    assert_true(take_word(&at, ":"));
     packet_take_hex(&at, &packet);
     assert_string_equal(at, "7");
     packet_put_hex(&packet, "\xa5", 1);

@@ -4,7 +4,6 @@
 
 #include <math.h>
 
-enum { CACHE_LINE = 64 };
 enum { LOOK_AHEAD = 16 }; // entries, to the one whose dense row is fetched now
 
 #define AT(view, i, j) ((Value *)(view).data)[(i) * (view).row_step + (j) * (view).column_step]

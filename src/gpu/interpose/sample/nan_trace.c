@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-enum { MAX_SUSPECTS = 8, RERUNS_OF_KERNEL = 4, MAX_READS = 64, MOST_SEARCHED = 128 << 20 };
+enum { MAX_SUSPECTS = 8, RERUNS_OF_KERNEL = 4, MAX_READS = 64, MAX_SEARCHED = 128 << 20 };
 static const uint64_t longest_trace = 400 * MILLISECONDS, longest_rerun = 150 * MILLISECONDS;
 
 typedef struct Tracing {
@@ -119,7 +119,7 @@ static const NanPlace *find_suspect(Tracing *tracing, uint64_t pointer) {
     Range range = {buffer.address, buffer.address + buffer.size};
     uint32_t *words = suspect_at(tracing, range) ? NULL : malloc(PIECE);
     uint64_t start = thread_processor_nanoseconds(), offset = NO_NAN;
-    for (uint64_t at = 0, size; words && offset == NO_NAN && at < buffer.size && tracing->searched < MOST_SEARCHED;
+    for (uint64_t at = 0, size; words && offset == NO_NAN && at < buffer.size && tracing->searched < MAX_SEARCHED;
          at += size) {
         tracing->searched += size = min_u64(buffer.size - at, PIECE);
         size_t count = mirror_read(&buffer, at, words, size) ? size / WORD_BYTES : 0, i = 0;
