@@ -133,11 +133,6 @@ void sparse_describe(SparseCall *call, SparseMatrix *matrix, SparseNames names, 
     }
 }
 
-void *sparse_part(const SparseCall *call, const SparseMatrix *matrix, SparsePart part, int member) {
-    return matrix->operands[part] ? library_data(&call->base, matrix->operands[part], matrix->batch > 1 ? member : 0)
-                                  : NULL;
-}
-
 CUresult sparse_take(SparseCall *call, SparseMatrix *matrix, const ObjectType *type, const void *descriptor,
                      SparseNames names, unsigned index_usage, unsigned value_usage) {
     const SparseMatrix *found = object_find(type, descriptor);

@@ -1,18 +1,6 @@
 // Turns a matrix of any format and type into what the loops take. All here runs after inspect.c has passed it.
 #include "cuda/libs/sparse/sparse.h"
 
-void *scratch_take(Scratch *scratch, int64_t count, size_t size) {
-    void *memory = calloc(count ?: 1, size);
-    if (memory && ARRAY_PUSH(scratch, memory)) return memory;
-    free(memory);
-    return NULL;
-}
-
-void scratch_free(Scratch *scratch) {
-    ARRAY_EACH (memory, scratch) free(*memory);
-    ARRAY_FREE(scratch);
-}
-
 // Adds the entries of index `at`, which is the `nth` of `length` in its line.
 static void add_entries(const SparseMatrix *matrix, SparseEntries *entries, int64_t line, int64_t index, int64_t at,
                         int64_t nth, int64_t length) {
