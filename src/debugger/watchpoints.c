@@ -2,12 +2,14 @@
 
 #include "base/array.h"
 #include "base/map.h"
+#include "debugger/host_link.h"
 #include "debugger/machine.h"
 
 // One on shared or local memory is for the block or thread that was in focus when it was set. gdb takes watchpoints out
 // and puts them back as it likes, so one is forgotten only if it is still out when the launch resumes.
 typedef struct Watchpoint {
     BreakpointType kind;
+    uint64_t named; // gdb's address; in a host frame, that of a __device__ variable is its shadow's
     uint64_t address, size;
     uint64_t launch;
     ThreadId owner;
@@ -30,7 +32,7 @@ static Moment checked_at;
 
 static Watchpoint *find_watchpoint(BreakpointType kind, uint64_t address, uint64_t size) {
     ARRAY_EACH (watch, &watchpoints)
-        if (watch->kind == kind && watch->address == address && watch->size == size) return watch;
+        if (watch->kind == kind && watch->named == address && watch->size == size) return watch;
     return NULL;
 }
 
@@ -42,13 +44,20 @@ static uint64_t digest_of(const ThreadView *view, uint64_t start, uint64_t end) 
     return digest;
 }
 
+// A variable has no place on the device until its module is loaded.
+static void locate(Watchpoint *watch) {
+    uint64_t address = watch->named;
+    watch->address = device_address_of(&address) && address ? address : watch->named;
+}
+
 bool watchpoint_insert(BreakpointType kind, uint64_t address, uint64_t size, ThreadId focus) {
     Watchpoint *watch = find_watchpoint(kind, address, size);
     if (watch) return watch->is_inserted = true;
     if (address_owner(address) != OWNER_NONE && focus.block == NO_THREAD.block) return true; // its owner has ended
-    Watchpoint added = {kind, address, size, inspect_launch().serial, focus, true};
+    Watchpoint added = {kind, address, 0, size, inspect_launch().serial, focus, true};
+    locate(&added);
     // If it was set from the host, a copy may have changed it since. gdb passes over a write that changes nothing.
-    if (kind != Z_WRITE) added.digest = digest_of(&(ThreadView){NO_THREAD}, address, address + size);
+    if (kind != Z_WRITE) added.digest = digest_of(&(ThreadView){NO_THREAD}, added.address, added.address + size);
     return ARRAY_PUSH(&watchpoints, added);
 }
 
@@ -169,6 +178,7 @@ static void check_between_launches(Watchpoint *watch, const DebugEvent *event) {
 void watchpoints_check(const DebugEvent *event) {
     if (is_checked && checked_at != event->moment) forget_hits();
     ARRAY_EACH (watch, &watchpoints) {
+        if (event->kind == EVENT_LAUNCH) locate(watch);
         if (event->kind != EVENT_OPERATION)
             check_between_launches(watch, event);
         else if (is_on_register(watch))
@@ -196,8 +206,9 @@ WatchpointHit watchpoints_next_hit(ThreadId preferred, bool has_seen_last) {
         if (preferred.block != watch->warp.block || lane >= WARP_SIZE || !(watch->hits >> lane & 1))
             lane = __builtin_ctz(watch->hits);
         watch->hits &= ~(1u << lane);
-        return (WatchpointHit){
-            names[watch->kind], watch->spans[lane].start, {watch->warp.block, watch->warp.thread + lane}};
+        return (WatchpointHit){names[watch->kind],
+                               watch->named + (watch->spans[lane].start - watch->address),
+                               {watch->warp.block, watch->warp.thread + lane}};
     }
     return (WatchpointHit){0};
 }

@@ -132,6 +132,15 @@ def test_a_variable_has_its_first_value_before_its_module_loads(mode):
     debug([program("-g")], "break main\nrun\nprint calls => = 40$", *mode)
 
 
+def test_a_variable_that_is_watched_from_the_host_stops_a_kernel():
+    script = r"""break main
+        run
+        watch calls
+        continue => Old value = 40\s+New value = 41 => Focus on counts
+        continue => exited normally"""
+    debug([program()], script)
+
+
 def test_a_kernel_shows_what_was_never_written():
     debug(
         [program(), "launch"],
