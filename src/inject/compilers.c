@@ -21,9 +21,9 @@ static CompilerEntry *libraries[MAX_LIBRARIES][COMPILER_FUNCTION_COUNT];
 static unsigned hook_count, library_count;
 static const char *runtime_path;
 
-int enter_compiler_hook(uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e, unsigned stub) {
+int enter_compiler_hook(uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e, uint64_t f, unsigned stub) {
     __typeof__(warpcheck_compiler_call) *serve = runtime_function(runtime_path, "warpcheck_compiler_call");
-    return serve ? serve(&hooks[stub], (uint64_t[]){a, b, c, d, e}) : hooks[stub].real(a, b, c, d, e);
+    return serve ? serve(&hooks[stub], (uint64_t[]){a, b, c, d, e, f}) : hooks[stub].real(a, b, c, d, e, f);
 }
 
 static int function_named(const char *symbol) {

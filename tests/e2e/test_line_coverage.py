@@ -2,10 +2,12 @@
 
 import re
 from collections import defaultdict
+from pathlib import Path
 
 import pytest
 from debugging import debug
 from harness import PROGRAMS, build, build_text, check, execute, need, warpcheck
+from test_libraries import FLAGS, TOOLKIT
 from test_reports import in_browser
 from tracefiles import line_counts, read_tracefile
 
@@ -154,6 +156,58 @@ def test_genhtml_reads_it_and_the_page_shows_it(tmp_path):
     page = in_browser(tmp_path / "page.html")
     assert {("td", "ran"), ("td", "partly"), ("td", "missed")} <= set(page.elements)
     assert "never ran: never_loaded" in page.text and re.search(r"34\s+tally\(sums, i\);", page.text)
+
+
+STRINGS = r"""
+#include <cuda.h>
+#include <nvrtc.h>
+#include <stdlib.h>
+static int run(const char *source, const char *name, int is_cubin) {
+    const char *header = "__device__ void put(volatile int *out) {\n*out = 1; }", *included = "put.h";
+    const char *options[] = {"-arch=sm_90", "-lineinfo"};
+    nvrtcProgram program; size_t size; CUmodule module; CUfunction kernel; CUdeviceptr out;
+    nvrtcCreateProgram(&program, source, name, 1, &header, &included);
+    if (nvrtcCompileProgram(program, 2, options)) return 1;
+    (is_cubin ? nvrtcGetCUBINSize : nvrtcGetPTXSize)(program, &size);
+    char *code = malloc(size);
+    (is_cubin ? nvrtcGetCUBIN : nvrtcGetPTX)(program, code);
+    nvrtcDestroyProgram(&program);
+    cuModuleLoadData(&module, code), cuModuleGetFunction(&kernel, module, "k"), cuMemAlloc(&out, 256);
+    return cuLaunchKernel(kernel, 1, 1, 1, 32, 1, 1, 0, 0, (void *[]){&out}, 0) || cuMemFree(out);
+}
+#define SOURCE(count) "#include \"put.h\"\nextern \"C\" __global__ void k(int *out) { if (threadIdx.x < " #count ")\n" \
+                      "put(out + threadIdx.x);\n}"
+int main(void) {
+    CUcontext context;
+    cuInit(0), cuDevicePrimaryCtxRetain(&context, 0), cuCtxSetCurrent(context);
+    return run(SOURCE(3), NULL, 0) || run(SOURCE(5), NULL, 1) || run(SOURCE(7), "own.cu", 0);
+}
+"""
+
+
+def test_each_string_that_nvrtc_compiles_gets_a_file(tmp_path):
+    flags = f"{FLAGS} -L{TOOLKIT}/lib64/stubs -lnvrtc -lcuda"
+    program = build_text(STRINGS, flags, file="strings.c", compiler=need("gcc"))
+
+    def counts_by_file():
+        assert warpcheck("--coverage", "out", program, cwd=tmp_path).status == 0
+        return {Path(file): line_counts(tmp_path / "out", file) for file in read_tracefile(tmp_path / "out")}
+
+    files = counts_by_file()
+    found = {(file.name, counts.get(3) or counts[2]): file for file, counts in files.items()}
+    assert sorted(found) == [("default_program", 3), ("default_program", 5), ("own.cu", 7), ("put.h", 15)]
+    assert "threadIdx.x < 5" in found["default_program", 5].read_text()
+    assert execute(need("genhtml"), "-o", "site", "out", cwd=tmp_path).status == 0
+    copy = found["own.cu", 7]
+    (tmp_path / "own.cu").write_text(copy.read_text())
+    assert set(counts_by_file()) == set(files) - {copy} | {tmp_path / "own.cu"}
+
+
+def test_a_program_in_place_of_the_file_is_pointed_out(tmp_path):
+    for words in (["sh", "app.sh"], [need("true")]):
+        result = warpcheck("--coverage", *words, cwd=tmp_path)
+        assert result.status == 125 and "is a file name missing before it?" in result.stderr
+    assert not list(tmp_path.iterdir())
 
 
 def test_code_with_no_lines_is_named(tmp_path):

@@ -5,6 +5,9 @@
 
 // X(id, name, is_hooked). nvJitLink's also go by __NAME_MAJOR_MINOR.
 #define COMPILER_FUNCTIONS(X) \
+    X(RTC_CREATE, "nvrtcCreateProgram", true) \
+    X(RTC_COMPILE, "nvrtcCompileProgram", true) \
+    X(RTC_DESTROY, "nvrtcDestroyProgram", true) \
     X(RTC_CUBIN_SIZE, "nvrtcGetCUBINSize", true) \
     X(RTC_CUBIN, "nvrtcGetCUBIN", true) \
     X(RTC_PTX_SIZE, "nvrtcGetPTXSize", false) \
@@ -23,8 +26,8 @@
 typedef enum CompilerFunction { COMPILER_FUNCTIONS(X) COMPILER_FUNCTION_COUNT } CompilerFunction;
 #undef X
 
-// Each takes at most five integers or pointers, and gives 0 for success.
-typedef int CompilerEntry(uint64_t, uint64_t, uint64_t, uint64_t, uint64_t);
+// Each takes at most six integers or pointers, and gives 0 for success.
+typedef int CompilerEntry(uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t);
 
 typedef struct CompilerHook {
     CompilerFunction function;

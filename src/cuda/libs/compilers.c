@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/map.h"
 #include "base/scan.h"
+#include "cuda/libs/rtc_sources.h"
 #include "finding/finding.h"
 #include "ptx/cubin.h"
 #include "ptx/fatbin.h"
@@ -29,8 +30,12 @@ static void modules_add(PtxTexts *modules, Text *ptx) {
     finding_our_failure("no memory to keep the PTX of a run-time compilation");
 }
 
+static int pass_on(const CompilerHook *hook, const uint64_t *arguments) {
+    return hook->real(arguments[0], arguments[1], arguments[2], arguments[3], arguments[4], arguments[5]);
+}
+
 static int call(const CompilerHook *hook, CompilerFunction function, uint64_t handle, const void *pointer) {
-    return hook->library[function] ? hook->library[function](handle, (uintptr_t)pointer, 0, 0, 0) : -1;
+    return hook->library[function] ? hook->library[function](handle, (uintptr_t)pointer, 0, 0, 0, 0) : -1;
 }
 
 // For the pairs of functions of which the first gives a size, and the next the bytes. Empty if there are none.
@@ -47,13 +52,13 @@ static Text fetch_output(const CompilerHook *hook, CompilerFunction size_functio
 static int give_cubin(const CompilerHook *hook, CompilerFunction size_function, const PtxTexts *modules,
                       const uint64_t *arguments) {
     void *out = (void *)arguments[1];
-    if (!out) return hook->real(arguments[0], 0, 0, 0, 0);
+    if (!out) return pass_on(hook, arguments);
     Text cubin = fetch_output(hook, size_function, arguments[0]);
     cubin_carry_ptx(&cubin, modules->items, modules->count);
     int result = 0;
     if (cubin.failed) finding_our_failure("no memory to keep the PTX of a run-time compilation");
     if (cubin.failed || !cubin.length)
-        result = hook->real(arguments[0], arguments[1], 0, 0, 0);
+        result = pass_on(hook, arguments);
     else if (hook->function == size_function)
         *(size_t *)out = cubin.length;
     else
@@ -69,6 +74,18 @@ static int give_compiled_cubin(const CompilerHook *hook, const uint64_t *argumen
     int result = give_cubin(hook, RTC_CUBIN_SIZE, &modules, arguments);
     modules_free(&modules);
     return result;
+}
+
+static int follow_sources(const CompilerHook *hook, const uint64_t *arguments) {
+    const uint64_t *handle = (const uint64_t *)arguments[0]; // for the two that take its address
+    if (hook->function == RTC_DESTROY && handle) rtc_sources_end(*handle);
+    int result = pass_on(hook, arguments);
+    if (!result && hook->function == RTC_CREATE && handle) rtc_sources_begin(*handle, arguments);
+    if (result || hook->function != RTC_COMPILE || !rtc_sources_are_kept(arguments[0])) return result;
+    Text ptx = fetch_output(hook, RTC_PTX_SIZE, arguments[0]);
+    rtc_sources_compiled(arguments[0], text_string(&ptx));
+    text_free(&ptx);
+    return 0;
 }
 
 // nvJitLink turns intermediate code into a cubin or into PTX, but not both. So a second link makes the PTX.
@@ -105,7 +122,7 @@ static void open_link(const CompilerHook *hook, uint64_t handle, uint32_t count,
     }
     if (optimises) {
         ptx_options[count] = "-ptx";
-        if (hook->real((uintptr_t)&link->ptx_link, count + 1, (uintptr_t)ptx_options, 0, 0)) link->ptx_link = 0;
+        if (hook->real((uintptr_t)&link->ptx_link, count + 1, (uintptr_t)ptx_options, 0, 0, 0)) link->ptx_link = 0;
     }
     free(ptx_options);
     if (is_kept) return;
@@ -115,7 +132,7 @@ static void open_link(const CompilerHook *hook, uint64_t handle, uint32_t count,
 
 static void close_link(const CompilerHook *hook, JitLink *link) {
     if (!link) return;
-    if (link->ptx_link) hook->real((uintptr_t)&link->ptx_link, 0, 0, 0, 0);
+    if (link->ptx_link) hook->real((uintptr_t)&link->ptx_link, 0, 0, 0, 0, 0);
     modules_free(&link->modules);
     free(link);
 }
@@ -150,7 +167,7 @@ static void add_input(const CompilerHook *hook, JitLink *link, uint32_t type, co
         has_ptx = keep_ptx_of(link, bytes, size);
     if (!has_ptx && link->ptx_link)
         link->ptx_link_has_input |=
-            !hook->library[LINK_ADD_DATA](link->ptx_link, type, (uintptr_t)bytes, size, (uintptr_t) "");
+            !hook->library[LINK_ADD_DATA](link->ptx_link, type, (uintptr_t)bytes, size, (uintptr_t) "", 0);
 }
 
 static void add_file(const CompilerHook *hook, JitLink *link, uint32_t type, const char *path) {
@@ -172,13 +189,15 @@ static int give_linked_cubin(const CompilerHook *hook, JitLink *link, const uint
 
 static int serve(const CompilerHook *hook, const uint64_t *arguments) {
     CompilerFunction function = hook->function;
+    if (function == RTC_CREATE || function == RTC_COMPILE || function == RTC_DESTROY)
+        return follow_sources(hook, arguments);
     if (function == RTC_CUBIN_SIZE || function == RTC_CUBIN) return give_compiled_cubin(hook, arguments);
     const uint64_t *handle = (const uint64_t *)arguments[0]; // for the two that take its address
     if (function == LINK_DESTROY && handle) close_link(hook, find_link(*handle, true));
     JitLink *link = function == LINK_CREATE || function == LINK_DESTROY ? NULL : find_link(arguments[0], false);
     if (link && (function == LINK_CUBIN_SIZE || function == LINK_CUBIN))
         return give_linked_cubin(hook, link, arguments);
-    int result = hook->real(arguments[0], arguments[1], arguments[2], arguments[3], arguments[4]);
+    int result = pass_on(hook, arguments);
     if (result) return result;
     if (function == LINK_CREATE && handle) open_link(hook, *handle, arguments[1], (const char *const *)arguments[2]);
     if (link && function == LINK_ADD_DATA)
@@ -189,7 +208,7 @@ static int serve(const CompilerHook *hook, const uint64_t *arguments) {
 
 int warpcheck_compiler_call(const CompilerHook *hook, const uint64_t *arguments) {
     static _Thread_local bool is_inside; // one entry point of a library may call another
-    if (is_inside) return hook->real(arguments[0], arguments[1], arguments[2], arguments[3], arguments[4]);
+    if (is_inside) return pass_on(hook, arguments);
     is_inside = true;
     int result = serve(hook, arguments);
     is_inside = false;

@@ -31,7 +31,16 @@ end \name
 
     .text
 stubs unknown_call_stubs, MAX_UNKNOWN_CALLS, edi, enter_unknown_call
-stubs compiler_hook_stubs, MAX_COMPILER_HOOKS, r9d, enter_compiler_hook
+stubs compiler_hook_stubs, MAX_COMPILER_HOOKS, r10d, pass_stub_seventh
+
+begin pass_stub_seventh
+    pushq %r10
+    .cfi_adjust_cfa_offset 8
+    call enter_compiler_hook
+    popq %r10
+    .cfi_adjust_cfa_offset -8
+    ret
+end pass_stub_seventh
 
 begin system_call
     movq %rdi, %rax

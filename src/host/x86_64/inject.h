@@ -17,7 +17,7 @@ long system_call(long number, const long arguments[6]);
 // Stub n, at n * STUB_SIZE, calls a function of the module's with n.
 extern const char unknown_call_stubs[], compiler_hook_stubs[];
 int enter_unknown_call(unsigned stub);
-int enter_compiler_hook(uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e, unsigned stub);
+int enter_compiler_hook(uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e, uint64_t f, unsigned stub);
 
 enum { FUNCTION_ALIGNMENT = 16 };
 

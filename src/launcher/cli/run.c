@@ -326,6 +326,15 @@ static void settle_checks(CheckedRun *run) {
     report->device = run->settings.device;
 }
 
+// As in "--coverage python app.py". Gives that word, or NULL.
+static const char *program_taken_for_tracefile(const Options *options) {
+    const char *name = options->outputs[OUTPUT_COVERAGE];
+    Text path = {0};
+    bool is_program = name && !program_locate(name, &path);
+    text_free(&path);
+    return is_program ? name : NULL;
+}
+
 int run_checked(const Options *options, const RunPlan *plan) {
     CheckedRun run = {plan, options->settings, .signals = -1};
     const char *terminal = getenv("TERM");
@@ -341,8 +350,12 @@ int run_checked(const Options *options, const RunPlan *plan) {
             text_printf(&problem, "; to name a file of suppressions, write --gen-suppressions=FILE");
         run.reporter.never_ran = refusal;
         run.reporter.program = run.path.bytes;
+        const char *taken = refusal ? program_taken_for_tracefile(options) : NULL;
         if (!refusal)
             status = start_and_serve(&run);
+        else if (taken)
+            complain("%s; --coverage took '%s' for its FILE, so is a file name missing before it?",
+                     text_string(&problem), taken);
         else if (reporter_open(&run.reporter, getpid()))
             status = give_up(&run, refusal, text_string(&problem));
     }

@@ -8,6 +8,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { DEFAULT_PRINT_LIMIT = 100 };
 
@@ -131,10 +132,19 @@ static const Command *find_command(const Command *commands, const char *word) {
     return NULL;
 }
 
+// As in "--coverage ./app", which other tools take with no value.
+static void explain_taken_program(const Options *options) {
+    for (Output output = 0; output < OUTPUT_COUNT && options->command->runs_program; output++)
+        if (options->outputs[output] && !access(options->outputs[output], X_OK))
+            complain("'%s' was taken for the name of a report; is a file name missing before it?",
+                     options->outputs[output]);
+}
+
 static bool check_as_a_whole(const Options *options) {
     const Command *command = options->command;
     if (options->wants_help || options->wants_version) return true;
     if (options->operand_count < command->least_operands || options->operand_count > command->most_operands) {
+        explain_taken_program(options);
         complain("usage: warpcheck %s %s", command->name, command->operands);
         complain("'warpcheck --help' lists the commands and options");
         return false;

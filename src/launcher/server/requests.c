@@ -1,4 +1,5 @@
 #include "launcher/server/server.h"
+#include "launcher/server/string_sources.h"
 
 #include "finding/wire.h"
 #include "launcher/process/descendants.h"
@@ -233,7 +234,11 @@ static void serve_assemble(ServedRequest *call) { assembler_answer(call->fields,
 static void serve_measures(ServedRequest *call) {
     Server *server = call->server;
     if (server->reporter->options->application_only && call->peer != server->program) return;
-    if (server->settings->coverage || server->settings->efficiency)
+    FieldReader after_function = *call->fields;
+    const char *tracefile = server->reporter->paths[OUTPUT_COVERAGE];
+    if (!take_string(&after_function) && tracefile)
+        string_sources_answer(call->report, tracefile, &after_function, call->reply);
+    else if (server->settings->coverage || server->settings->efficiency)
         measures_answer(&server->measured, call->report, call->fields, call->reply);
 }
 

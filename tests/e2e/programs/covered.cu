@@ -19,6 +19,16 @@ __device__ __noinline__ void unreached(int *out) {
     out[0] = -1; // plain: 0
 }
 
+__device__ __noinline__ int either(volatile int *out, int i) {
+    if (i < 1000) return out[i] + 1; // plain: 100
+    return out[0] * out[1];          // plain: 0
+}
+
+__device__ __forceinline__ int either_inline(volatile int *out, int i) {
+    if (i != out[i]) return out[i] + 1; // plain: 100
+    return out[0] * out[1];             // plain: 0
+}
+
 __global__ void plain(volatile int *out, int *sums, int n) {
     int i = blockIdx.x * blockDim.x + threadIdx.x; // plain: 128
     if (i >= n) return;                            // plain: 128
@@ -29,6 +39,8 @@ __global__ void plain(volatile int *out, int *sums, int n) {
         out[i] += k;                               // plain: 98
     mark(out, i);                                  // plain: 100
     mark(out, i);                                  // plain: 100
+    out[i] = either(out, i);
+    out[i] = either_inline(out, i);
     if (n < 0) unreached(sums);
     if (n > 1000)
         out[i] = 0; // plain: 0
