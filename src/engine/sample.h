@@ -19,6 +19,7 @@ typedef struct LaunchSample {
     bool has_stalled;
     bool fills_device;        // further clusters would start, but for room
     const Allocation *polled; // by a cluster that is stalled
+    uint64_t polled_word;     // the address in it
     CUresult result;          // CUDA_ERROR_NOT_SUPPORTED for a call that cannot be undone
 } LaunchSample;
 

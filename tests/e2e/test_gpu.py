@@ -122,6 +122,24 @@ def test_rewritten_ptx_assembles(on_gpu, tmp_path, flags):
     assert_cached_ptx_assembles(tmp_path)
 
 
+@pytest.mark.parametrize(
+    "access",
+    [
+        "tex.1d.v4.f32.s32 {f0, f1, f2, f3}, [to, {asked}]",
+        "sust.b.1d.b32.trap [to, {asked}], {asked}",
+        "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {f0, f1, f2, f3}, to, to, p, 1, 1, 0, 0",
+    ],
+    ids=lambda access: access.split(".")[0],
+)
+def test_accesses_through_descriptors_are_listed(on_gpu, tmp_path, access):
+    text = f"""{HEADER.replace("sm_90", "sm_90a")}.visible .entry described{PARAMETERS} {{
+        .reg .b64 to; .reg .b32 asked; .reg .f32 f<4>; .reg .pred p;
+        ld.param.u64 to, [a]; ld.param.u32 asked, [wrong]; setp.eq.b32 p, asked, 0; @p ret; {access}; ret;
+    }}"""
+    unchecked = on_gpu("--sample", "off", *launch_ptx(tmp_path, text, 0, "described")).report["unchecked"]
+    assert any(access.split(".")[0] in line and "'described'" in line for line in unchecked)
+
+
 COPIES = re.findall(r"// <-- (\w+)", (PROGRAMS / "gpu_copies.cu").read_text())
 FATAL = ["bulk_load", "box_tile", "box_misaligned", "box_load", "matrix_rows", "matrix_tile"]
 MEMORY_SCENES = {
@@ -151,6 +169,7 @@ def test_mended_copies_keep_their_results(on_gpu, tmp_path, flags):
     ours = on_gpu(*program)
     assert (ours.findings, ours.status) == ([], 0)
     assert not any("kernel" in line for line in ours.report["unchecked"])
+    assert any("after free" in line and "graph" in line for line in ours.report["unchecked"])
     assert ours.stdout == check("--checks", "memory", *program).stdout
     assert_cached_ptx_assembles(tmp_path)
 

@@ -23,6 +23,10 @@ def scene(name, wrong=1):
     return build("sampled_host.cpp", "-g -lcuda -cudart none"), kernels, wrong, name
 
 
+def closed_library():
+    return build("sampled_library.c", "-shared -Xcompiler -fPIC -lcuda -cudart none", name="libcublas-like.so")
+
+
 def gists(result):
     return [(f["kind"], f["severity"], f["message"], f["locations"][0].get("line")) for f in result.findings]
 
@@ -62,6 +66,9 @@ def test_a_sample_finds_what_the_virtual_device_does(on_gpu, name, kind, mark):
     [
         *((name, 0) for name in ["orders", "chain", "graph", "print", "sentinels", "tags", "nan_in_place"]),
         *(pytest.param(name, 0, marks=may_hang) for name in ["late_signal", "late_stream", "host_signal"]),
+        *(pytest.param(name, 0, marks=may_hang) for name in ["late_thread", "destroyed_stream", "crowded_signal"]),
+        ("capture_beside", 0),
+        ("timed_wait", 0),
         ("given_nan", 1),
     ],
 )
@@ -82,7 +89,7 @@ def test_a_correct_program_keeps_its_results_and_draws_nothing(on_gpu, name, wro
     ],
 )
 def test_a_kernel_that_cannot_be_sampled_takes_part(on_gpu, name, kind, severity, mark):
-    library = build("sampled_library.c", "-shared -Xcompiler -fPIC -lcuda -cudart none", name="libcublas-like.so")
+    library = closed_library()
     ((*verdict, _, line),) = gists(on_gpu(*scene(name), library))
     assert verdict == [kind, severity] and (not mark or line == line_of(mark))
     mended = on_gpu(*scene(name, 0), library)
@@ -91,6 +98,18 @@ def test_a_kernel_that_cannot_be_sampled_takes_part(on_gpu, name, kind, severity
 
 def test_what_could_not_be_sampled_is_listed(on_gpu):
     assert any("'fill'" in line and "graph" in line for line in on_gpu(*scene("graph", 0)).report["unchecked"])
+
+
+def test_a_kernel_is_listed_however_it_got_into_a_graph(on_gpu):
+    listed = " ".join(on_gpu(*scene("graph_nodes", 0)).report["unchecked"])
+    assert [name for name in ["fill", "copy", "smooth", "halve", "threshold"] if f"'{name}'" not in listed] == []
+
+
+@pytest.mark.parametrize("wrong", [0, 1])
+def test_a_nan_after_a_kernel_that_cannot_be_run_again_is_listed(on_gpu, wrong):
+    result = on_gpu(*scene("library_makes_nan", wrong), closed_library())
+    assert result.findings == []
+    assert sum("NaN" in line and "'roots_in_place'" in line for line in result.report["unchecked"]) == wrong
 
 
 def test_a_nan_whose_input_is_gone_names_its_kernel_and_all_blocks_give_its_line(on_gpu):

@@ -19,8 +19,10 @@ static LaunchState advance(Launch *launch, LaunchSample *sample) {
 static void report_stall(Launch *launch, LaunchSample *sample) {
     sample->has_stalled = true;
     sample->fills_device = launch->claimed < launch->cluster_count;
-    for (const Cluster *cluster = launch->parked; cluster && !sample->polled; cluster = cluster->next)
+    for (const Cluster *cluster = launch->parked; cluster && !sample->polled; cluster = cluster->next) {
         sample->polled = cluster->polled;
+        sample->polled_word = cluster->wait.word;
+    }
     deadlock_report(launch, launch->parked);
 }
 

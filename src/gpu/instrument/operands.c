@@ -149,8 +149,10 @@ unsigned memory_operands_of(const PtxInstruction *instruction, AddressOperand op
 
 bool has_unchecked_access(const PtxInstruction *instruction) {
     PtxFamily family = ptx_operation_family(instruction->operation);
+    // Its tiles are named by descriptors, which are not addresses.
+    if (instruction->operation == PTX_OP_WGMMA) return instruction->operand_count > 2;
+    if (instruction->operation == PTX_OP_TXQ || instruction->operation == PTX_OP_SUQ) return false;
     return nth_address(instruction, 0) && !memory_operands_of(instruction, (AddressOperand[MAX_MEMORY_OPERANDS]){0}) &&
-           family != PTX_FAMILY_HINT && family != PTX_FAMILY_TEXTURE && family != PTX_FAMILY_BARRIER &&
-           instruction->operation != PTX_OP_MBARRIER && !ptx_has(instruction, PTX_MOD_MBARRIER) &&
-           !ptx_has(instruction, PTX_MOD_PREFETCH);
+           family != PTX_FAMILY_HINT && family != PTX_FAMILY_BARRIER && instruction->operation != PTX_OP_MBARRIER &&
+           !ptx_has(instruction, PTX_MOD_MBARRIER) && !ptx_has(instruction, PTX_MOD_PREFETCH);
 }

@@ -2,6 +2,7 @@
 #include "finding/channel.h"
 #include "finding/launch_counts.h"
 #include "gpu/interpose/failure.h"
+#include "gpu/interpose/graph_nodes.h"
 #include "gpu/interpose/memory.h"
 #include "gpu/interpose/module.h"
 #include "gpu/interpose/sample/postponed.h"
@@ -40,9 +41,9 @@ static const Hook address_hooks[] = {
     HOOK(cuGetProcAddress, get_address), {"cuGetProcAddress", (AnyFunction)get_address_v1}, {0}};
 
 static AnyFunction find_hook(const char *symbol, size_t length) {
-    static const Hook *const lists[] = {address_hooks, bounds_launch_hooks, context_hooks,        copy_hooks,
-                                        launch_hooks,  link_hooks,          memory_hooks,         module_hooks,
-                                        order_hooks,   tensor_map_hooks,    unlisted_memory_hooks};
+    static const Hook *const lists[] = {address_hooks, bounds_launch_hooks, context_hooks,         copy_hooks,
+                                        launch_hooks,  link_hooks,          memory_hooks,          module_hooks,
+                                        order_hooks,   tensor_map_hooks,    unlisted_memory_hooks, graph_node_hooks};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         for (const Hook *hook = lists[i]; hook->symbol; hook++)
             if (strncmp(hook->symbol, symbol, length) == 0 && !hook->symbol[length]) return hook->function;

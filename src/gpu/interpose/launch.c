@@ -1,5 +1,7 @@
 // Launches. What is slow to check waits until the driver has the launch, so that the GPU is not kept waiting: the
 // shape, and after a kernel's first launch, the types of its arguments.
+#include "gpu/interpose/launch.h"
+
 #include "finding/launch_counts.h"
 #include "gpu/interpose/bounds_launch.h"
 #include "gpu/interpose/failure.h"
@@ -116,8 +118,7 @@ static void check_types(const LaunchCall *call) {
     UNUSED CUresult reported = gather_arguments(call->kernel.function, call->pointers, NULL, arguments);
 }
 
-// A checked launch counts as pending until the program next waits for the GPU.
-static void count_launch(bool is_checked) {
+void count_launch(bool is_checked) {
     if (is_checked)
         launches_add_pending(1);
     else
@@ -186,17 +187,6 @@ static CUresult launch_graph(CUgraphExec graph, CUstream stream) {
     return ONWARD(cuGraphLaunch)(graph, stream);
 }
 
-// Its kernel may be launched in no other way, and must be listed if it is not checked.
-static CUresult add_kernel_node(CUgraphNode *node, CUgraph graph, const CUgraphNode *after, size_t count,
-                                const CUDA_KERNEL_NODE_PARAMS *parameters) {
-    CUresult result = ONWARD(cuGraphAddKernelNode)(node, graph, after, count, parameters);
-    if (result) return result;
-    GpuKernel kernel = kernel_of_handle(parameters->func ? parameters->func : (CUfunction)parameters->kern);
-    sample_note_node(&kernel);
-    count_launch(kernel.function && module_is_checked(kernel.module));
-    return result;
-}
-
 static CUresult wait_for_stream(CUstream stream) {
     uint64_t latest = launches_latest();
     CUresult result = ONWARD(cuStreamSynchronize)(stream);
@@ -208,8 +198,11 @@ static CUresult wait_for_stream(CUstream stream) {
 }
 
 const Hook launch_hooks[] = {
-    HOOK(cuStreamSynchronize, wait_for_stream),  HOOK(cuStreamQuery, wait_for_stream),
-    HOOK(cuLaunchKernel, launch_plain),          HOOK(cuLaunchCooperativeKernel, launch_cooperative),
-    HOOK(cuLaunchKernelEx, launch_configured),   HOOK(cuGraphLaunch, launch_graph),
-    HOOK(cuGraphAddKernelNode, add_kernel_node), {0},
+    HOOK(cuStreamSynchronize, wait_for_stream),
+    HOOK(cuStreamQuery, wait_for_stream),
+    HOOK(cuLaunchKernel, launch_plain),
+    HOOK(cuLaunchCooperativeKernel, launch_cooperative),
+    HOOK(cuLaunchKernelEx, launch_configured),
+    HOOK(cuGraphLaunch, launch_graph),
+    {0},
 };

@@ -63,6 +63,7 @@ Allocation made_by_call(Allocation wanted) {
 void record_graph_allocation(const CUdeviceptr *pointer, uint64_t size, uint64_t padding) {
     Allocation made = made_by_call((Allocation){*pointer, size, .out_pointer = (uintptr_t)pointer});
     if (size) gpu_memory_add_unlisted(&made, round_up(size + padding, SURE_ALIGNMENT) - size, MEMORY_OF_GRAPH);
+    finding_unchecked("use after free, and leaks, of what graphs allocate");
 }
 
 static void record(Allocation wanted, uint64_t padding) {

@@ -1,32 +1,8 @@
-// Follows the memory that graphs allocate, and that the program maps into addresses that it has reserved.
+// Follows the memory that the program maps into addresses that it has reserved.
 #include "gpu/interpose/memory.h"
 #include "gpu/monitor/allocations.h"
 
 #include <pthread.h>
-
-// The program can read a node's size back, so these have no padding.
-static CUresult add_allocation_node(CUgraphNode *node, CUgraph graph, const CUgraphNode *after, size_t count,
-                                    CUDA_MEM_ALLOC_NODE_PARAMS *given) {
-    CUresult result = ONWARD(cuGraphAddMemAllocNode)(node, graph, after, count, given);
-    if (!result) record_graph_allocation(&given->dptr, given->bytesize, 0);
-    return result;
-}
-
-static CUresult note_node(CUresult result, const CUgraphNodeParams *given) {
-    if (!result && given->type == CU_GRAPH_NODE_TYPE_MEM_ALLOC)
-        record_graph_allocation(&given->alloc.dptr, given->alloc.bytesize, 0);
-    return result;
-}
-
-static CUresult add_node_v1(CUgraphNode *node, CUgraph graph, const CUgraphNode *after, size_t count,
-                            CUgraphNodeParams *given) {
-    return note_node(((__typeof__(&add_node_v1))onward_function())(node, graph, after, count, given), given);
-}
-
-static CUresult add_node(CUgraphNode *node, CUgraph graph, const CUgraphNode *after, const CUgraphEdgeData *edges,
-                         size_t count, CUgraphNodeParams *given) {
-    return note_node(((__typeof__(&add_node))onward_function())(node, graph, after, edges, count, given), given);
-}
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static Ranges reservations;
@@ -78,10 +54,6 @@ static CUresult unmap(CUdeviceptr address, size_t size) {
 }
 
 const Hook unlisted_memory_hooks[] = {
-    HOOK(cuGraphAddMemAllocNode, add_allocation_node),
-    {"cuGraphAddNode", (AnyFunction)add_node_v1},
-    {"cuGraphAddNode_v2", (AnyFunction)add_node},
-    {"cuGraphAddNode_v3", (AnyFunction)add_node},
     HOOK(cuMemAddressReserve, reserve),
     HOOK(cuMemAddressFree, unreserve),
     HOOK(cuMemMap, map),

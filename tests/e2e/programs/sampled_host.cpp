@@ -8,6 +8,8 @@
 #include <functional>
 #include <map>
 #include <string>
+#include <thread>
+#include <unistd.h>
 #include <vector>
 
 #define CHECK(call) \
@@ -229,6 +231,101 @@ static void late_signal(bool has_stream_first) {
     fetch(b, BLOCK);
 }
 
+static std::thread after_a_pause(std::function<void()> work) {
+    CUcontext context;
+    CHECK(cuCtxGetCurrent(&context));
+    return std::thread([=] {
+        usleep(300 * 1000);
+        CHECK(cuCtxSetCurrent(context));
+        work();
+    });
+}
+
+// Another thread makes the stream that releases the kernel, when this one already waits for it.
+static void late_thread() {
+    CUdeviceptr flag = zeros(1), b = zeros(BLOCK);
+    int one = 1;
+    CHECK(cuCtxSynchronize());
+    launch("await", flag, b, 0, 1);
+    std::thread other = after_a_pause([&] { CHECK(cuMemcpyHtoDAsync(flag, &one, sizeof one, new_stream())); });
+    fetch(b, BLOCK);
+    other.join();
+}
+
+static void pause_in(CUstream stream, uintptr_t milliseconds) {
+    CHECK(cuLaunchHostFunc(stream, [](void *time) { usleep(1000 * (uintptr_t)time); }, (void *)milliseconds));
+}
+
+// A stream's work goes on after the stream has been destroyed.
+static void destroyed_stream() {
+    CUdeviceptr flag = zeros(1), b = zeros(BLOCK);
+    CUstream other = new_stream();
+    CHECK(cuCtxSynchronize());
+    pause_in(other, 700);
+    CHECK(cuMemsetD32Async(flag, 1, 1, other));
+    CHECK(cuStreamDestroy(other));
+    launch("await", flag, b, 0, 1);
+    fetch(b, BLOCK);
+}
+
+// More blocks than the card holds wait for the host's flag, and count themselves beside it.
+static void crowded_signal() {
+    volatile int *words;
+    CHECK(cuMemAllocHost((void **)&words, 2 * sizeof *words));
+    words[0] = words[1] = 0;
+    launch("count_and_await", (CUdeviceptr)words, 0, 0, 2200);
+    words[0] = 1;
+    CHECK(cuCtxSynchronize());
+    printf("%d\n", words[1]);
+    CHECK(cuMemFreeHost((void *)words));
+}
+
+// Another thread begins a capture while a launch is held back.
+static void capture_beside() {
+    CUdeviceptr a = numbers(SMALL);
+    CUstream own = new_stream(), captured = new_stream();
+    CHECK(cuCtxSynchronize());
+    pause_in(own, 450);
+    std::thread other = after_a_pause([&] {
+        CUgraph graph;
+        CHECK(cuStreamBeginCapture(captured, CU_STREAM_CAPTURE_MODE_GLOBAL));
+        usleep(100 * 1000);
+        CHECK(cuStreamEndCapture(captured, &graph) ?: cuGraphDestroy(graph));
+    });
+    launch("increment", a, 0, SMALL, SMALL / BLOCK, own);
+    other.join();
+    launch("copy", a, a, 0, 1, own);
+    fetch(a, SMALL);
+}
+
+// Each kernel gets into the graph in another way.
+static void graph_nodes() {
+    CUdeviceptr a = numbers(SMALL), b = zeros(SMALL);
+    int n = SMALL;
+    void *arguments[] = {&a, &b, &n, &wrong};
+    CUgraph graph;
+    CUgraphNode node;
+    CUgraphExec executable;
+    CUgraphNodeParams any = {CU_GRAPH_NODE_TYPE_KERNEL};
+    any.kernel = {nullptr, SMALL / BLOCK, 1, 1, BLOCK, 1, 1, 0, arguments};
+    CUDA_KERNEL_NODE_PARAMS kernel = {nullptr, SMALL / BLOCK, 1, 1, BLOCK, 1, 1, 0, arguments};
+    CHECK(cuGraphCreate(&graph, 0));
+    CHECK(cuModuleGetFunction(&any.kernel.func, module, "fill") ?: cuGraphAddNode(&node, graph, 0, 0, 0, &any));
+    CHECK(cuModuleGetFunction(&any.kernel.func, module, "copy") ?: cuGraphNodeSetParams(node, &any));
+    CHECK(cuModuleGetFunction(&kernel.func, module, "smooth") ?: cuGraphKernelNodeSetParams(node, &kernel));
+    CHECK(cuGraphInstantiate(&executable, graph, 0));
+    CHECK(cuModuleGetFunction(&any.kernel.func, module, "halve") ?: cuGraphExecNodeSetParams(executable, node, &any));
+    CHECK(cuModuleGetFunction(&kernel.func, module, "threshold"));
+    CHECK(cuGraphExecKernelNodeSetParams(executable, node, &kernel) ?: cuGraphLaunch(executable, nullptr));
+    fetch(b, SMALL);
+}
+
+static void library_makes_nan() {
+    CUdeviceptr a = numbers<float>(SMALL, 5, wrong ? -1 : 1);
+    in_library("roots_in_place", a, 0, nullptr);
+    fetch(a, SMALL);
+}
+
 // The launch that follows cannot be sampled, as its stream waits for the host.
 static void host_signal() {
     volatile int *flag;
@@ -316,6 +413,13 @@ int main(int, char **argv) {
         {"no_signal", no_signal},
         {"late_signal", [] { late_signal(true); }},
         {"late_stream", [] { late_signal(false); }},
+        {"late_thread", late_thread},
+        {"destroyed_stream", destroyed_stream},
+        {"crowded_signal", crowded_signal},
+        {"capture_beside", capture_beside},
+        {"graph_nodes", graph_nodes},
+        {"library_makes_nan", library_makes_nan},
+        {"timed_wait", once("await_a_while", BLOCK)},
         {"host_signal", host_signal},
         {"graph", graph},
         {"nan", nan_at(0)},

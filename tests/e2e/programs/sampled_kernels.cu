@@ -67,6 +67,18 @@ KERNEL(await) {
     b[INDEX] = 7;
 }
 
+KERNEL(count_and_await) {
+    if (threadIdx.x) return;
+    atomicAdd(&a[1], 1);
+    while (!*(volatile int *)a) continue;
+}
+
+KERNEL(await_a_while) {
+    for (long long start = clock64(); !*(volatile int *)a && clock64() - start < 1000000;) continue;
+    for (int tries = 0; !*(volatile int *)a && tries < 100000; tries++) continue;
+    b[INDEX] = 7;
+}
+
 KERNEL(set_flag) { *(volatile int *)a = 1; }
 
 KERNEL(print) {

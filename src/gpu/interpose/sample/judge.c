@@ -25,12 +25,17 @@ typedef struct SampleJudgement {
     NanPlace first_nan;
 } SampleJudgement;
 
-static void compare_with_card(Mirror *mirror, Range bytes, void *differs) {
-    size_t size = bytes.high - bytes.low;
-    void *original = malloc(size);
-    if (original && mirror_read(&mirror->allocation, bytes.low, original, size))
-        *(bool *)differs |= memcmp(original, mirror->allocation.data + bytes.low, size) != 0;
-    free(original);
+// Whether the blocks wait on a word in which each of them has counted itself, as in a barrier for the grid. Other work
+// may have set a flag on the card meanwhile, so a mere difference tells nothing.
+static bool counts_arrivals(const LaunchSample *engine) {
+    const Allocation *polled = engine->polled;
+    uint32_t ours, cards;
+    uint64_t offset = polled ? engine->polled_word - polled->address : 0;
+    if (!polled || offset >= polled->size || polled->size - offset < sizeof ours ||
+        !mirror_read(polled, offset, &cards, sizeof cards))
+        return false;
+    memcpy(&ours, polled->data + offset, sizeof ours);
+    return ours && min_u64(ours - cards, cards - ours) >= engine->resident;
 }
 
 // The card may pack shared memory closer than the virtual device does.
@@ -49,17 +54,14 @@ static SampleVerdict judge_deadlock(const SampleRun *run, const HeldLaunch *laun
     if (!engine->has_stalled || (!engine->polled && run->kernel->traits.has_mbarriers)) return LAUNCH_WOULD_HANG;
     if (run->clusters.count < run->clusters.total || order_has_outsiders()) return LAUNCH_SAMPLED;
     if (engine->fills_device && !card_holds_no_more(run, launch->handle)) return LAUNCH_SAMPLED;
-    bool host_may_write = false, counts_arrivals = false;
+    if (engine->fills_device && counts_arrivals(engine)) return LAUNCH_WOULD_HANG;
+    bool host_may_write = false;
     ARRAY_EACH (mirror, &run->view.opened) {
         const Allocation *allocation = &(*mirror)->allocation;
         host_may_write |= allocation_on_host(allocation) &&
                           (!engine->polled || engine->polled == allocation || run->kernel->traits.signals);
-        if (engine->polled == allocation && engine->fills_device)
-            mirror_each_chunk(*mirror, compare_with_card, &counts_arrivals);
     }
-    return counts_arrivals                                       ? LAUNCH_WOULD_HANG
-           : !host_may_write && order_runs_alone(launch->stream) ? LAUNCH_POSTPONED
-                                                                 : LAUNCH_SAMPLED;
+    return !host_may_write && order_runs_alone(launch->stream) ? LAUNCH_POSTPONED : LAUNCH_SAMPLED;
 }
 
 static void keep_taints(Mirror *mirror, Range bytes, void *sure_until) {

@@ -235,6 +235,7 @@ static void *run_body(UNUSED void *unused) {
     view = run->view;
     view->has_failed = driver.cuCtxPushCurrent(run->context);
     if (view->has_failed) return NULL;
+    relax_capture(); // for good, as the thread is ours; one of the program's may begin a capture
     run->body(run->argument);
     ARRAY_EACH (mirror, &view->opened) close_mirror(*mirror);
     ARRAY_FREE(&view->opened);

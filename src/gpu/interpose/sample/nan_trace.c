@@ -136,6 +136,7 @@ static const NanPlace *find_suspect(Tracing *tracing, uint64_t pointer) {
 static void consider(Tracing *tracing, const LaunchRecord *launch, uint64_t time) {
     SampledKernel *kernel = sampled_kernel_find(launch->function);
     if (!kernel || !kernel->was_sampled) {
+        if (!tracing->result.unfollowed) tracing->result.unfollowed = launch->name;
         tracing->has_gap = true;
         return;
     }
@@ -168,5 +169,6 @@ NanTrace nan_trace(NanPlace place, uint64_t serial) {
     budget_spend(ACCOUNT_SAMPLES, tracing.spent);
     map_free(&tracing.reruns);
     if (tracing.has_gap || tracing.may_be_meant || tracing.is_integer) tracing.result.makers.count = 0;
+    if (tracing.is_integer) tracing.result.unfollowed = NULL;
     return tracing.result;
 }

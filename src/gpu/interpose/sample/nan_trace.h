@@ -14,6 +14,7 @@ typedef struct NanMakers {
 typedef struct NanTrace {
     Taint taint; // 0 if it was not made again
     NanMakers makers;
+    const char *unfollowed; // the mangled name of the latest kernel that may have made it and cannot be run again
 } NanTrace;
 
 // Begins with the launch that has this serial, as in monitor/launches.h.

@@ -133,6 +133,16 @@ static void report_maker(const NanMakers *makers, const Use *use) {
     finding_send(&finding);
 }
 
+// It is no finding: the word may be an integer, or a NaN that the program means.
+static void list_unfollowed(const char *mangled, const char *call) {
+    static bool has_listed;
+    if (!has_listed)
+        finding_unchecked("the cause of what looks like a NaN in a result that %s fetches, as '%.200s' cannot be run "
+                          "again; it or an earlier kernel may have made it",
+                          call, symbol_display_name(mangled));
+    has_listed = true;
+}
+
 static void judge(const Fetch *fetch) {
     Allocation source;
     uint64_t offset = scan(fetch->to, fetch->size, word_is_made_nan);
@@ -147,6 +157,8 @@ static void judge(const Fetch *fetch) {
         origin_report(trace.taint, &use);
     else if (trace.makers.count && !host_may_have_given && !has_reported)
         report_maker(&trace.makers, &use);
+    else if (trace.unfollowed && !has_reported)
+        list_unfollowed(trace.unfollowed, fetch->call);
     has_reported |= trace.taint != 0;
 }
 

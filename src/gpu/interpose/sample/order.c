@@ -20,6 +20,7 @@ static StreamOrder legacy = {.name = DEFAULT_STREAM_NAME};
 static Map streams, events; // StreamOrder and Clock, by handle
 static Clock blocking, everything;
 static bool has_given_up, has_outsiders, has_signaller;
+static bool has_orphans; // a stream was destroyed before its work had ended
 static uint64_t unseen_writes;
 static _Thread_local bool is_followed;
 
@@ -133,6 +134,7 @@ bool order_runs_alone(CUstream handle) {
     bool is_alone = stream == &legacy || (stream->is_blocking && handle != CU_STREAM_PER_THREAD && streams.count == 1);
     size_t cursor = 0;
     for (const StreamOrder *other; (other = map_next(&streams, &cursor));) is_alone &= other->is_blocking;
+    is_alone &= !has_orphans;
     pthread_mutex_unlock(&lock);
     return is_alone && !order_has_outsiders() && context_state_count() == 1;
 }
@@ -144,6 +146,7 @@ bool order_drain(CUstream stream, uint64_t nanoseconds) {
     enum { SPIN_NANOSECONDS = 200 * 1000, PAUSE_MICROSECONDS = 50 };
     CUevent event;
     if (driver.cuEventCreate(&event, CU_EVENT_DISABLE_TIMING)) return false;
+    CUstreamCaptureMode mode = relax_capture(); // another thread may begin a capture meanwhile
     uint64_t start = monotonic_nanoseconds(), waited = 0;
     CUresult result = driver.cuEventRecord(event, stream) ?: CUDA_ERROR_NOT_READY;
     while (result == CUDA_ERROR_NOT_READY && waited < nanoseconds) {
@@ -152,6 +155,7 @@ bool order_drain(CUstream stream, uint64_t nanoseconds) {
         waited = monotonic_nanoseconds() - start;
     }
     driver.cuEventDestroy(event);
+    restore_capture(mode);
     return !result;
 }
 
@@ -265,9 +269,20 @@ static CUresult create_stream_with_priority(CUstream *stream, unsigned flags, in
     return note_stream(ONWARD(cuStreamCreateWithPriority)(stream, flags, priority), stream, flags);
 }
 
+static bool may_be_busy(CUstream stream) {
+    if (settings()->sample == SAMPLE_OFF || stream == CU_STREAM_LEGACY || !order_is_known_stream(stream)) return false;
+    if (is_any_capture_open()) return true;
+    CUstreamCaptureMode mode = relax_capture();
+    bool is_busy = driver.cuStreamQuery(stream) == CUDA_ERROR_NOT_READY;
+    restore_capture(mode);
+    return is_busy;
+}
+
 // Another thread may be given the handle as soon as the driver has it back. The same goes for events.
 static CUresult destroy_stream(CUstream stream) {
+    bool is_busy = may_be_busy(stream);
     pthread_mutex_lock(&lock);
+    has_orphans |= is_busy;
     forget_stream_locked(stream);
     pthread_mutex_unlock(&lock);
     return ONWARD(cuStreamDestroy)(stream);

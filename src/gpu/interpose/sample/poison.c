@@ -11,7 +11,12 @@ static bool is_distrusted;
 void poison_distrust(void) { __atomic_store_n(&is_distrusted, true, __ATOMIC_RELAXED); }
 
 static bool may_fill(uint64_t size) {
-    return check_enabled(CHECK_UNINIT) && size >= WORD_BYTES && budget_left(ACCOUNT_POISON);
+    static bool has_listed;
+    if (!check_enabled(CHECK_UNINIT) || size < WORD_BYTES) return false;
+    if (budget_left(ACCOUNT_POISON)) return true;
+    if (!__atomic_exchange_n(&has_listed, true, __ATOMIC_RELAXED))
+        finding_unchecked("never-written values in some allocations, as the time for filling them ran out");
+    return false;
 }
 
 bool poison_now(uint64_t address, uint64_t size) {

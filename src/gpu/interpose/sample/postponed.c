@@ -4,6 +4,9 @@
 #include "gpu/interpose/sample/order.h"
 #include "gpu/interpose/watchdog.h"
 
+#include <pthread.h>
+#include <unistd.h>
+
 typedef struct PostponedLaunch {
     HeldLaunch launch; // but for what it points to
     CUcontext context;
@@ -11,7 +14,10 @@ typedef struct PostponedLaunch {
     Finding deadlock;
 } PostponedLaunch;
 
+static const uint64_t wait_for_threads = 2000 * MILLISECONDS;
+// It is cleared under the lock, once its fate is settled, so that no other thread's call overtakes the launch.
 static PostponedLaunch *postponed;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 bool postpone(const HeldLaunch *launch, Finding *deadlock) {
     PostponedLaunch *kept = launch->is_plain ? malloc(sizeof *kept) : NULL, *none = NULL;
@@ -38,18 +44,30 @@ static bool let_go(PostponedLaunch *kept) {
     return !result;
 }
 
-void postponed_decide(const ApiEntry *next_call) {
-    if (!__atomic_load_n(&postponed, __ATOMIC_RELAXED)) return;
-    CallEffect effect = next_call ? order_effect_of(next_call) : EFFECT_ORDERS;
-    PostponedLaunch *kept = effect == EFFECT_NONE ? NULL : __atomic_exchange_n(&postponed, NULL, __ATOMIC_ACQ_REL);
-    if (!kept) return;
-    if ((effect == EFFECT_ADDS_STREAM || effect == EFFECT_SHARES) && let_go(kept)) {
+static bool is_postponed(void) { return __atomic_load_n(&postponed, __ATOMIC_ACQUIRE); }
+
+static void settle(PostponedLaunch *kept, bool may_be_released) {
+    if (may_be_released && let_go(kept)) {
         order_give_up("a kernel waited for other work");
         watchdog_suspect(&kept->deadlock, kept->launch.serial);
     } else {
         finding_send(&kept->deadlock);
         refuse_launch();
     }
+    __atomic_store_n(&postponed, NULL, __ATOMIC_RELEASE);
     text_free(&kept->arguments);
     free(kept);
+}
+
+void postponed_decide(const ApiEntry *next_call) {
+    enum { PAUSE_MICROSECONDS = 1000 };
+    if (!is_postponed()) return;
+    CallEffect effect = next_call ? order_effect_of(next_call) : EFFECT_ORDERS;
+    if (effect == EFFECT_NONE) return;
+    bool may_be_released = effect == EFFECT_ADDS_STREAM || effect == EFFECT_SHARES;
+    uint64_t deadline = monotonic_nanoseconds() + (next_call && !may_be_released ? wait_for_threads : 0);
+    while (is_postponed() && monotonic_nanoseconds() < deadline) usleep(PAUSE_MICROSECONDS);
+    pthread_mutex_lock(&lock);
+    if (is_postponed()) settle(postponed, may_be_released);
+    pthread_mutex_unlock(&lock);
 }

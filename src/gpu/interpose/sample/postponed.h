@@ -1,6 +1,6 @@
 // A launch that waits for a flag which nothing can set, since the program has no other stream. It may yet make one, so
 // the launch is kept from the card until the next call tells: a new stream lets it go, and other work or a wait makes
-// it a deadlock. Thread-safe.
+// it a deadlock, unless another thread soon makes a stream. Thread-safe.
 #pragma once
 
 #include "gpu/interpose/sample/sample.h"
