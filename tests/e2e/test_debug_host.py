@@ -7,7 +7,7 @@ from functools import partial
 import debugging
 import pytest
 from debugging import converse, debug, focus
-from harness import BUILD, SECONDS, build
+from harness import BUILD, SECONDS, build, build_text
 
 SOURCE = "host_and_device.cu"
 at, line = partial(debugging.at, source=SOURCE), partial(debugging.line, source=SOURCE)
@@ -139,6 +139,14 @@ def test_a_variable_that_is_watched_from_the_host_stops_a_kernel():
         continue => Old value = 40\s+New value = 41 => Focus on counts
         continue => exited normally"""
     debug([program()], script)
+
+
+def test_a_managed_variable_that_only_a_kernel_has_used():
+    source = """__managed__ int total = 4;
+        __global__ void add() { total += 3; }
+        void done() {}
+        int main() { add<<<1, 1>>>(), cudaDeviceSynchronize(), done(); }"""
+    debug([build_text(source, "-g -G")], "break done\nrun\nprint *total => = 7$")
 
 
 def test_a_kernel_shows_what_was_never_written():

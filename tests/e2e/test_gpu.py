@@ -47,7 +47,7 @@ def test_both_devices_find_the_same_faults(on_gpu, flags):
     # Without optimisation the atomic is a call, and a pointer that is passed on is checked only against padding.
     kernels = [name for name in SURVIVORS if flags == OPTIMISED or name != "far_stride"]
     program = launch(flags, 1, *kernels)
-    ours, virtual = on_gpu(*program), check("--checks", "memory,api", *program)
+    ours, virtual = (run("--checks", "memory,api", *program) for run in (on_gpu, check))
     assert [gist(finding) for finding in ours.findings] == [gist(finding) for finding in virtual.findings]
     assert [finding["count"] for finding in ours.findings] == [finding["count"] for finding in virtual.findings]
     assert ours.stdout == virtual.stdout

@@ -1,10 +1,11 @@
 """Triton on the virtual device. `make python-test` runs these, with a Python that has it."""
 
+import shutil
 import sys
 
 import pytest
 from harness import ROOT, check
-from test_torch import run
+from test_torch import PROGRAMS, run
 
 
 @pytest.fixture(scope="module")
@@ -33,6 +34,13 @@ def test_findings_are_in_tritons_terms(cache):
     assert all("tl.debug_barrier()" in race["hint"] for race in races)
     assert [race["severity"] for race in races] == ["error"] * 6 + ["warning"]
     assert result.stderr.count("not checked:") == 1, result.stderr
+
+
+def test_a_copy_of_a_script_is_named_though_its_kernels_are_cached(cache, tmp_path):
+    run("triton_mistakes.py", **cache)
+    copy = shutil.copytree(PROGRAMS, tmp_path / "copy") / "triton_mistakes.py"
+    result = check(sys.executable, copy, env=cache, timeout=300)
+    assert result.findings[0]["locations"][0]["file"] == str(copy)
 
 
 def test_without_line_information_findings_give_the_ptx_line(cache):

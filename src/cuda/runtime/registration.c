@@ -6,6 +6,7 @@
 #include "cuda/driver/core/context.h"
 #include "debugger/host_link.h"
 #include "engine/coverage.h"
+#include "finding/settings.h"
 
 typedef struct RegisteredBinary RegisteredBinary;
 
@@ -204,6 +205,9 @@ CUresult runtime_kernel(const void *function, CUfunction *handle) {
         if (result) return result;
         kernel->host_function = function;
         symbol->kernel = kernel->object.handle;
+        // A debugger reads managed variables through the host's pointers, which the program may not have needed yet.
+        if (symbol->binary->has_managed && (settings()->debug_folder || settings()->debug_host))
+            __cudaInitModule((void **)symbol->binary);
     }
     *handle = (CUfunction)symbol->kernel;
     return CUDA_SUCCESS;

@@ -44,6 +44,18 @@ def with_true_lines(ptx: str, source_ir: str) -> str:
     return re.sub(r"(\.loc\s+\d+ )(\d+) (\d+)", restore, ptx)
 
 
+def with_true_file(ptx: str, kernel: Any) -> str:
+    """Triton's cache does not go by a function's file, so a script that was copied or moved gets its old name."""
+    try:
+        path = kernel.src.fn.fn.__code__.co_filename
+    except AttributeError:  # it was compiled from an IR
+        return ptx
+    compiled = re.search(r'^#loc = loc\("(.*)":\d+:\d+\)$', kernel.asm.get("ttir", ""), re.MULTILINE)
+    if not compiled or compiled[1] == path or not path.isascii() or re.search(r'["\\]', path):
+        return ptx
+    return re.sub(rf'(\.file\s+\d+ "){re.escape(compiled[1])}"', lambda file: f'{file[1]}{path}"', ptx)
+
+
 def carry_ptx(kernel_class: Any) -> None:
     """The copy that ptxas leaves in a cubin has no columns, and its lines follow the machine code's order."""
     init_handles = kernel_class._init_handles
@@ -57,7 +69,7 @@ def carry_ptx(kernel_class: Any) -> None:
             kernel.kernel = ctypes.string_at(address, size)
 
         ptx = with_true_lines(kernel.asm.get("ptx", ""), kernel.asm.get("ttir", "") + kernel.asm.get("ttgir", ""))
-        load(kernel.name.encode(), cubin, len(cubin), os.fsencode(ptx), Take(take))
+        load(kernel.name.encode(), cubin, len(cubin), os.fsencode(with_true_file(ptx, kernel)), Take(take))
         try:
             init_handles(kernel)
         finally:
