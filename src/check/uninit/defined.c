@@ -175,7 +175,7 @@ static void report_computed(const Allocation *allocation, uint64_t offset, uint6
 static void fetch(const Allocation *allocation, Range bytes, bool with_faults, const char *call, HostStack stack) {
     Definedness *shadow = allocation->definedness;
     if (!shadow || !shadow->has_computed) return;
-    shadow->fetched += bytes.high - bytes.low;
+    shadow->was_fetched = true;
     report_computed(allocation, bytes.low, bytes.high - bytes.low, with_faults,
                     (Use){USE_FETCH, .call = call, .stack = stack, .fetched = allocation});
 }
@@ -188,17 +188,10 @@ void defined_operate(const Allocation *allocation, uint64_t offset, uint64_t siz
     fetch(allocation, (Range){offset, offset + size}, false, call, stack);
 }
 
-// A host that fetches most of the good results has dropped the rest on purpose, as spare rows or padding.
-static bool was_mostly_fetched(const Definedness *shadow) {
-    uint64_t good = 0;
-    for (uint64_t word = 0; shadow->fetched && word < shadow->size / WORD_BYTES; word++)
-        good += shadow->words[word] == WORD_DEFINED;
-    return shadow->fetched > good * WORD_BYTES / 2;
-}
-
+// A host that fetches some results has dropped the rest on purpose, as spare rows or padding.
 void defined_check_unfetched(const Allocation *allocation) {
     const Definedness *shadow = allocation->definedness;
-    if (shadow && shadow->has_computed && !was_mostly_fetched(shadow))
+    if (shadow && shadow->has_computed && !shadow->was_fetched)
         report_computed(allocation, 0, allocation->size, false, (Use){USE_UNFETCHED, .fetched = allocation});
 }
 

@@ -48,7 +48,7 @@ typedef struct Definedness {
     bool has_computed;   // some undefined bits have been through arithmetic
     bool has_faults;     // some are a bad value's
     bool has_new_faults; // belongs to check/arithmetic/host_reads.h
-    uint64_t fetched;    // how many bytes the host has fetched while it had computed ones
+    bool was_fetched;    // the host has fetched some of it
     PastWrites written;
 } Definedness;
 

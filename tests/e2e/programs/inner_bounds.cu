@@ -209,16 +209,6 @@ SCENARIO(unfetched_input) {
     scale<<<1, 32>>>(x, out);
 }
 
-__global__ void square(const float *x, float *out) {
-    out[threadIdx.x] = x[threadIdx.x] * x[threadIdx.x]; // <-- unfetched_past_a_glance: which the host never fetched
-}
-SCENARIO(unfetched_past_a_glance) {
-    Buffer<float> x(32), out(32);
-    cudaMemset(x, 0, (fixed ? 32 : 20) * sizeof(float));
-    square<<<1, 32>>>(x, out);
-    out.fetch(2);
-}
-
 __global__ void bump(float *x) {
     x[threadIdx.x] += 1; // <-- unfetched_at_exit: which the host never fetched
 }
