@@ -75,9 +75,11 @@ JournalChunk *global_next_chunk_locked(RaceBlock *block, const Allocation *alloc
     return cursor->chunk;
 }
 
-static void renew_cursor_locked(RaceBlock *block, const Allocation *allocation, AllocationUse *use) {
+static void renew_cursor_locked(RaceBlock *block, const Access *access, AllocationUse *use) {
+    const Allocation *allocation = access->allocation;
     JournalCursor *cursor = global_cursor(block, allocation);
     if (cursor->use == use->number && (!cursor->chunk || cursor->chunk->used < cursor->chunk->room)) return;
+    use->regularity += access->shape == SHAPE_SCATTERED ? -1 : 1;
     if (!shadow_journal_is_full(use, allocation->size) && global_next_chunk_locked(block, allocation, use)) return;
     *cursor = (JournalCursor){use->number};
     use->has_overflowed = true;
@@ -100,7 +102,7 @@ static bool filters_locked(RaceShadow *shadow, const RaceLaunch *launch, Allocat
 static bool defer_locked(RaceBlock *block, const Access *access, RaceShadow *shadow, AllocationUse *use) {
     AccessClass class = access_class(access);
     if (shadow->mode != class || !can_defer(access)) return false;
-    renew_cursor_locked(block, access->allocation, use);
+    renew_cursor_locked(block, access, use);
     return global_defer(block, access, class);
 }
 

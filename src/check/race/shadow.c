@@ -44,9 +44,10 @@ bool shadow_journals_are_long(void) { return __atomic_load_n(&journal_total, __A
 // process has memory to spare there is room for a scattered one.
 bool shadow_journal_is_full(const AllocationUse *use, uint64_t size) {
     enum { MEGABYTE = 1 << 20 };
+    size_t least = use->regularity > 0 ? 16 * MEGABYTE : MEGABYTE / 2; // a pattern's entry is cheap beside its 32 cells
     size_t total = __atomic_load_n(&journal_total, __ATOMIC_RELAXED);
     if (total < (size_t)64 * MEGABYTE + __atomic_load_n(&tracked_bytes, __ATOMIC_RELAXED) / 2)
-        return use->journal_bytes >= min_u64(MEGABYTE / 2 + size + size / 4, (size_t)96 * MEGABYTE);
+        return use->journal_bytes >= min_u64(least + size + size / 4, (size_t)96 * MEGABYTE);
     return use->journal_bytes >= min_u64(MEGABYTE / 64 + size / 4, (size_t)16 * MEGABYTE);
 }
 

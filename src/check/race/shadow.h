@@ -41,6 +41,7 @@ typedef struct AllocationUse {
     bool has_overflowed;               // a compact table has what its journal lacked room for
     JournalChunk *chunks, *last_chunk; // oldest first
     size_t journal_bytes;
+    int64_t regularity;     // of the accesses that began its chunks, how many more had a pattern than were scattered
     Footprint footprint;    // of its journal, once it has ended with writes there; else 0
     ARRAY(BoxRecord) boxes; // that its bulk copies have read; a part of its journal
     Range bytes;            // of a copy, fill or library call: the bounds of its box; empty for a launch

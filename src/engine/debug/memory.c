@@ -9,14 +9,12 @@ enum { CHUNK_BYTES = 16 << 10, CHUNK_WORDS = CHUNK_BYTES / WORD_BYTES };
 enum { NOTED_PLACES = 1 << 14, MAX_SPARES = 1 << 13, COPY_LOCKS = 251 };
 
 typedef struct ChunkContents {
-    bool is_zero; // then `data` is not set, and its pages may never be touched
-    bool has_pages, whole, has_bits;
-    _Alignas(max_align_t) uint8_t data[CHUNK_BYTES];
-    uint8_t words[CHUNK_WORDS];
+    uint8_t *data; // NULL if it is all zeros
+    bool whole, has_bits;
     struct {
-        uint8_t bits[CHUNK_BYTES];
+        uint8_t words[CHUNK_WORDS], bits[CHUNK_BYTES];
         Taint taints[CHUNK_WORDS];
-    } undefined[]; // one, if `has_bits`
+    } undefined[]; // as much of one as the flags call for
 } ChunkContents;
 
 typedef struct SavedChunk {
@@ -30,10 +28,11 @@ typedef struct SavedChunk {
 // For each chunk that needs no more noting, its key plus `generation`. Workers read it without the lock.
 static uint64_t noted[NOTED_PLACES], generation;
 static pthread_mutex_t lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
-// Contents without bits are used again by later launches, since new pages cost more than the copy does.
+// Room for data is used again by later launches, since new pages cost more than the copy does.
 static struct {
-    size_t count;
-    ChunkContents *items[MAX_SPARES];
+    uint8_t *pages; // for MAX_SPARES chunks, of which the first `used` have been handed out
+    size_t used, count;
+    uint8_t *items[MAX_SPARES];
 } spares;
 static pthread_mutex_t spares_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {
@@ -43,7 +42,7 @@ static struct {
 static MemoryVersion restored = VERSION_PRESENT;
 static uint8_t zeros[CHUNK_BYTES];
 
-static const uint8_t *data_of(const ChunkContents *kept) { return kept->is_zero ? zeros : kept->data; }
+static const uint8_t *data_of(const ChunkContents *kept) { return kept->data ?: zeros; }
 
 static bool is_gone(const SavedChunk *chunk) {
     return chunk->allocation->freed || chunk->allocation->serial != chunk->serial;
@@ -51,13 +50,15 @@ static bool is_gone(const SavedChunk *chunk) {
 
 static size_t word_count(const SavedChunk *chunk) { return round_up(chunk->size, WORD_BYTES) / WORD_BYTES; }
 
-static ChunkContents *contents_create(bool has_bits) {
+static uint8_t *take_room(void) {
     pthread_mutex_lock(&spares_lock);
-    ChunkContents *contents = !has_bits && spares.count ? spares.items[--spares.count] : NULL;
+    if (!spares.pages) spares.pages = pages_alloc((size_t)MAX_SPARES * CHUNK_BYTES);
+    uint8_t *spare = spares.count ? spares.items[--spares.count] : NULL;
+    uint8_t *fresh =
+        !spare && spares.pages && spares.used < MAX_SPARES ? spares.pages + spares.used++ * CHUNK_BYTES : NULL;
     pthread_mutex_unlock(&spares_lock);
-    if (!contents && (contents = malloc(sizeof *contents + has_bits * sizeof *contents->undefined)))
-        contents->has_pages = false;
-    return contents;
+    if (fresh) pages_populate(fresh, CHUNK_BYTES);
+    return spare ?: fresh ?: malloc(CHUNK_BYTES);
 }
 
 static void drop(SavedChunk *chunk, MemoryVersion version) {
@@ -65,30 +66,30 @@ static void drop(SavedChunk *chunk, MemoryVersion version) {
     if (!contents) return;
     chunk->versions[version] = NULL;
     pthread_mutex_lock(&spares_lock);
-    if (!contents->has_bits && spares.count < MAX_SPARES)
-        spares.items[spares.count++] = contents;
+    if (contents->data && (uintptr_t)contents->data - (uintptr_t)spares.pages < spares.used * CHUNK_BYTES)
+        spares.items[spares.count++] = contents->data;
     else
-        free(contents);
+        free(contents->data);
     pthread_mutex_unlock(&spares_lock);
+    free(contents);
 }
 
 static void keep(SavedChunk *chunk, MemoryVersion version) {
     const Definedness *shadow = chunk->allocation->definedness;
-    bool has_bits = shadow && shadow->bits;
+    const uint8_t *data = chunk->allocation->data + chunk->offset;
+    bool whole = !shadow || shadow->whole, has_bits = shadow && shadow->bits,
+         is_zero = !memcmp(data, zeros, chunk->size);
     drop(chunk, version);
-    ChunkContents *kept = chunk->versions[version] = contents_create(has_bits);
-    if (!kept) {
+    ChunkContents *kept = malloc(sizeof *kept + (has_bits ? sizeof *kept->undefined : whole ? 0 : CHUNK_WORDS));
+    if (kept) *kept = (ChunkContents){is_zero ? NULL : take_room(), whole, has_bits};
+    if (!kept || (!is_zero && !kept->data)) {
+        free(kept);
         history_lose(HISTORY_NO_MEMORY);
         return;
     }
-    const uint8_t *data = chunk->allocation->data + chunk->offset;
-    kept->is_zero = !memcmp(data, zeros, chunk->size);
-    if (!kept->is_zero && !kept->has_pages) pages_populate(kept->data, chunk->size);
-    if (!kept->is_zero) host_copy_streaming(kept->data, data, chunk->size);
-    kept->has_pages |= !kept->is_zero;
-    kept->whole = !shadow || shadow->whole;
-    kept->has_bits = has_bits;
-    if (!kept->whole) memcpy(kept->words, shadow->words + chunk->offset / WORD_BYTES, word_count(chunk));
+    chunk->versions[version] = kept;
+    if (!is_zero) host_copy_streaming(kept->data, data, chunk->size);
+    if (!whole) memcpy(kept->undefined->words, shadow->words + chunk->offset / WORD_BYTES, word_count(chunk));
     if (!has_bits) return;
     memcpy(kept->undefined->bits, shadow->bits + chunk->offset, chunk->size);
     memcpy(kept->undefined->taints, shadow->taints + chunk->offset / WORD_BYTES, word_count(chunk) * sizeof(Taint));
@@ -106,7 +107,7 @@ static void restore(const SavedChunk *chunk, const ChunkContents *kept) {
     if (kept->whole)
         definedness_set_range(shadow, chunk->offset, chunk->size);
     else
-        memcpy(shadow->words + chunk->offset / WORD_BYTES, kept->words, word_count(chunk));
+        memcpy(shadow->words + chunk->offset / WORD_BYTES, kept->undefined->words, word_count(chunk));
     if (!kept->has_bits || !shadow->bits) return;
     memcpy(shadow->bits + chunk->offset, kept->undefined->bits, chunk->size);
     memcpy(shadow->taints + chunk->offset / WORD_BYTES, kept->undefined->taints, word_count(chunk) * sizeof(Taint));
