@@ -99,7 +99,7 @@ const Op *speculation_run(const Op *op, Warp *warp) {
     if (has_failed(block->launch)) return OP_LEAVE;
     uint64_t ticks = 0;
     PassedMark passed;
-    passed.op = NULL;
+    memset(&passed, 0, offsetof(PassedMark, rows));
     do {
         ticks++;
         Handler *run = __atomic_load_n(&op->run, __ATOMIC_RELAXED);
