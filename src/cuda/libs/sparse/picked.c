@@ -8,7 +8,7 @@
 static bool indices_pick_rows(const SparseCall *call) {
     const SparseMatrix *matrix = call->sparse;
     const LibraryOperand *dense = call->dense->operand;
-    if (!dense || !library_usage(&call->base, dense) || dense->batch > 1 || matrix->batch > 1) return false;
+    if (!library_usage(&call->base, dense) || dense->batch > 1 || matrix->batch > 1) return false;
     if (matrix->object.type == &sparse_vector_type) return (dense->usage & TIMES_BETA) != TIMES_BETA;
     return call->is_product && (matrix->format == FORMAT_CSC) == (call->op_a != CUSPARSE_OPERATION_NON_TRANSPOSE);
 }
@@ -39,7 +39,8 @@ static size_t list_runs(const bool *picked, int64_t count, uint64_t bytes, uint6
 void sparse_find_runs(LibraryCall *base) {
     SparseCall *call = (SparseCall *)base;
     LibraryOperand *dense = call->dense->operand;
-    if (dense) dense->argument.runs = NULL;
+    if (!dense) return;
+    dense->argument.runs = NULL;
     scratch_free(&call->picks);
     const Allocation *allocation = indices_pick_rows(call) ? allocation_holding(dense->address) : NULL;
     if (!allocation || !check_enabled(CHECK_RACE) || !(stream_name_was_given() || allocation_on_host(allocation)))
