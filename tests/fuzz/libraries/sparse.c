@@ -13,7 +13,8 @@ static void *buffers[BUFFER_COUNT], *workspace;
 static const float one = 1;
 
 // LeakSanitizer cannot see the records of live allocations, which lie in pages of our own.
-int __lsan_is_turned_off(void) { return 1; } // NOLINT(bugprone-reserved-identifier)
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+__attribute__((visibility("default"))) int __lsan_is_turned_off(void) { return 1; }
 
 // Gives whether it succeeded. It stands in for the gate.
 #define CALL(function, ...) (call_enter(#function), leave(function(__VA_ARGS__)))
