@@ -129,8 +129,8 @@ bool solver_compute_geev(SolverMember *member) {
     bool has_memory = solver_call_lapack(member);
     for (int64_t i = 0; i < member->call->operands[SOLVER_W].columns; i++)
         element_store(wanted, values, i,
-                      CMPLX(creal(element_load(type, parts, i)),
-                            wanted->is_complex ? creal(element_load(type, parts, n + i)) : 0));
+                      __builtin_complex(creal(element_load(type, parts, i)),
+                                        wanted->is_complex ? creal(element_load(type, parts, n + i)) : 0));
     free(parts);
     return has_memory;
 }

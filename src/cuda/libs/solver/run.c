@@ -82,7 +82,7 @@ static bool is_finite_run(void *context, uint64_t offset, uint64_t count) {
 static bool fill_with_nans(void *context, uint64_t offset, uint64_t count) {
     const SolverElements *elements = context;
     for (uint64_t i = offset; i < offset + count; i++)
-        element_store(elements->type, elements->data, i, CMPLX(NAN, NAN));
+        element_store(elements->type, elements->data, i, __builtin_complex((double)NAN, (double)NAN));
     return true;
 }
 
